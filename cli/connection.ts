@@ -1,0 +1,132 @@
+import type { DescService } from "@bufbuild/protobuf";
+import { sleep } from "../lib/async/wait.ts";
+import {
+  addressOf,
+  DEFAULT_BASE_PORT,
+  type Endpoints,
+  MAX_BASE_PORT,
+  type ServiceName,
+} from "../lib/instance/endpoints.ts";
+import { StateFolder } from "../lib/instance/state-folder.ts";
+import { loadOperatingSystem } from "../lib/os/load.ts";
+import { type Client, Peer } from "../lib/rpc/client.ts";
+import { isNoAnswer, RpcError, Status } from "../lib/rpc/errors.ts";
+import { healthService } from "../lib/rpc/health.ts";
+import { CommandError, EXIT } from "./exit.ts";
+import { findStateDir, type LocateOptions } from "./locate.ts";
+
+/** How long a command waits for a service that is being restarted. */
+const PATIENCE_MS = 10_000;
+const RETRY_MS = 100;
+
+export interface ConnectOptions extends LocateOptions {
+  readonly address?: string;
+  readonly token?: string;
+}
+
+/** A state folder on this machine, and whether an instance holds it. */
+export interface LocalInstance {
+  readonly folder: StateFolder;
+  isRunning(): boolean;
+}
+
+export async function localInstance(options: LocateOptions): Promise<LocalInstance> {
+  const folder = new StateFolder(await findStateDir(options));
+  const os = await loadOperatingSystem();
+  return { folder, isRunning: () => os.isLocked(folder.lockFile) };
+}
+
+/** A command's way to the services of one running instance. */
+export class Connection {
+  readonly endpoints: Endpoints;
+  /** Undefined when the instance was reached by its address. */
+  readonly local: LocalInstance | undefined;
+  readonly #token: string | undefined;
+  readonly #peers = new Map<ServiceName, Peer>();
+
+  constructor(endpoints: Endpoints, token: string | undefined, local?: LocalInstance) {
+    this.endpoints = endpoints;
+    this.local = local;
+    this.#token = token;
+  }
+
+  /** Returns once the service answers, which for one that is being restarted takes a moment. */
+  async client<Service extends DescService>(name: ServiceName, service: Service): Promise<Client<Service>> {
+    const peer =
+      this.#peers.get(name) ??
+      new Peer({ name, address: addressOf(this.endpoints, name), token: this.#token });
+    this.#peers.set(name, peer);
+    const giveUpAtMs = performance.now() + PATIENCE_MS;
+    for (;;) {
+      try {
+        await peer.client(healthService()).check({}, { token: "" });
+        return peer.client(service);
+      } catch (error) {
+        if (!isNoAnswer(error)) throw error;
+        if (!this.local) throw new CommandError(error.message, EXIT.notRunning);
+        if (!this.local.isRunning()) throw notRunning(this.local.folder);
+        if (performance.now() > giveUpAtMs) throw error;
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+
+  close(): void {
+    for (const peer of this.#peers.values()) peer.close();
+  }
+}
+
+export function notRunning(folder: StateFolder): CommandError {
+  return new CommandError(
+    `Heartwood is not running in ${folder.path}; \`heartwood up\` starts it`,
+    EXIT.notRunning,
+  );
+}
+
+/** Takes the base port, which is the gateway's HTTP port, or the supervisor's gRPC port just above it. */
+async function endpointsAt(address: string): Promise<Endpoints> {
+  const match = /^(?:http:\/\/)?(?:\[([\da-f:]+)\]|([\w.-]+))(?::(\d+))?\/?$/i.exec(address);
+  const basePort = Number(match?.[3] ?? DEFAULT_BASE_PORT);
+  const bind = match?.[1] ?? match?.[2];
+  if (bind === undefined || basePort < 1 || basePort > MAX_BASE_PORT) {
+    throw new CommandError(
+      `--address must be HOST:PORT, such as 127.0.0.1:7700, not "${address}"`,
+      EXIT.usage,
+    );
+  }
+  const peer = new Peer({ name: "supervisor", address: addressOf({ bind, basePort }, "supervisor") });
+  try {
+    await peer.client(healthService()).check({ service: "heartwood.supervisor.v1.SupervisorService" });
+  } catch (error) {
+    if (error instanceof RpcError && error.code === Status.NOT_FOUND) return { bind, basePort: basePort - 1 };
+  } finally {
+    peer.close();
+  }
+  return { bind, basePort };
+}
+
+export async function connect(options: ConnectOptions): Promise<Connection> {
+  const remote = async (address: string): Promise<Connection> =>
+    new Connection(await endpointsAt(address), options.token ?? process.env.HEARTWOOD_TOKEN);
+  if (options.address !== undefined) return remote(options.address);
+  const local = await localInstance(options);
+  const record = local.folder.readInstance();
+  if (record && local.isRunning())
+    return new Connection(record, options.token ?? local.folder.adminToken(), local);
+  // A child that calls the command from some other folder reaches its own instance, as itself.
+  const { HEARTWOOD_ADDRESS } = process.env;
+  if (HEARTWOOD_ADDRESS && !record && !options.stateDir && !options.file) return remote(HEARTWOOD_ADDRESS);
+  throw notRunning(local.folder);
+}
+
+export async function withConnection<T>(
+  options: ConnectOptions,
+  use: (connection: Connection) => Promise<T>,
+): Promise<T> {
+  const connection = await connect(options);
+  try {
+    return await use(connection);
+  } finally {
+    connection.close();
+  }
+}

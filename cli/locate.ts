@@ -1,0 +1,44 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { readText } from "../lib/config/text.ts";
+
+const CONFIG_NAMES = ["heartwood.yaml", "heartwood.yml"];
+
+export interface LocateOptions {
+  readonly file?: string;
+  readonly stateDir?: string;
+}
+
+/** The file that was named, else the nearest heartwood.yaml in this folder or above it. */
+export function findConfigFile(options: LocateOptions): string {
+  if (options.file !== undefined) return resolve(options.file);
+  for (let folder = process.cwd(); ; folder = dirname(folder)) {
+    const found = CONFIG_NAMES.map((name) => join(folder, name)).find((file) => existsSync(file));
+    if (found) return found;
+    // An instance that was started with -f may have no heartwood.yaml beside its state folder.
+    if (existsSync(join(folder, ".heartwood"))) return join(folder, "heartwood.yaml");
+    if (dirname(folder) === folder) return resolve("heartwood.yaml");
+  }
+}
+
+/** Reads `state_dir` alone, so that a mistake elsewhere in the file does not hide a running instance. */
+async function configuredStateDir(configFile: string): Promise<string | undefined> {
+  let text: string;
+  try {
+    text = readText(configFile);
+  } catch {
+    return undefined;
+  }
+  if (!text.includes("state_dir")) return undefined;
+  const { parseDocument } = await import("yaml");
+  const line = /^state_dir\s*:.*$/m.exec(text)?.[0] ?? "";
+  const value = parseDocument(text).get("state_dir") ?? parseDocument(line).get("state_dir");
+  return typeof value === "string" ? value : undefined;
+}
+
+export async function findStateDir(options: LocateOptions): Promise<string> {
+  const named = options.stateDir ?? process.env.HEARTWOOD_STATE_DIR;
+  if (named) return resolve(named);
+  const configFile = findConfigFile(options);
+  return resolve(dirname(configFile), (await configuredStateDir(configFile)) ?? ".heartwood");
+}

@@ -1,0 +1,59 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { parseDuration } from "../lib/config/units.ts";
+import type { ConnectOptions } from "./connection.ts";
+
+export interface ClientOptions extends ConnectOptions {
+  readonly json?: boolean;
+}
+
+/** Adds the options that say which config and state folder are meant. Call it after a command's own. */
+export function withLocateOptions(command: Command): Command {
+  const shortIsFree = !command.options.some((option) => option.short === "-f");
+  return command
+    .option(
+      `${shortIsFree ? "-f, " : ""}--file <file>`,
+      "the config file (default: the nearest heartwood.yaml)",
+    )
+    .option("--state-dir <folder>", "the state folder (default: .heartwood beside the config)");
+}
+
+/** Adds the options that reach a running instance. Call it after a command's own. */
+export function withConnectOptions(command: Command): Command {
+  return withLocateOptions(command)
+    .option("--address <host:port>", "reach the instance with this base port")
+    .option("--token <token>", "the token to send (with --address, default: $HEARTWOOD_TOKEN)");
+}
+
+/** Adds the options of ClientOptions. Call it after a command's own. */
+export function withClientOptions(command: Command): Command {
+  return withConnectOptions(command.option("--json", "print the response as protobuf JSON"));
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^-?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
+  };
+}
+
+export function durationMs(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined)
+    throw new InvalidArgumentError("It must be a duration, such as 500ms, 30s, 5m or 1h.");
+  return ms;
+}
+
+/** A duration back from now, or an ISO 8601 date or time. */
+export function pastTime(text: string): Date {
+  const agoMs = parseDuration(text);
+  const time =
+    agoMs === undefined
+      ? new Date(/^\d{4}-\d\d-\d\d/.test(text) ? text : Number.NaN)
+      : new Date(Date.now() - agoMs);
+  if (Number.isNaN(time.getTime())) {
+    throw new InvalidArgumentError(
+      "It must be a duration such as 10m, or a time such as 2026-03-01T09:30:00Z.",
+    );
+  }
+  return time;
+}

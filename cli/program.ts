@@ -1,0 +1,15 @@
+import { Command } from "commander";
+import { VERSION } from "../lib/instance/installation.ts";
+
+/** In the order of the help. */
+const COMMANDS: readonly ((program: Command) => void)[] = [];
+
+export function createProgram(): Command {
+  const program = new Command("heartwood")
+    .description("Erlang/OTP's supervision for ordinary programs")
+    .version(VERSION)
+    .showHelpAfterError("(add --help for usage)")
+    .exitOverride();
+  for (const register of COMMANDS) register(program);
+  return program;
+}

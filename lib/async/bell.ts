@@ -1,0 +1,46 @@
+/**
+ * Wakes whoever waits for a change. It carries no data: a waiter reads the current state for itself,
+ * so a slow one costs no memory and changes that come together are handled together.
+ */
+export class Bell {
+  readonly #waiters = new Set<() => void>();
+
+  ring(): void {
+    for (const wake of this.#waiters) wake();
+  }
+
+  /** Resolves at the next ring, or when the signal fires. */
+  wait(signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      const wake = (): void => {
+        this.#waiters.delete(wake);
+        signal?.removeEventListener("abort", wake);
+        resolve();
+      };
+      this.#waiters.add(wake);
+      signal?.addEventListener("abort", wake);
+    });
+  }
+
+  /** Resolves to true once the condition holds, or to false if the signal fires first. */
+  async until(condition: () => boolean, signal?: AbortSignal): Promise<boolean> {
+    while (!condition()) {
+      if (signal?.aborted) return false;
+      await this.wait(signal);
+    }
+    return true;
+  }
+
+  /**
+   * The sending half of a stream: yields what `take` returns, and waits for a ring when that is
+   * undefined. It ends when the signal fires.
+   */
+  async *stream<T>(take: () => T | undefined, signal: AbortSignal): AsyncGenerator<T> {
+    while (!signal.aborted) {
+      const item = take();
+      if (item === undefined) await this.wait(signal);
+      else yield item;
+    }
+  }
+}

@@ -1,0 +1,31 @@
+/** The longest delay that a Node.js timer can hold; a longer one would fire at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Resolves after the delay, or as soon as the signal fires. It never rejects: check the signal after. */
+export function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", finish);
+      resolve();
+    };
+    const timer = setTimeout(finish, Math.min(delayMs, MAX_TIMER_MS));
+    signal?.addEventListener("abort", finish);
+  });
+}
+
+/**
+ * A controller that also fires with its parents. Abort it when done, which lets go of them:
+ * `AbortSignal.any` leaks under a long-lived parent on Node.js 20.
+ */
+export function childController(...parents: (AbortSignal | undefined)[]): AbortController {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort();
+  controller.signal.addEventListener("abort", () => {
+    for (const parent of parents) parent?.removeEventListener("abort", abort);
+  });
+  if (parents.some((parent) => parent?.aborted)) abort();
+  else for (const parent of parents) parent?.addEventListener("abort", abort);
+  return controller;
+}

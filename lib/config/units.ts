@@ -1,0 +1,56 @@
+const MS_PER_UNIT: Readonly<Record<string, number>> = {
+  ms: 1,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: 86_400_000,
+};
+const SIZE_PREFIXES = ["", "k", "m", "g", "t"];
+
+/** Milliseconds in a number of seconds, or in text such as "500ms", "30s" or "1h30m". Undefined if it is neither. */
+export function parseDuration(value: unknown): number | undefined {
+  if (typeof value === "number")
+    return Number.isFinite(value) && value >= 0 ? Math.round(value * 1000) : undefined;
+  if (typeof value !== "string") return undefined;
+  const text = value.trim().toLowerCase();
+  if (text.length > 40) return undefined;
+  if (/^\d+(\.\d+)?$/.test(text)) return parseDuration(Number(text));
+  if (!/^(\d+(\.\d+)? ?(ms|s|m|h|d) ?)+$/.test(text)) return undefined;
+  let totalMs = 0;
+  for (const [, amount, unit = ""] of text.matchAll(/([\d.]+) ?(ms|s|m|h|d)/g)) {
+    totalMs += Number(amount) * (MS_PER_UNIT[unit] ?? 0);
+  }
+  return Math.round(totalMs);
+}
+
+/** Bytes in a number, or in text such as "64KB" or "1G". The units are powers of 1,024. */
+export function parseSize(value: unknown): number | undefined {
+  if (typeof value === "number") return Number.isSafeInteger(value) && value >= 0 ? value : undefined;
+  const match =
+    typeof value === "string" && /^(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?$/.exec(value.trim().toLowerCase());
+  return match ? Math.round(Number(match[1]) * 1024 ** SIZE_PREFIXES.indexOf(match[2] ?? "")) : undefined;
+}
+
+/** At most two units: "450ms", "2.5s", "3m20s", "5h", "2d3h". */
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 9950) return `${Number((ms / 1000).toFixed(1))}s`;
+  const seconds = Math.round(ms / 1000);
+  const parts = [
+    [Math.floor(seconds / 86_400), "d"],
+    [Math.floor(seconds / 3600) % 24, "h"],
+    [Math.floor(seconds / 60) % 60, "m"],
+    [seconds % 60, "s"],
+  ] as const;
+  const first = parts.findIndex(([amount]) => amount > 0);
+  return parts
+    .slice(first, first + 2)
+    .map(([amount, unit]) => (amount > 0 ? `${amount}${unit}` : ""))
+    .join("");
+}
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_PREFIXES.length - 1);
+  const amount = bytes / 1024 ** power;
+  return `${amount.toFixed(amount < 10 && power > 0 ? 1 : 0)} ${SIZE_PREFIXES[power]?.toUpperCase()}B`;
+}

@@ -1,0 +1,28 @@
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import manifest from "../../package.json" with { type: "json" };
+import type { ServiceName } from "./endpoints.ts";
+
+export const VERSION: string = manifest.version;
+
+export type EntryPoint = ServiceName | "launcher" | "worker" | "worker-thread";
+
+/** A built copy of Heartwood, and the Node.js that runs it. */
+export interface Installation {
+  readonly node: string;
+  readonly folder: string;
+}
+
+/** The copy that is running this code. The build puts every bundle and chunk in one folder. */
+export function thisInstallation(): Installation {
+  return { node: process.execPath, folder: dirname(fileURLToPath(import.meta.url)) };
+}
+
+export function entryFile(installation: Installation, entry: EntryPoint): string {
+  return join(installation.folder, `${entry}.js`);
+}
+
+/** The command that runs a service or the launcher. A small young heap saves about 7 MB in each. */
+export function serviceCommand(installation: Installation, entry: ServiceName | "launcher"): string[] {
+  return [installation.node, "--max-semi-space-size=2", "--no-warnings", entryFile(installation, entry)];
+}

@@ -1,0 +1,111 @@
+import { createHash, randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { signToken } from "../access/tokens.ts";
+import { codeOf } from "../errors.ts";
+import type { Endpoints, ServiceName } from "./endpoints.ts";
+
+const INSTANCE_FORMAT = 1;
+/** A Unix socket's path must fit 104 bytes on macOS and 108 on Linux. */
+const MAX_SOCKET_PATH_BYTES = 100;
+
+/** What a command needs to find an instance. It outlives the instance, so that its ports are remembered. */
+export interface InstanceRecord extends Endpoints {
+  readonly configFile: string;
+}
+
+/** Names the files in a state folder, and reads and writes the small ones that its processes share. */
+export class StateFolder {
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = existsSync(path) ? realpathSync(path) : path;
+  }
+
+  /** Makes the folder, for its owner alone, unless it exists. */
+  static create(path: string): StateFolder {
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+    return new StateFolder(path);
+  }
+
+  get lockFile(): string {
+    return join(this.path, "lock");
+  }
+
+  get logsFolder(): string {
+    return join(this.path, "logs");
+  }
+
+  get pipesFolder(): string {
+    return join(this.path, "pipes");
+  }
+
+  /** Takes what the launcher and the supervisor print when they cannot log, as in a crash. */
+  get launcherLog(): string {
+    return join(this.path, "launcher.log");
+  }
+
+  /** Identifies the folder by its path, so that a copy never claims the original's processes. */
+  get id(): string {
+    return createHash("sha256").update(this.path).digest("hex").slice(0, 16);
+  }
+
+  /** The router's named pipe or Unix socket. */
+  get socket(): string {
+    if (process.platform === "win32") return `\\\\.\\pipe\\heartwood-${this.id}`;
+    const inside = join(this.path, "router.sock");
+    return Buffer.byteLength(inside) <= MAX_SOCKET_PATH_BYTES ? inside : `/tmp/heartwood-${this.id}.sock`;
+  }
+
+  database(service: ServiceName): string {
+    return join(this.path, `${service}.db`);
+  }
+
+  /** Makes the secret and the admin token, unless they exist. Call it with the lock held. */
+  ensureSecret(): void {
+    if (this.#read("secret") === undefined) {
+      this.#write("secret", `${randomBytes(32).toString("base64url")}\n`);
+      this.#write(".gitignore", "*\n");
+    }
+    const token = signToken(this.secret(), { scope: "admin" });
+    if (this.adminToken() !== token) this.#write("token", `${token}\n`);
+  }
+
+  secret(): string {
+    return readFileSync(join(this.path, "secret"), "utf8").trim();
+  }
+
+  adminToken(): string | undefined {
+    return this.#read("token")?.trim();
+  }
+
+  readInstance(): InstanceRecord | undefined {
+    const text = this.#read("instance.json");
+    if (text === undefined) return undefined;
+    const { format, ...record } = JSON.parse(text) as InstanceRecord & { format: number };
+    if (format > INSTANCE_FORMAT) {
+      throw new Error(`${this.path} was written by a newer Heartwood (format ${format}); upgrade to open it`);
+    }
+    return record;
+  }
+
+  writeInstance(record: InstanceRecord): void {
+    const text = `${JSON.stringify({ format: INSTANCE_FORMAT, ...record }, null, 2)}\n`;
+    if (this.#read("instance.json") !== text) this.#write("instance.json", text);
+  }
+
+  #read(name: string): string | undefined {
+    try {
+      return readFileSync(join(this.path, name), "utf8");
+    } catch (error) {
+      if (codeOf(error) === "ENOENT") return undefined;
+      throw error;
+    }
+  }
+
+  #write(name: string, text: string): void {
+    const file = join(this.path, name);
+    writeFileSync(`${file}.new`, text, { mode: 0o600, flush: true });
+    renameSync(`${file}.new`, file);
+  }
+}

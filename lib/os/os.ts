@@ -1,0 +1,116 @@
+/**
+ * Everything that differs between operating systems. Policy stays out: an implementation starts,
+ * finds and signals processes, and is never asked whether it should.
+ */
+export interface OperatingSystem {
+  /** Takes the lock and returns its descriptor, or undefined if it is held. It is freed when every process that has the descriptor is gone. */
+  lock(file: string): number | undefined;
+  isLocked(file: string): boolean;
+  /** Reaps what a process inherits as pid 1. `own` names the children that Node.js will reap itself. */
+  reapOrphans(own: () => readonly number[]): void;
+  /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */
+  openHost(folderId: string): ProcessHost;
+}
+
+/** With a boot id, this tells a process from any other that has had its pid. */
+export interface ProcessId {
+  readonly pid: number;
+  readonly startTime: string;
+}
+
+export type Exit =
+  | { readonly kind: "code"; readonly code: number }
+  | { readonly kind: "signal"; readonly signal: string }
+  | { readonly kind: "unknown" };
+
+export interface SpawnRequest {
+  /** Marks the process and all its descendants. 0 leaves it unmarked, and in no family. */
+  readonly run: number;
+  readonly argv: readonly string[];
+  readonly cwd: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly user?: User;
+  /** Its descriptors from 0 on. Null is the null device. */
+  readonly stdio: readonly (number | null)[];
+}
+
+export interface User {
+  readonly name: string;
+  readonly uid: number;
+  readonly gid: number;
+  readonly groups: readonly number[];
+  readonly home: string;
+}
+
+/** Says which part of a SpawnRequest is at fault, without quoting it: it may hold a secret. */
+export class SpawnError extends Error {
+  readonly part: "command" | "cwd" | "user";
+
+  constructor(part: "command" | "cwd" | "user", problem: string) {
+    super(problem);
+    this.part = part;
+  }
+}
+
+/** A run's main process, which led its process group when it was spawned. */
+export interface FamilyHead {
+  readonly run: number;
+  readonly leader: ProcessId;
+}
+
+export interface Usage {
+  readonly cpuMs: number;
+  readonly memoryBytes: number;
+}
+
+/** The reading end of a child's output. */
+export interface OutputPipe {
+  /** Delivers all that is waiting, now. */
+  drain(): void;
+  pause(): void;
+  resume(): void;
+  close(): void;
+}
+
+/** The writing end of a child's input. */
+export interface InputPipe {
+  /** Resolves once the pipe has taken all the bytes, or has been closed. */
+  write(bytes: Uint8Array): Promise<void>;
+  close(): void;
+}
+
+/** Our end of a pipe, and the descriptor for the child, which the caller closes after the spawn. */
+export interface Pipe<End> {
+  readonly ours: End;
+  readonly theirs: number;
+}
+
+export interface ProcessHost {
+  readonly bootId: string;
+  /** The command that runs a shell string. */
+  shellCommand(script: string): string[];
+  /** Throws a SpawnError if there is no such user. */
+  findUser(name: string): User;
+  /** Starts a process at the head of its own group. It throws a SpawnError, or calls `onExit` later. */
+  spawn(request: SpawnRequest, onExit: (exit: Exit) => void): ProcessId;
+  /** Watches a process that this one did not spawn. False, and no call, if it is gone or is not that run's. */
+  adopt(head: FamilyHead, main: ProcessId, onExit: (exit: Exit) => void): boolean;
+  /** Every living member of each family, by run. */
+  families(heads: readonly FamilyHead[]): Map<number, ProcessId[]>;
+  /** Every process that carries this folder's mark, by run. */
+  marked(): Map<number, ProcessId[]>;
+  /** Descendants of this process that are in no known family. */
+  strays(): ProcessId[];
+  /** Does nothing if the process is gone. */
+  signal(target: ProcessId, signal: string): void;
+  usage(members: readonly ProcessId[]): Usage;
+  /**
+   * A pipe for a child's output. With a name it outlives this process: the child writes on, and the
+   * next supervisor opens it again. The bytes given to `onData` are valid only during that call.
+   */
+  openOutput(name: string | null, onData: (bytes: Buffer) => void): Pipe<OutputPipe>;
+  /** A pipe for a child's input. With a name it outlives this process, and the child never sees it end. */
+  openInput(name: string | null): Pipe<InputPipe>;
+  /** Two connected stream sockets. */
+  socketPair(): [number, number];
+}

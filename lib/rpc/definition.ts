@@ -1,0 +1,27 @@
+import { create, type DescMessage, type DescService, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { ServiceDefinition } from "nice-grpc";
+
+/** The largest message that any service sends or accepts. */
+export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+
+/** Turns a protobuf-es service into a nice-grpc one, so that one generator serves gRPC and Connect. */
+export function definitionOf(service: DescService): ServiceDefinition {
+  const encode = (schema: DescMessage) => (init: Record<string, unknown>) =>
+    toBinary(schema, create(schema, init));
+  const decode = (schema: DescMessage) => (bytes: Uint8Array) => fromBinary(schema, bytes);
+  return Object.fromEntries(
+    service.methods.map((method) => [
+      method.localName,
+      {
+        path: `/${service.typeName}/${method.name}`,
+        requestStream: method.methodKind === "client_streaming" || method.methodKind === "bidi_streaming",
+        responseStream: method.methodKind === "server_streaming" || method.methodKind === "bidi_streaming",
+        requestSerialize: encode(method.input),
+        requestDeserialize: decode(method.input),
+        responseSerialize: encode(method.output),
+        responseDeserialize: decode(method.output),
+        options: {},
+      },
+    ]),
+  );
+}

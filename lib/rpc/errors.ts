@@ -1,0 +1,30 @@
+import { Status } from "nice-grpc";
+
+export { Status };
+
+/** The trailer that carries an error's reason. */
+export const REASON_TRAILER = "heartwood-reason";
+
+/** The one error of every call, on both sides. Programs match on `reason`; `message` is for people. */
+export class RpcError extends Error {
+  override readonly name = "RpcError";
+  readonly code: Status;
+  readonly reason: string;
+
+  constructor(code: Status, reason: string, message: string) {
+    super(message);
+    this.code = code;
+    this.reason = reason;
+  }
+}
+
+/** Reasons that the client gives when the peer gave no answer. Only these count against a breaker. */
+export const NO_ANSWER = {
+  unreachable: "UNREACHABLE",
+  timedOut: "TIMED_OUT",
+  breakerOpen: "BREAKER_OPEN",
+} as const;
+
+export function isNoAnswer(error: unknown): error is RpcError {
+  return error instanceof RpcError && Object.values<string>(NO_ANSWER).includes(error.reason);
+}

@@ -1,0 +1,35 @@
+import { RpcError, Status } from "./errors.ts";
+
+export const MAX_PAGE_SIZE = 1000;
+
+export interface PageRequest {
+  readonly pageSize: number;
+  readonly pageToken: string;
+}
+
+/** Cuts one page from a list that is in memory. */
+export function pageOf<T>(all: readonly T[], request: PageRequest): { items: T[]; nextPageToken: string } {
+  if (!/^\d*$/.test(request.pageToken)) {
+    throw new RpcError(
+      Status.INVALID_ARGUMENT,
+      "BAD_PAGE_TOKEN",
+      "page_token is not one that this call returned",
+    );
+  }
+  const start = Number(request.pageToken);
+  const end = start + Math.min(request.pageSize || MAX_PAGE_SIZE, MAX_PAGE_SIZE);
+  return { items: all.slice(start, end), nextPageToken: end < all.length ? String(end) : "" };
+}
+
+/** Every page of a list call, in order. */
+export async function allPages<Page extends { nextPageToken: string }>(
+  fetchPage: (pageToken: string) => Promise<Page>,
+): Promise<[Page, ...Page[]]> {
+  let page = await fetchPage("");
+  const pages: [Page, ...Page[]] = [page];
+  while (page.nextPageToken !== "") {
+    page = await fetchPage(page.nextPageToken);
+    pages.push(page);
+  }
+  return pages;
+}

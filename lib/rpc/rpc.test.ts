@@ -1,0 +1,115 @@
+import { expect, onTestFinished, test } from "vitest";
+import { RestartService } from "../../gen/heartwood/restart/v1/restart_pb.ts";
+import { reservePorts } from "../../test/support/ports.ts";
+import { until } from "../../test/support/until.ts";
+import { signToken } from "../access/tokens.ts";
+import { Bell } from "../async/bell.ts";
+import { Peer } from "./client.ts";
+import { RpcError, Status } from "./errors.ts";
+import { healthService, SERVING } from "./health.ts";
+import { serveRpc } from "./server.ts";
+
+const secret = "secret";
+
+async function serve(port, handlers = {}) {
+  const server = await serveRpc(
+    {
+      service: RestartService,
+      access: { listHistories: ["read"], decide: [] },
+      handlers: {
+        listHistories: () => ({ nextPageToken: "ok" }),
+        decide: (_, { signal }) => new Bell().stream(() => undefined, signal),
+        ...handlers,
+      },
+    },
+    { address: `127.0.0.1:${port}`, secret, onInternalError: () => {} },
+  );
+  onTestFinished(() => server.close());
+  return server;
+}
+
+function connect(port) {
+  const peer = new Peer({
+    name: "peer",
+    address: `127.0.0.1:${port}`,
+    token: signToken(secret, { scope: "admin" }),
+  });
+  onTestFinished(() => peer.close());
+  return { peer, client: peer.client(RestartService) };
+}
+
+function openStream(client, options) {
+  const done = new AbortController();
+  onTestFinished(() => done.abort());
+  return client
+    .decide(
+      new Bell().stream(() => undefined, done.signal),
+      options,
+    )
+    [Symbol.asyncIterator]()
+    .next();
+}
+
+test("a call needs a token of this instance, with the right scope, and health needs none", async () => {
+  const { port } = await serve(0);
+  const { peer, client } = connect(port);
+  const read = signToken(secret, { scope: "read" });
+  await expect(client.listHistories({}, { token: "" })).rejects.toMatchObject({
+    code: Status.UNAUTHENTICATED,
+    reason: "NO_TOKEN",
+  });
+  await expect(
+    client.listHistories({}, { token: signToken("other", { scope: "admin" }) }),
+  ).rejects.toMatchObject({ reason: "BAD_TOKEN" });
+  await expect(openStream(client, { token: read })).rejects.toMatchObject({
+    code: Status.PERMISSION_DENIED,
+    reason: "WRONG_SCOPE",
+  });
+  expect(await client.listHistories({}, { token: read })).toMatchObject({ nextPageToken: "ok" });
+  expect(await peer.client(healthService()).check({}, { token: "" })).toMatchObject({ status: SERVING });
+});
+
+test("an error that the peer answers with keeps its reason and never opens the breaker", async () => {
+  const { port } = await serve(0, {
+    listHistories: () => Promise.reject(new RpcError(Status.UNAVAILABLE, "BUSY", "très occupé")),
+  });
+  const { peer, client } = connect(port);
+  for (let call = 0; call < 10; call++) {
+    await expect(client.listHistories({})).rejects.toMatchObject({ reason: "BUSY", message: "très occupé" });
+  }
+  expect(peer.breakerState).toBe("closed");
+});
+
+test("the breaker opens at the fifth unanswered call in a row", async () => {
+  const { port } = await serve(0, {
+    listHistories: (_, { signal }) => new Bell().wait(signal).then(() => ({})),
+  });
+  const { peer, client } = connect(port);
+  for (let call = 0; call < 5; call++) {
+    expect(peer.breakerState).toBe("closed");
+    await expect(client.listHistories({}, { deadlineMs: 20 })).rejects.toMatchObject({ reason: "TIMED_OUT" });
+  }
+  await expect(client.listHistories({})).rejects.toMatchObject({ reason: "BREAKER_OPEN" });
+  await expect(openStream(client)).rejects.toMatchObject({ reason: "BREAKER_OPEN" });
+});
+
+test("after many calls fail at once against a stopped peer, the breaker closes when it starts", async () => {
+  const port = await reservePorts();
+  const { peer, client } = connect(port);
+  const results = await Promise.allSettled(Array.from({ length: 200 }, () => client.listHistories({})));
+  expect(results.every((result) => result.status === "rejected")).toBe(true);
+  expect(peer.breakerState).toBe("open");
+  await serve(port);
+  await until("a call succeeds", () => client.listHistories({}));
+  expect(peer.breakerState).toBe("closed");
+});
+
+test("a quiet stream opens, and ends with a reason when its server closes", async () => {
+  const server = await serve(0);
+  const { client } = connect(server.port);
+  let opened = false;
+  const next = openStream(client, { onOpen: () => (opened = true) }).catch((error) => error);
+  await until("the stream is open", () => opened);
+  await server.close();
+  expect(await next).toMatchObject({ code: Status.UNAVAILABLE, reason: "CLOSING" });
+});

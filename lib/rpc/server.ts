@@ -1,0 +1,151 @@
+import { setMaxListeners } from "node:events";
+import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { type CallContext, createServer, ServerError } from "nice-grpc";
+import { HealthDefinition, HealthServiceImpl, HealthState } from "nice-grpc-server-health";
+import { bearerToken, type Caller, type Scope, verifyToken } from "../access/tokens.ts";
+import { childController, sleep } from "../async/wait.ts";
+import { messageOf } from "../errors.ts";
+import { definitionOf, MAX_MESSAGE_BYTES } from "./definition.ts";
+import { REASON_TRAILER, RpcError, Status } from "./errors.ts";
+import type { Context, Implementation } from "./handlers.ts";
+import { healthService } from "./health.ts";
+import { addReflection } from "./reflection.ts";
+
+/** How long a closing server lets replies that are already written reach their clients. */
+const CLOSE_GRACE_MS = 200;
+/** A status message travels in a header, and clients refuse large ones. */
+const MAX_ERROR_CHARACTERS = 4000;
+
+export interface ServerOptions {
+  /** host:port. Port 0 picks a free one. */
+  readonly address: string;
+  readonly secret: string;
+  /** Told of each error that is not an RpcError, which is a bug. */
+  readonly onInternalError: (method: string, error: unknown) => void;
+}
+
+export interface RpcServer {
+  readonly port: number;
+  setServing(serving: boolean): void;
+  /** Ends every stream, and waits for no client. */
+  close(): Promise<void>;
+}
+
+type AnyHandler = (request: unknown, context: Context) => unknown;
+
+/** The holder of the token in an Authorization header, if it has one of these scopes or is an admin. */
+export function authorize(
+  secret: string,
+  header: string | undefined,
+  scopes: readonly Scope[],
+  what: string,
+): Caller {
+  const token = bearerToken(header);
+  if (token === undefined) {
+    const message = 'this call needs "authorization: Bearer TOKEN"; `heartwood token` prints one';
+    throw new RpcError(Status.UNAUTHENTICATED, "NO_TOKEN", message);
+  }
+  const caller = verifyToken(secret, token);
+  if (!caller)
+    throw new RpcError(Status.UNAUTHENTICATED, "BAD_TOKEN", "the token is not one of this instance's");
+  if (caller.scope !== "admin" && !scopes.includes(caller.scope)) {
+    throw new RpcError(
+      Status.PERMISSION_DENIED,
+      "WRONG_SCOPE",
+      `a ${caller.scope} token cannot call ${what}`,
+    );
+  }
+  return caller;
+}
+
+function guard(
+  method: DescMethod,
+  handler: AnyHandler,
+  scopes: readonly Scope[],
+  options: ServerOptions,
+  closing: AbortSignal,
+) {
+  const admit = (call: CallContext): Caller =>
+    authorize(options.secret, call.metadata.get("authorization"), scopes, method.name);
+  const closed = (): RpcError => new RpcError(Status.UNAVAILABLE, "CLOSING", "the service is stopping");
+  const toStatus = (error: unknown, call: CallContext): ServerError => {
+    let failure: RpcError;
+    if (error instanceof RpcError) failure = error;
+    else if (closing.aborted || call.signal.aborted) failure = closed();
+    else {
+      options.onInternalError(method.name, error);
+      failure = new RpcError(Status.INTERNAL, "INTERNAL", messageOf(error));
+    }
+    call.trailer.set(REASON_TRAILER, failure.reason);
+    return new ServerError(failure.code, failure.message.slice(0, MAX_ERROR_CHARACTERS).toWellFormed());
+  };
+
+  if (method.methodKind === "unary") {
+    return async (request: unknown, call: CallContext): Promise<unknown> => {
+      const over = childController(call.signal, closing);
+      try {
+        return await handler(request, { caller: admit(call), signal: over.signal });
+      } catch (error) {
+        throw toStatus(error, call);
+      } finally {
+        over.abort();
+      }
+    };
+  }
+  return async function* (request: unknown, call: CallContext): AsyncGenerator<unknown> {
+    const over = childController(call.signal, closing);
+    try {
+      const caller = admit(call);
+      // Tells the client that the stream is open. nice-grpc sends no headers unless one is set.
+      call.header.set("heartwood-stream", "open");
+      call.sendHeader();
+      yield* handler(request, { caller, signal: over.signal }) as AsyncIterable<unknown>;
+      if (closing.aborted) throw closed();
+    } catch (error) {
+      throw toStatus(error, call);
+    } finally {
+      over.abort();
+    }
+  };
+}
+
+/** Serves one service behind its access rules, with health and reflection open to all. */
+export async function serveRpc<Service extends DescService>(
+  { service, access, handlers }: Implementation<Service>,
+  options: ServerOptions,
+): Promise<RpcServer> {
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const server = createServer({
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.enable_channelz": 0,
+  });
+  const guarded = service.methods.map((method) => {
+    const handler = (handlers as Record<string, AnyHandler>)[method.localName] as AnyHandler;
+    const scopes = (access as Record<string, readonly Scope[]>)[method.localName] ?? [];
+    return [method.localName, guard(method, handler, scopes, options, closing.signal)];
+  });
+  server.add(definitionOf(service), Object.fromEntries(guarded));
+
+  const health = HealthState();
+  health.setMaxListeners(0);
+  const setServing = (serving: boolean): void => {
+    for (const name of ["", service.typeName]) health.setStatus(serving ? "healthy" : "unhealthy", name);
+  };
+  setServing(true);
+  server.add(HealthDefinition, HealthServiceImpl(health));
+  addReflection(server, [service, healthService()]);
+
+  return {
+    port: await server.listen(options.address),
+    setServing,
+    async close() {
+      setServing(false);
+      closing.abort();
+      const drained = new AbortController();
+      const drain = server.shutdown().finally(() => drained.abort());
+      await Promise.race([drain, sleep(CLOSE_GRACE_MS, drained.signal)]);
+      server.forceShutdown();
+    },
+  };
+}

@@ -1,0 +1,26 @@
+import { messageOf } from "../errors.ts";
+import type { ServiceName } from "../instance/endpoints.ts";
+import { StateFolder } from "../instance/state-folder.ts";
+import { Service } from "./service.ts";
+
+/** Starts a service's parts, and returns what flushes and frees them once its listeners have closed. */
+export type StartService = (service: Service) => Promise<() => void | Promise<void>>;
+
+/** The whole `main` of a service that the supervisor spawns. Its one argument is the state folder. */
+export async function runService(name: ServiceName, start: StartService): Promise<void> {
+  try {
+    const folder = new StateFolder(process.argv[2] ?? "");
+    const endpoints = folder.readInstance();
+    if (!endpoints) throw new Error("its argument must be the state folder of a running instance");
+    const service = new Service({ name, folder, endpoints, output: process.stdout });
+    const stopped = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
+    const finish = await start(service);
+    await stopped;
+    await service.close();
+    await finish();
+    process.exit(0);
+  } catch (error) {
+    console.error(`${name}: ${messageOf(error)}`);
+    process.exit(1);
+  }
+}

@@ -1,0 +1,155 @@
+import { once, setMaxListeners } from "node:events";
+import { createServer, type RequestListener, type Server, type ServerResponse } from "node:http";
+import type { DescService } from "@bufbuild/protobuf";
+import { type DestinationStream, type Logger, pino } from "pino";
+import { Gauge, Registry } from "prom-client";
+import { signToken } from "../access/tokens.ts";
+import { addressOf, type Endpoints, hostAndPort, portOf, type ServiceName } from "../instance/endpoints.ts";
+import { VERSION } from "../instance/installation.ts";
+import type { StateFolder } from "../instance/state-folder.ts";
+import { Peer } from "../rpc/client.ts";
+import { isNoAnswer } from "../rpc/errors.ts";
+import type { Implementation } from "../rpc/handlers.ts";
+import { keepOpen } from "../rpc/keep-open.ts";
+import { type RpcServer, serveRpc } from "../rpc/server.ts";
+
+export interface ServiceSettings {
+  readonly name: ServiceName;
+  readonly folder: StateFolder;
+  readonly endpoints: Endpoints;
+  /** Where its own log goes. */
+  readonly output: DestinationStream;
+}
+
+/** What all five services have in common: a log, metrics, guarded peers, and their two listeners. */
+export class Service {
+  readonly name: ServiceName;
+  readonly folder: StateFolder;
+  readonly endpoints: Endpoints;
+  readonly secret: string;
+  readonly log: Logger;
+  readonly metrics = new Registry();
+  readonly #closing = new AbortController();
+  readonly #peers = new Map<ServiceName, Peer>();
+  #rpc: RpcServer | undefined;
+  #http: Server | undefined;
+
+  constructor({ name, folder, endpoints, output }: ServiceSettings) {
+    this.name = name;
+    this.folder = folder;
+    this.endpoints = endpoints;
+    this.secret = folder.secret();
+    // The supervisor stamps each line as it stores it.
+    this.log = pino({ base: null, timestamp: false, formatters: { level: (level) => ({ level }) } }, output);
+    setMaxListeners(0, this.#closing.signal);
+    this.#addCommonMetrics();
+  }
+
+  /** Fires when the service begins to close. Every long task runs until then. */
+  get signal(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  peer(name: ServiceName): Peer {
+    let peer = this.#peers.get(name);
+    if (!peer) {
+      let wasOpen = false;
+      peer = new Peer({
+        name,
+        address: addressOf(this.endpoints, name),
+        token: signToken(this.secret, { scope: "admin" }),
+        onBreakerChange: (state) => {
+          if (state === "half_open" || wasOpen === (state === "open")) return;
+          wasOpen = state === "open";
+          this.log[wasOpen ? "warn" : "info"](`the breaker for ${name} is ${state}`);
+        },
+      });
+      this.#peers.set(name, peer);
+    }
+    return peer;
+  }
+
+  /** Keeps a stream to a peer open for as long as the service runs. */
+  keepOpen(what: string, session: (signal: AbortSignal) => Promise<void>): void {
+    void keepOpen(this.signal, session, (error) => {
+      // The breaker reports an absent peer, once.
+      if (!isNoAnswer(error)) this.log.warn({ err: error }, `the stream for ${what} failed`);
+    });
+  }
+
+  /** Opens the HTTP port and then the gRPC port, so that a passing health check vouches for both. */
+  async listen<S extends DescService>(
+    implementation: Implementation<S>,
+    routes?: RequestListener,
+  ): Promise<void> {
+    const { bind } = this.endpoints;
+    this.#http = createServer(
+      routes ??
+        ((request, response) => {
+          if (request.url?.split("?")[0] === "/metrics") void this.sendMetrics(response);
+          else response.writeHead(404).end("Not found. Try /metrics.\n");
+        }),
+    );
+    await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind), "listening");
+    this.#rpc = await serveRpc(implementation, {
+      address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),
+      secret: this.secret,
+      onInternalError: (method, error) => this.log.error({ err: error }, `${method} failed`),
+    });
+  }
+
+  async sendMetrics(response: ServerResponse): Promise<void> {
+    try {
+      const text = await this.metrics.metrics();
+      response.writeHead(200, { "content-type": this.metrics.contentType }).end(text);
+    } catch (error) {
+      this.log.error({ err: error }, "the metrics could not be collected");
+      response.writeHead(500).end();
+    }
+  }
+
+  /** Sets what the health check answers. */
+  setServing(serving: boolean): void {
+    this.#rpc?.setServing(serving);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#http?.close();
+    await this.#rpc?.close();
+    this.#http?.closeAllConnections();
+    for (const peer of this.#peers.values()) peer.close();
+  }
+
+  #addCommonMetrics(): void {
+    const registers = [this.metrics];
+    const peers = this.#peers;
+    new Gauge({
+      name: "heartwood_build_info",
+      help: "Always 1; its labels name the service and its version.",
+      labelNames: ["service", "version"],
+      registers,
+    }).set({ service: this.name, version: VERSION }, 1);
+    new Gauge({
+      name: "heartwood_service_resident_memory_bytes",
+      help: "The service's own resident memory.",
+      registers,
+      collect() {
+        this.set(process.memoryUsage.rss());
+      },
+    });
+    new Gauge({
+      name: "heartwood_breaker_state",
+      help: "1 for the state that the breaker around a peer is in, 0 for its other states.",
+      labelNames: ["peer", "state"],
+      registers,
+      collect() {
+        for (const [name, peer] of peers) {
+          for (const state of ["closed", "open", "half_open"]) {
+            this.set({ peer: name, state }, Number(peer.breakerState === state));
+          }
+        }
+      },
+    });
+  }
+}

@@ -1,0 +1,71 @@
+// Installs and builds whatever is missing or stale. Plain JavaScript with no static dependency,
+// because it is the first thing to run in a fresh clone.
+import { execSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const stamp = join(root, "dist", ".built");
+const sources = ["cli", "gen", "lib", "sdk", "services", "scripts", "package.json", "package-lock.json"];
+
+const entryPoints = {
+  cli: "cli/main.ts",
+  launcher: "cli/launcher/main.ts",
+  supervisor: "services/supervisor/main.ts",
+  "heartbeat-collector": "services/heartbeat-collector/main.ts",
+  "restart-manager": "services/restart-manager/main.ts",
+  "pool-manager": "services/pool-manager/main.ts",
+  gateway: "services/gateway/main.ts",
+  worker: "services/pool-manager/worker/main.ts",
+  "worker-thread": "services/pool-manager/worker/thread/main.ts",
+  sdk: "sdk/index.ts",
+};
+
+function changedAtMs(path) {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isDirectory()) return stats?.mtimeMs ?? 0;
+  return Math.max(stats.mtimeMs, ...readdirSync(path).map((name) => changedAtMs(join(path, name))));
+}
+
+function install() {
+  const installedAtMs = changedAtMs(join(root, "node_modules", ".package-lock.json"));
+  if (installedAtMs >= changedAtMs(join(root, "package-lock.json"))) return;
+  console.error("Installing dependencies…");
+  // Every native part ships as a binary, so no install script is needed, and no compiler.
+  execSync("npm ci --include=dev --ignore-scripts --no-audit --no-fund", { cwd: root, stdio: [0, 2, 2] });
+}
+
+async function bundle() {
+  const { build } = await import("esbuild");
+  const { outputFiles } = await build({
+    absWorkingDir: root,
+    entryPoints: Object.fromEntries(
+      Object.entries(entryPoints).filter(([, path]) => existsSync(join(root, path))),
+    ),
+    outdir: "dist",
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    minifyWhitespace: true,
+    lineLimit: 200,
+    external: ["koffi", "@photostructure/sqlite"],
+    banner: {
+      js: 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
+    },
+    write: false,
+  });
+  // A running instance restarts its services from these files, so none is ever missing or half written.
+  for (const file of outputFiles) {
+    mkdirSync(dirname(file.path), { recursive: true });
+    writeFileSync(`${file.path}.new`, file.contents, { mode: 0o755 });
+    renameSync(`${file.path}.new`, file.path);
+  }
+  writeFileSync(stamp, "");
+}
+
+install();
+const sourcesChangedAtMs = Math.max(...sources.map((path) => changedAtMs(join(root, path))));
+if (process.argv.includes("--force") || changedAtMs(stamp) < sourcesChangedAtMs) await bundle();
