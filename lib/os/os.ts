@@ -3,7 +3,10 @@
  * finds and signals processes, and is never asked whether it should.
  */
 export interface OperatingSystem {
-  /** Takes the lock and returns its descriptor, or undefined if it is held. It is freed when every process that has the descriptor is gone. */
+  /**
+   * Takes the lock and returns its descriptor, or undefined if it is held. It is freed when every
+   * process that has the descriptor is gone.
+   */
   lock(file: string): number | undefined;
   isLocked(file: string): boolean;
   /** Reaps what a process inherits as pid 1. `own` names the children that Node.js will reap itself. */
@@ -52,10 +55,10 @@ export class SpawnError extends Error {
   }
 }
 
-/** A run's main process, which led its process group when it was spawned. */
+/** A run and its main process. */
 export interface FamilyHead {
   readonly run: number;
-  readonly leader: ProcessId;
+  readonly main: ProcessId;
 }
 
 export interface Usage {
@@ -89,12 +92,14 @@ export interface ProcessHost {
   readonly bootId: string;
   /** The command that runs a shell string. */
   shellCommand(script: string): string[];
+  /** The command that prints the login shell's environment, NUL-separated, after `marker`. */
+  loginCommand(marker: string): string[];
   /** Throws a SpawnError if there is no such user. */
   findUser(name: string): User;
   /** Starts a process at the head of its own group. It throws a SpawnError, or calls `onExit` later. */
   spawn(request: SpawnRequest, onExit: (exit: Exit) => void): ProcessId;
-  /** Watches a process that this one did not spawn. False, and no call, if it is gone or is not that run's. */
-  adopt(head: FamilyHead, main: ProcessId, onExit: (exit: Exit) => void): boolean;
+  /** Watches a process that this one did not spawn. False, and no call, if it is gone. */
+  adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean;
   /** Every living member of each family, by run. */
   families(heads: readonly FamilyHead[]): Map<number, ProcessId[]>;
   /** Every process that carries this folder's mark, by run. */

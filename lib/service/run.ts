@@ -3,6 +3,9 @@ import type { ServiceName } from "../instance/endpoints.ts";
 import { StateFolder } from "../instance/state-folder.ts";
 import { Service } from "./service.ts";
 
+/** What a service logs once it answers. The supervisor waits for it, and so need not poll. */
+export const READY_MESSAGE = "serving";
+
 /** Starts a service's parts, and returns what flushes and frees them once its listeners have closed. */
 export type StartService = (service: Service) => Promise<() => void | Promise<void>>;
 
@@ -15,6 +18,7 @@ export async function runService(name: ServiceName, start: StartService): Promis
     const service = new Service({ name, folder, endpoints, output: process.stdout });
     const stopped = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
     const finish = await start(service);
+    service.log.info(READY_MESSAGE);
     await stopped;
     await service.close();
     await finish();

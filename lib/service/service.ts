@@ -91,11 +91,16 @@ export class Service {
         }),
     );
     await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind), "listening");
-    this.#rpc = await serveRpc(implementation, {
-      address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),
-      secret: this.secret,
-      onInternalError: (method, error) => this.log.error({ err: error }, `${method} failed`),
-    });
+    try {
+      this.#rpc = await serveRpc(implementation, {
+        address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),
+        secret: this.secret,
+        onInternalError: (method, error) => this.log.error({ err: error }, `${method} failed`),
+      });
+    } catch (error) {
+      this.#http.close();
+      throw error;
+    }
   }
 
   async sendMetrics(response: ServerResponse): Promise<void> {

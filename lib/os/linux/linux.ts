@@ -1,21 +1,40 @@
-import { closeSync, openSync } from "node:fs";
-import koffi from "koffi";
+import { closeSync, existsSync, openSync } from "node:fs";
+import { codeOf } from "../../errors.ts";
 import type { OperatingSystem } from "../os.ts";
+import { LinuxHost } from "./host.ts";
+import { Libc, WNOHANG } from "./libc.ts";
+import { childrenOfThread } from "./proc.ts";
+
+const LOCK = { shared: 1, exclusive: 2, noWait: 4 } as const;
 
 export function linux(): OperatingSystem {
-  const flock = koffi.load(null).func("int flock(int, int)");
-  const lock = (file: string, mode: number): number | undefined => {
-    const fd = openSync(file, "a", 0o600);
-    if (flock(fd, mode | 4) === 0) return fd;
-    closeSync(fd);
-    return undefined;
+  const libc = new Libc();
+  const lock = (file: string, kind: number): number | undefined => {
+    const fd = openSync(file, kind === LOCK.shared ? "r" : "a", 0o600);
+    try {
+      libc.must("int flock(int, int)", fd, kind | LOCK.noWait);
+      return fd;
+    } catch (error) {
+      closeSync(fd);
+      if (codeOf(error) === "EAGAIN" || codeOf(error) === "EWOULDBLOCK") return undefined;
+      throw error;
+    }
   };
   return {
-    lock: (file) => lock(file, 2),
+    lock: (file) => lock(file, LOCK.exclusive),
     isLocked(file) {
-      const fd = lock(file, 1);
+      if (!existsSync(file)) return false;
+      const fd = lock(file, LOCK.shared);
       if (fd !== undefined) closeSync(fd);
       return fd === undefined;
     },
-  } as OperatingSystem;
+    reapOrphans(own) {
+      process.on("SIGCHLD", () => {
+        for (const pid of childrenOfThread(process.pid, process.pid)) {
+          if (!own().includes(pid)) libc.call("int waitpid(int, void *, int)", pid, null, WNOHANG);
+        }
+      });
+    },
+    openHost: (folderId) => new LinuxHost(libc, folderId),
+  };
 }

@@ -1,0 +1,42 @@
+import { resolve } from "node:path";
+import { codeOf, messageOf } from "../errors.ts";
+import { parseEnvFile } from "./env-file.ts";
+import { readText } from "./text.ts";
+import type { EnvLayer } from "./types.ts";
+import { fillIn } from "./variables.ts";
+
+export type Environment = Readonly<Record<string, string>>;
+
+/** This process's environment, without the variables that carry Heartwood's settings and tokens. */
+export function ownEnvironment(): Environment {
+  const entries = Object.entries(process.env).filter(([name]) => !name.startsWith("HEARTWOOD_"));
+  return Object.fromEntries(entries) as Environment;
+}
+
+export function readEnvFile(folder: string, template: string, env: Environment): Environment {
+  const file = resolve(folder, fillIn(template, env));
+  try {
+    return parseEnvFile(readText(file));
+  } catch (error) {
+    const code = codeOf(error);
+    const problem = code === "ENOENT" ? "it does not exist" : (code ?? messageOf(error));
+    throw new Error(`env_file ${template} cannot be read: ${problem}`, { cause: error });
+  }
+}
+
+/** Lays the layers over the base. `fixed` is visible to every layer, and none can change it. */
+export function layerEnvironment(
+  folder: string,
+  base: Environment,
+  layers: readonly EnvLayer[],
+  fixed: Environment,
+): Environment {
+  const env: Record<string, string> = { ...base, ...fixed };
+  for (const layer of layers) {
+    if ("file" in layer) Object.assign(env, readEnvFile(folder, layer.file, env), fixed);
+    else
+      for (const [name, template] of Object.entries(layer.values))
+        env[name] = fixed[name] ?? fillIn(template, env);
+  }
+  return env;
+}

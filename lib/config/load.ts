@@ -1,0 +1,130 @@
+import { statSync } from "node:fs";
+import { dirname } from "node:path";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from "yaml";
+import { codeOf, messageOf } from "../errors.ts";
+import { ownEnvironment } from "./environment.ts";
+import { preflight } from "./preflight.ts";
+import { describeProblem, resolveConfig } from "./resolve.ts";
+import { readText } from "./text.ts";
+import type { Config, Problem } from "./types.ts";
+import { isMap as isPlainMap } from "./values.ts";
+
+const MAX_FILE_BYTES = 4 * 1024 ** 2;
+const MAX_PROBLEMS_SHOWN = 25;
+const MAX_ALIASES = 50_000;
+
+/** Each line of its message is one mistake: "file:line:column: key what is wrong". */
+export class ConfigError extends Error {}
+
+export interface LoadedConfig {
+  /** The file's content as plain data, from which `config` can be made again. */
+  readonly written: Record<string, unknown>;
+  readonly config: Config;
+}
+
+function readConfigText(file: string): string {
+  try {
+    if (statSync(file).size > MAX_FILE_BYTES) throw new Error("it is larger than 4 MB");
+    return readText(file);
+  } catch (error) {
+    const problem = { ENOENT: "there is no such file", EISDIR: "it is a folder" }[codeOf(error) ?? ""];
+    throw new ConfigError(`${file}: the config cannot be read: ${problem ?? messageOf(error)}`);
+  }
+}
+
+/** Keeps 1.10, 007 and True as they were typed, since an argument or a variable must not be rewritten. */
+function keepSpelling(document: Document): void {
+  visit(document, {
+    Scalar(_, node) {
+      const isRewritten =
+        ["number", "boolean"].includes(typeof node.value) && String(node.value) !== node.source;
+      if (isRewritten) node.value = node.source;
+    },
+  });
+}
+
+/** The offset of the key that these steps lead to, or of the nearest one above it. */
+function offsetOf(document: Document, at: Problem["at"]): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const step of at) {
+    if (isAlias(node)) node = node.resolve(document);
+    const pair = isMap(node)
+      ? node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step))
+      : undefined;
+    const item = isSeq(node) ? node.items[Number(step)] : undefined;
+    const found = pair?.key ?? item;
+    if (!isNode(found)) break;
+    offset = found.range?.[0] ?? offset;
+    node = pair ? pair.value : item;
+  }
+  return offset;
+}
+
+function valueAt(written: unknown, at: Problem["at"]): unknown {
+  return at.reduce(
+    (value, step) => (typeof value === "object" && value !== null ? Reflect.get(value, step) : undefined),
+    written,
+  );
+}
+
+/** A variable or file that a child only inherits is reported where it is written, at the top. */
+function whereWritten(written: unknown, problem: Problem): Problem {
+  const start = problem.at.findLastIndex((step) => step === "env" || step === "env_file");
+  const inherited = start > 0 && valueAt(written, problem.at) === undefined;
+  return inherited ? { ...problem, at: problem.at.slice(start) } : problem;
+}
+
+/** Reads and checks a config file. It throws a ConfigError that lists the mistakes. */
+export function loadConfig(file: string): LoadedConfig {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(readConfigText(file), { lineCounter, merge: true, prettyErrors: false });
+  const failure = (mistakes: readonly { offset: number; text: string }[]): ConfigError => {
+    const all = mistakes
+      .toSorted((a, b) => a.offset - b.offset)
+      .map(({ offset, text }) => {
+        const { line, col } = lineCounter.linePos(offset);
+        return `${file}:${line}:${col}: ${text}`;
+      });
+    const lines = [...new Set(all)];
+    const more = lines.splice(MAX_PROBLEMS_SHOWN).length;
+    return new ConfigError([...lines, ...(more > 0 ? [`and ${more} more`] : [])].join("\n"));
+  };
+  const syntax = [...document.errors, ...document.warnings];
+  if (syntax.length > 0)
+    throw failure(
+      syntax.map((error) => ({ offset: error.pos[0], text: `this is not valid YAML: ${error.message}` })),
+    );
+
+  keepSpelling(document);
+  let content: unknown;
+  try {
+    content = document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {};
+  } catch (error) {
+    throw failure([{ offset: 0, text: `this is not valid YAML: ${messageOf(error)}` }]);
+  }
+  if (!isPlainMap(content))
+    throw failure([{ offset: 0, text: "the config must be a map with keys such as children" }]);
+  // As in a compose file, keys that begin with x- hold what anchors refer to.
+  const written = Object.fromEntries(Object.entries(content).filter(([key]) => !key.startsWith("x-")));
+
+  const resolved = resolveConfig(written, dirname(file));
+  const problems =
+    "config" in resolved
+      ? preflight(resolved.config, ownEnvironment()).map((problem) => whereWritten(written, problem))
+      : resolved.problems;
+  if ("config" in resolved && problems.length === 0) return { written, config: resolved.config };
+  throw failure(
+    problems.map((problem) => ({ offset: offsetOf(document, problem.at), text: describeProblem(problem) })),
+  );
+}

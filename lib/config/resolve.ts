@@ -1,0 +1,199 @@
+// Turns what the user wrote into a Config, or into the list of its mistakes.
+import { resolve } from "node:path";
+import { isLoopback } from "../instance/endpoints.ts";
+import { resolveLogs, resolveRestart, resolveStop, type Scope, within } from "./resolve-common.ts";
+import { resolvePool } from "./resolve-pool.ts";
+import { resolveHeartbeat, resolveProgram } from "./resolve-program.ts";
+import { type ChildInput, configSchema, type SupervisorInput } from "./schema.ts";
+import {
+  type ChildConfig,
+  type Config,
+  keysOf,
+  type Problem,
+  programsOf,
+  type Strategy,
+  type SupervisorConfig,
+} from "./types.ts";
+import { isMap, keyword, suggestion } from "./values.ts";
+
+const RESERVED_NAMES = ["system", "pools", "jobs"];
+const STRATEGIES: readonly Strategy[] = ["one_for_one", "rest_for_one", "one_for_all"];
+const MAX_NESTING = 16;
+const MAX_PROCESSES = 20_000;
+
+export type Resolved = { readonly config: Config } | { readonly problems: readonly Problem[] };
+
+/** Where a child stands among those that start before it. */
+interface Place {
+  readonly parent: string;
+  readonly owner: string;
+  /** The paths that have started in full by the time this one does. It grows as the file is read. */
+  readonly earlier: Set<string>;
+}
+
+function resolveStrategy(
+  scope: Scope,
+  input: SupervisorInput,
+): Pick<SupervisorConfig, "strategy" | "budget"> {
+  const { strategy = "one_for_one" } = input;
+  const strategies = scope.top.supervision?.strategies ?? {};
+  const entry = Object.hasOwn(strategies, strategy) ? strategies[strategy] : undefined;
+  const type = entry
+    ? (entry.type ?? "one_for_one")
+    : STRATEGIES.find((known) => known === keyword(strategy));
+  if (!type) {
+    const hint = suggestion(strategy, [...STRATEGIES, ...Object.keys(strategies)]);
+    scope.report(
+      ["strategy"],
+      `must be one of ${STRATEGIES.join(", ")}, or a name in supervision.strategies${hint}`,
+    );
+  }
+  const maxRestarts = input.max_restarts ?? entry?.max_restarts ?? 5;
+  return {
+    strategy: type ?? "one_for_one",
+    budget: { maxRestarts, windowMs: input.time_window ?? entry?.time_window ?? 60_000 },
+  };
+}
+
+function resolveDependencies(scope: Scope, names: readonly string[], { parent, earlier }: Place): string[] {
+  return names.flatMap((name, index) => {
+    const found = [parent ? `${parent}/${name}` : name, name.replace(/^\//, "")].find((path) =>
+      earlier.has(path),
+    );
+    if (found) return [found];
+    const hint = suggestion(name, [...earlier]);
+    scope.report(
+      ["depends_on", index],
+      `"${name}" is neither an earlier sibling nor the path of a child that starts earlier${hint}`,
+    );
+    return [];
+  });
+}
+
+function resolveChildren(
+  scope: Scope,
+  inputs: Readonly<Record<string, ChildInput>>,
+  place: Place,
+): ChildConfig[] {
+  const seen = new Map<string, string>();
+  return Object.entries(inputs).map(([name, input]): ChildConfig => {
+    const path = place.parent ? `${place.parent}/${name}` : name;
+    const own = within(scope, "children", name);
+    if (RESERVED_NAMES.includes(path.toLowerCase())) own.report([], "is a reserved name; choose another");
+    const twin = seen.get(name.toLowerCase());
+    if (twin)
+      own.report(
+        [],
+        `differs from ${twin} only in letter case, so on some systems they would share a log file`,
+      );
+    seen.set(name.toLowerCase(), name);
+    const common = {
+      path,
+      restart: resolveRestart(scope.top, input.restart),
+      dependsOn: resolveDependencies(own, input.depends_on ?? [], place),
+      enabled: input.enabled ?? true,
+      owner: input.owner ?? place.owner,
+    };
+    const child: ChildConfig =
+      "children" in input
+        ? {
+            kind: "supervisor",
+            ...common,
+            ...resolveStrategy(own, input),
+            children: resolveChildren(own, input.children ?? {}, {
+              ...place,
+              parent: path,
+              owner: common.owner,
+            }),
+          }
+        : { ...common, ...resolveProgram(own, input) };
+    place.earlier.add(path);
+    return child;
+  });
+}
+
+function resolveRoot(scope: Scope): SupervisorConfig {
+  const { type = "one_for_one", max_restarts, time_window } = scope.top.supervision?.root_supervisor ?? {};
+  if (max_restarts === undefined && time_window !== undefined) {
+    scope.report(["supervision", "root_supervisor", "time_window"], "has no effect without max_restarts");
+  }
+  return {
+    kind: "supervisor",
+    path: "/",
+    strategy: type,
+    budget:
+      max_restarts === undefined ? null : { maxRestarts: max_restarts, windowMs: time_window ?? 60_000 },
+    // Nothing is above the root, so it is never parked: it backs off for as long as it takes.
+    restart: { ...resolveRestart(scope.top), policy: "permanent", maxRestarts: null, escalate: false },
+    dependsOn: [],
+    enabled: true,
+    owner: "",
+    children: resolveChildren(scope, scope.top.children ?? {}, { parent: "", owner: "", earlier: new Set() }),
+  };
+}
+
+function checkPrograms(scope: Scope, root: SupervisorConfig, folder: string): void {
+  const programs = programsOf(root);
+  if (programs.reduce((sum, program) => sum + (program.replicas ?? 1), 0) > MAX_PROCESSES) {
+    scope.report(["children"], `holds more than ${MAX_PROCESSES} processes`);
+  }
+  const writers = new Map<string, string>();
+  for (const { path, logs } of programs) {
+    if (logs.file === null || logs.file.startsWith("/dev/")) continue;
+    const other = writers.get(resolve(folder, logs.file));
+    if (other)
+      scope.report([...keysOf(path), "logs", "file"], `is also the log of ${other}; each needs its own`);
+    writers.set(resolve(folder, logs.file), path);
+  }
+}
+
+/** Also true of a YAML alias that contains itself. */
+function isTooDeep(value: unknown, depth: number): boolean {
+  if (!isMap(value) || !isMap(value.children)) return false;
+  return depth >= MAX_NESTING || Object.values(value.children).some((child) => isTooDeep(child, depth + 1));
+}
+
+/** `written` is the file's content as plain data. */
+export function resolveConfig(written: unknown, folder: string): Resolved {
+  if (isTooDeep(written, 0))
+    return { problems: [{ at: ["children"], message: `is nested more than ${MAX_NESTING} deep` }] };
+  const parsed = configSchema.safeParse(written);
+  if (!parsed.success) {
+    return {
+      problems: parsed.error.issues.map(({ path, message }) => ({ at: path as Problem["at"], message })),
+    };
+  }
+  const top = parsed.data;
+  const problems: Problem[] = [];
+  const scope: Scope = { top, report: (at, message) => problems.push({ at, message }) };
+  const bind = top.api?.bind ?? "127.0.0.1";
+  if (!isLoopback(bind) && !top.api?.insecure) {
+    scope.report(
+      ["api", "bind"],
+      "would send tokens over the network unencrypted; set `insecure: true` beside it to accept that",
+    );
+  }
+  resolveHeartbeat(within(scope, "heartbeat"), top.heartbeat ?? {});
+  const root = resolveRoot(scope);
+  checkPrograms(scope, root, folder);
+  const config: Config = {
+    folder,
+    api: { port: top.api?.port ?? null, bind },
+    root,
+    exitOnExhausted: top.supervision?.root_supervisor?.on_exhausted === "exit",
+    pools: Object.entries(top.worker_pools ?? {}).map(([name, input]) =>
+      resolvePool(within(scope, "worker_pools", name), name, input),
+    ),
+    shutdown: {
+      timeoutMs: top.shutdown?.timeout ?? null,
+      drainTimeoutMs: top.shutdown?.task_drain_timeout ?? 30_000,
+    },
+    defaults: { stop: resolveStop(top), logs: resolveLogs(top) },
+  };
+  return problems.length > 0 ? { problems } : { config };
+}
+
+export function describeProblem({ at, message }: Problem): string {
+  const key = at.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
+  return `${key.slice(1) || "the config"} ${message}`;
+}

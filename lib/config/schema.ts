@@ -1,0 +1,220 @@
+// The keys of heartwood.yaml and the form of each value. resolve.ts checks how they fit together.
+import { isIP } from "node:net";
+import * as z from "zod/mini";
+import { MAX_BASE_PORT } from "../instance/endpoints.ts";
+import {
+  command,
+  decimal,
+  duration,
+  either,
+  flag,
+  integer,
+  isMap,
+  keyword,
+  listOf,
+  mapOf,
+  named,
+  oneOf,
+  pattern,
+  scalar,
+  section,
+  signal,
+  size,
+  template,
+  text,
+  word,
+} from "./values.ts";
+import { isWellFormed } from "./variables.ts";
+
+export const MAX_REPLICAS = 10_000;
+const MAX_COUNT = 1_000_000;
+const YEARS_MS = 3650 * 86_400_000;
+const NOT_YET = "is not supported by this version of Heartwood";
+
+const strategyType = oneOf("one_for_one", "rest_for_one", "one_for_all");
+const restartType = oneOf("permanent", "transient", "temporary");
+
+/** A port, or host:port. What holds a ${VAR} is checked when it is filled in. */
+export function parseAddress(value: string): { host: string | null; port: number } | undefined {
+  const match = /^(?:(?:\[([\da-f:]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(value.trim());
+  const port = Number(match?.[3]);
+  return match && port >= 1 && port <= 65535 ? { host: match[1] ?? (match[2] || null), port } : undefined;
+}
+
+export function isHttpUrl(value: string): boolean {
+  return /^https?:\/\//i.test(value) && URL.canParse(value);
+}
+
+const target = (wanted: string, isValid: (value: string) => unknown) =>
+  scalar(wanted, (value) => {
+    const given = typeof value === "string" || typeof value === "number" ? String(value) : "";
+    return isWellFormed(given) && (given.includes("${") || isValid(given)) ? given : undefined;
+  });
+
+const probes = {
+  tcp: target("a port, or host:port", parseAddress),
+  http: target("a URL such as http://127.0.0.1:8080/health", isHttpUrl),
+  grpc: target("a port or host:port, with /SERVICE after it if one is meant", (value) =>
+    parseAddress(value.split("/")[0] ?? ""),
+  ),
+  command,
+};
+
+const restartKeys = section({
+  policy: restartType,
+  max_restarts: integer(0, MAX_COUNT),
+  max_restart_window: duration(1, YEARS_MS),
+  backoff_base: decimal(1, 100),
+  max_backoff: duration(),
+  delay: duration(),
+  recovery_timeout: either((value) => keyword(value) === "never", oneOf("never"), duration(1)),
+  fatal_exit_codes: listOf(integer(0, 255)),
+  on_exhausted: oneOf("park", "escalate"),
+});
+
+const restart = either(
+  isMap,
+  restartKeys,
+  z.pipe(
+    restartType,
+    z.transform((policy): z.output<typeof restartKeys> => ({ policy })),
+  ),
+);
+
+const environment = {
+  env: mapOf(/^[^=\0]+$/, "is not a valid variable name", word),
+  env_file: listOf(template),
+};
+
+const rotation = { max_size: size, max_files: integer(1, 1000) };
+const heartbeat = { interval: duration(10), timeout: duration(10) };
+
+const readyKeys = section({
+  ...probes,
+  log: pattern,
+  after: duration(),
+  exit: flag,
+  heartbeat: flag,
+  timeout: duration(1),
+  interval: duration(10),
+});
+
+const readyWord = scalar(
+  "exit, heartbeat, or a map such as {tcp: 8080}",
+  (value): z.output<typeof readyKeys> | undefined => {
+    const name = keyword(value);
+    return name === "exit" || name === "heartbeat" ? { [name]: true } : undefined;
+  },
+);
+
+const commonKeys = { restart, depends_on: listOf(text), enabled: flag, owner: text };
+
+const programKeys = {
+  command,
+  cwd: template,
+  ...environment,
+  user: text,
+  replicas: integer(0, MAX_REPLICAS),
+  port: integer(1, 65535),
+  ready: either(isMap, readyKeys, readyWord),
+  heartbeat: either(isMap, section(heartbeat), flag),
+  health: section({ ...probes, interval: duration(10), timeout: duration(1), failures: integer(1, 1000) }),
+  stop: section({ signal, command, target: oneOf("main", "family"), timeout: duration() }),
+  pid_file: template,
+  watch: listOf(text),
+  stdin: oneOf("closed", "open", "attach"),
+  logs: section({ ...rotation, file: text }),
+};
+
+const budget = { max_restarts: integer(0, MAX_COUNT), time_window: duration(1, YEARS_MS) };
+
+const program = section(
+  { ...programKeys, ...commonKeys },
+  {
+    strategy: "belongs to a supervisor, which has `children`",
+    max_restarts: "belongs under `restart` for a program, as in restart: {max_restarts: 3}",
+    time_window: "belongs to a supervisor; a program has restart: {max_restart_window: 60s}",
+    limits: NOT_YET,
+    priority: NOT_YET,
+    affinity: NOT_YET,
+  },
+);
+
+const supervisorKeys = { strategy: text, ...budget, ...commonKeys };
+
+export type ProgramInput = z.output<typeof program>;
+export type SupervisorInput = z.output<ReturnType<typeof section<typeof supervisorKeys>>> & {
+  readonly children?: Record<string, ChildInput>;
+};
+export type ChildInput = ProgramInput | SupervisorInput;
+
+const supervisor: z.ZodMiniType<SupervisorInput> = section(
+  { children: z.lazy(() => children), ...supervisorKeys },
+  Object.fromEntries(
+    Object.keys(programKeys).map((key) => [
+      key,
+      "belongs to a program, and this has `children`, so it is a supervisor",
+    ]),
+  ),
+);
+
+const children: z.ZodMiniType<Record<string, ChildInput>> = named(
+  either((value) => isMap(value) && "children" in value, supervisor, program),
+);
+
+const pool = section(
+  {
+    pool_type: oneOf("prefork", "thread", "async"),
+    module: template,
+    exec: command,
+    command,
+    cwd: template,
+    ...environment,
+    user: text,
+    owner: text,
+    logs: section(rotation),
+    min_workers: integer(0, 1000),
+    max_workers: integer(1, 1000),
+    max_concurrency: integer(1, 100_000),
+    max_tasks_per_child: integer(0, 2 ** 31),
+    max_attempts: integer(1, 1000),
+    task_timeout: duration(1),
+    max_queued: integer(1, 2 ** 31),
+    retention: duration(1000, YEARS_MS),
+    autoscale: section({
+      scale_up_threshold: decimal(0, 1),
+      scale_down_threshold: decimal(0, 1),
+      check_interval: duration(10),
+    }),
+  },
+  { queue: NOT_YET, limits: NOT_YET, priority: NOT_YET, affinity: NOT_YET },
+);
+
+const bind = scalar("an IP address, such as 127.0.0.1", (value) => {
+  if (value === "localhost") return "127.0.0.1";
+  return typeof value === "string" && isIP(value) !== 0 ? value : undefined;
+});
+
+export const configSchema = section(
+  {
+    children,
+    worker_pools: named(pool),
+    ...environment,
+    login_env: oneOf("path", "all", "none"),
+    api: section({ port: integer(1, MAX_BASE_PORT), bind, insecure: flag }, { tls: NOT_YET }),
+    state_dir: text,
+    restart,
+    heartbeat: section(heartbeat, { check_interval: NOT_YET }),
+    logs: section(rotation),
+    supervision: section({
+      root_supervisor: section({ type: strategyType, ...budget, on_exhausted: oneOf("restart", "exit") }),
+      strategies: named(section({ type: strategyType, ...budget })),
+    }),
+    shutdown: section({ timeout: duration(1), task_drain_timeout: duration(), sigkill_timeout: duration() }),
+  },
+  { jobs: NOT_YET, incidents: NOT_YET, isolation: NOT_YET, require_owner: NOT_YET, deadman_url: NOT_YET },
+);
+
+export type ConfigInput = z.output<typeof configSchema>;
+export type PoolInput = z.output<typeof pool>;
+export type RestartInput = z.output<typeof restartKeys>;

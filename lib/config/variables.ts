@@ -1,0 +1,25 @@
+const REFERENCE = /\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$\{/g;
+
+export class UnsetVariableError extends Error {
+  constructor(name: string) {
+    super(`\${${name}} is not set; set it, or give it a default as in \${${name}:-value}`);
+  }
+}
+
+/** Fills in ${VAR} and ${VAR:-default}. As in a shell, the default also stands in for an empty value. */
+export function fillIn(template: string, env: Readonly<Record<string, string | undefined>>): string {
+  return template.replace(REFERENCE, (whole, name: string | undefined, fallback: string | undefined) => {
+    if (name === undefined) return whole === "$${" ? "${" : whole;
+    const value = Object.hasOwn(env, name) ? env[name] : undefined;
+    if (fallback !== undefined) return value || fallback;
+    if (value === undefined) throw new UnsetVariableError(name);
+    return value;
+  });
+}
+
+/** Whether every "${" begins a reference or is escaped. */
+export function isWellFormed(template: string): boolean {
+  return [...template.matchAll(REFERENCE)].every(
+    ([whole, , fallback]) => whole !== "${" && !fallback?.includes("${"),
+  );
+}

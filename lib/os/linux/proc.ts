@@ -1,0 +1,90 @@
+// Reads /proc. A process can vanish at any moment, so every reader has an answer for that.
+import { closeSync, openSync, readdirSync, readSync } from "node:fs";
+import { codeOf } from "../../errors.ts";
+import type { ProcessId } from "../os.ts";
+
+export interface Stat extends ProcessId {
+  readonly parent: number;
+  readonly session: number;
+  /** It has ended and holds nothing, though it may not have been reaped. */
+  readonly dead: boolean;
+  readonly cpuTicks: number;
+  readonly residentPages: number;
+  readonly waitStatus: number;
+}
+
+/** Any other error, such as running out of descriptors, must not be taken for a process's absence. */
+function orIfGone<T>(read: () => T, fallback: T): T {
+  try {
+    return read();
+  } catch (error) {
+    if (["ENOENT", "ESRCH", "EACCES", "EPERM"].includes(codeOf(error) ?? "")) return fallback;
+    throw error;
+  }
+}
+
+export function readProc(path: string): string {
+  return orIfGone(() => {
+    const fd = openSync(`/proc/${path}`, "r");
+    try {
+      const buffer = Buffer.allocUnsafe(4000);
+      let text = "";
+      for (let size = readSync(fd, buffer); size > 0; size = readSync(fd, buffer))
+        text += buffer.toString("latin1", 0, size);
+      return text;
+    } finally {
+      closeSync(fd);
+    }
+  }, "");
+}
+
+export function statOf(pid: number): Stat | undefined {
+  const text = readProc(`${pid}/stat`);
+  if (text === "") return undefined;
+  // The name may hold spaces and brackets. After it comes field 3 of proc(5).
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const field = (number: number): number => Number(fields[number - 3]);
+  return {
+    pid,
+    startTime: String(fields[22 - 3]),
+    parent: field(4),
+    session: field(6),
+    // A zombie leader's other threads may still be running, with its ports open.
+    dead: (fields[0] === "Z" || fields[0] === "X") && field(20) <= 1,
+    cpuTicks: field(14) + field(15) + field(16) + field(17),
+    residentPages: field(24),
+    waitStatus: field(52),
+  };
+}
+
+/** Undefined if the pid has passed to another process. */
+export function statOfSame({ pid, startTime }: ProcessId): Stat | undefined {
+  const stat = statOf(pid);
+  return stat?.startTime === startTime ? stat : undefined;
+}
+
+function numbersIn(folder: string): number[] {
+  return orIfGone(() => readdirSync(folder), [])
+    .map(Number)
+    .filter(Number.isInteger);
+}
+
+export function allStats(): Stat[] {
+  return numbersIn("/proc").flatMap((pid) => statOf(pid) ?? []);
+}
+
+/** The children of one thread. Orphans go to a subreaper's main thread. */
+export function childrenOfThread(pid: number, thread: number): number[] {
+  return readProc(`${pid}/task/${thread}/children`).split(" ").filter(Boolean).map(Number);
+}
+
+/** The process and all that descend from it. */
+export function treeOf(pid: number): Stat[] {
+  const pids = new Set([pid]);
+  for (const parent of pids) {
+    for (const thread of numbersIn(`/proc/${parent}/task`)) {
+      for (const child of childrenOfThread(parent, thread)) pids.add(child);
+    }
+  }
+  return [...pids].flatMap((member) => statOf(member) ?? []);
+}

@@ -1,0 +1,110 @@
+// Starts a process with posix_spawn. Node.js's own spawn copies our page tables for each child, and
+// reports a death by a real-time signal as exit code 0.
+import { accessSync, constants, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { codeOf } from "../../errors.ts";
+import { SpawnError, type SpawnRequest } from "../os.ts";
+import { errnoName, type Libc } from "./libc.ts";
+import { withRealIds } from "./users.ts";
+
+const FLAGS = { resetIds: 0x01, defaultSignals: 0x04, signalMask: 0x08, newSession: 0x80 } as const;
+/** Larger than posix_spawnattr_t, posix_spawn_file_actions_t and sigset_t in glibc and musl. */
+const OPAQUE_BYTES = 512;
+
+const PROBLEMS: Readonly<Record<string, string>> = {
+  ENOENT: "names an interpreter that does not exist (check its #! line, and for Windows line endings)",
+  EACCES: "cannot be run, or its folder cannot be entered: permission denied",
+  E2BIG: "has too many arguments or too large an environment",
+  EAGAIN: "cannot be run: there are too many processes",
+  ENOMEM: "cannot be run: there is not enough memory",
+  ETXTBSY: "is still being written",
+};
+
+function checkFolder(cwd: string): void {
+  let problem: string | undefined;
+  try {
+    if (!statSync(cwd).isDirectory()) problem = "is not a folder";
+  } catch (error) {
+    problem = codeOf(error) === "EACCES" ? "cannot be entered: permission denied" : "does not exist";
+  }
+  if (problem) throw new SpawnError("cwd", problem);
+}
+
+/** Searches the child's PATH, not ours. */
+function findProgram({ argv: [name = ""], cwd, env }: SpawnRequest): string {
+  const searched = !name.includes("/");
+  let problem = searched ? "was not found on the PATH" : "does not exist";
+  for (const folder of searched ? (env.PATH ?? "/usr/local/bin:/usr/bin:/bin").split(":") : [""]) {
+    const file = resolve(cwd, folder, name);
+    try {
+      const stats = statSync(file, { throwIfNoEntry: false });
+      if (stats?.isFile()) {
+        problem = "is not executable";
+        accessSync(file, constants.X_OK);
+        return file;
+      }
+      if (stats && !searched) problem = "is not a file";
+    } catch {
+      // Not usable, so the search goes on.
+    }
+  }
+  throw new SpawnError("command", problem);
+}
+
+/** Returns the pid. The child leads a new session, with default signal handling. */
+export function spawnProcess(libc: Libc, request: SpawnRequest): number {
+  checkFolder(request.cwd);
+  const program = findProgram(request);
+  const user = request.user?.uid === process.geteuid?.() ? undefined : request.user;
+  const [actions, attributes, signals] = [0, 1, 2].map(() => Buffer.alloc(OPAQUE_BYTES));
+  libc.call("int posix_spawn_file_actions_init(void *)", actions);
+  libc.call("int posix_spawnattr_init(void *)", attributes);
+  try {
+    request.stdio.forEach((fd, target) => {
+      if (fd !== null)
+        libc.call("int posix_spawn_file_actions_adddup2(void *, int, int)", actions, fd, target);
+      else
+        libc.call(
+          "int posix_spawn_file_actions_addopen(void *, int, const char *, int, int)",
+          actions,
+          target,
+          "/dev/null",
+          constants.O_RDWR,
+          0,
+        );
+    });
+    libc.call("int posix_spawn_file_actions_addchdir_np(void *, const char *)", actions, request.cwd);
+    libc.call("int posix_spawnattr_setsigmask(void *, void *)", attributes, signals);
+    libc.call("int sigfillset(void *)", signals);
+    libc.call("int posix_spawnattr_setsigdefault(void *, void *)", attributes, signals);
+    const flags = FLAGS.defaultSignals | FLAGS.signalMask | FLAGS.newSession | (user ? FLAGS.resetIds : 0);
+    libc.call("int posix_spawnattr_setflags(void *, short)", attributes, flags);
+
+    const pid = new Int32Array(1);
+    const env = [...Object.entries(request.env).map(([name, value]) => `${name}=${value}`), null];
+    const attempt = (file: string, argv: readonly string[]): number =>
+      libc.call(
+        "int posix_spawn(void *, const char *, void *, void *, const char **, const char **)",
+        pid,
+        file,
+        actions,
+        attributes,
+        [...argv, null],
+        env,
+      );
+    const run = (): number => {
+      const errno = attempt(program, request.argv);
+      // As in a shell, a script with no #! line is a shell script.
+      return errno !== 0 && errnoName(errno) === "ENOEXEC"
+        ? attempt("/bin/sh", ["sh", program, ...request.argv.slice(1)])
+        : errno;
+    };
+    const errno = user ? withRealIds(libc, user, run) : run();
+    if (errno !== 0)
+      throw new SpawnError("command", PROBLEMS[errnoName(errno)] ?? `cannot be run: ${errnoName(errno)}`);
+    return pid[0] ?? 0;
+  } finally {
+    libc.call("int posix_spawn_file_actions_destroy(void *)", actions);
+    libc.call("int posix_spawnattr_destroy(void *)", attributes);
+  }
+}

@@ -1,0 +1,115 @@
+// Brings the tree in line with a plan, touching only what differs.
+import { hold } from "./commands.ts";
+import type { Draft } from "./draft.ts";
+import { requestStop, revive } from "./lifecycle.ts";
+import { type Cause, childrenOf, isLive, isReplicaSet, isUp, type Node, type Plan } from "./model.ts";
+import { restartAlone, startRoll } from "./roll.ts";
+
+function split(plan: Plan): { spec: Node["spec"]; children: readonly Plan[] } {
+  if (plan.kind === "process") return { spec: plan, children: [] };
+  const { children, ...spec } = plan;
+  return { spec, children };
+}
+
+export function plant(draft: Draft, plan: Plan, parent: string | null, cause: Cause): void {
+  const { spec, children } = split(plan);
+  draft.put({
+    spec,
+    parent,
+    children: children.map((child) => child.path),
+    phase: { kind: "idle" },
+    cause,
+    stop: null,
+    held: spec.enabled ? null : { by: "config", cause },
+    attached: false,
+    attempted: false,
+    trial: false,
+    leaving: null,
+    starts: 0,
+    lastRun: 0,
+    ageMs: 0,
+    historyFrom: draft.nextRun,
+    restartsAtMs: [],
+    roll: null,
+    rollHalt: null,
+  });
+  for (const child of children) plant(draft, child, spec.path, cause);
+}
+
+function leave(draft: Draft, path: string, replacement: Plan | null, cause: Cause): void {
+  draft.update(path, { leaving: { replacement, cause } });
+  // A plain removal waits for nobody, and holds back nobody's restart.
+  requestStop(draft, path, { cause, ordered: false, final: false });
+}
+
+/** Drops or replaces a node that has left the config and is down. */
+export function finishLeaving(draft: Draft, node: Node): void {
+  if (!node.leaving || node.parent === null) return;
+  const { path } = node.spec;
+  draft.drop(path);
+  if (node.leaving.replacement) {
+    plant(draft, node.leaving.replacement, node.parent, node.leaving.cause);
+    if (node.held?.by === "hand") draft.update(path, { held: node.held });
+  } else {
+    draft.update(node.parent, {
+      children: draft.get(node.parent).children.filter((child) => child !== path),
+    });
+  }
+}
+
+/** Whether its process runs an older definition than its spec. */
+export function isOutdated({ spec, phase }: Node): boolean {
+  return spec.kind === "process" && isUp(phase) && phase.definition !== spec.definition;
+}
+
+export function configure(draft: Draft, plan: Plan, parent: string | null, cause: Cause): void {
+  const { path } = plan;
+  const old = draft.nodes.get(path);
+  if (!old) {
+    plant(draft, plan, parent, cause);
+    return;
+  }
+  if (
+    old.spec.kind !== plan.kind ||
+    isReplicaSet(old) !== (plan.kind === "group" && plan.strategy === "replicas")
+  ) {
+    leave(draft, path, plan, cause);
+    return;
+  }
+
+  const { spec, children } = split(plan);
+  const kept = new Set(children.map((child) => child.path));
+  const gone = old.children.filter((child) => !kept.has(child));
+  const order = [...kept, ...gone];
+  const same = JSON.stringify([spec, order]) === JSON.stringify([old.spec, old.children]);
+  if (!same || old.leaving) draft.update(path, { spec, children: order, leaving: null });
+  if (old.spec.enabled && !spec.enabled) hold(draft, path, { by: "config", cause });
+  if (!old.spec.enabled && spec.enabled && old.held?.by === "config") {
+    draft.update(path, { held: null });
+    revive(draft, path, cause);
+  }
+  for (const child of gone)
+    if (draft.get(child).leaving?.replacement !== null) leave(draft, child, null, cause);
+  const writesBefore = draft.writes;
+  for (const child of children) configure(draft, child, path, cause);
+
+  if (spec.kind === "group") {
+    // A change under a supervisor that has given up may be its cure.
+    const gaveUp = old.phase.kind === "parked" || old.phase.kind === "backoff";
+    if (gaveUp && (!same || draft.writes > writesBefore)) revive(draft, path, cause);
+    const outdated = childrenOf(draft, draft.get(path)).filter(
+      (child) => !child.leaving && isOutdated(child),
+    );
+    const paths = outdated.map((child) => child.spec.path);
+    if (spec.strategy === "replicas") {
+      if (old.roll) draft.update(path, { roll: { ...old.roll, queue: [] } });
+      if (paths.length > 0) startRoll(draft, path, paths, cause);
+    } else {
+      for (const child of paths) restartAlone(draft, child, cause, spec.strategy !== "side_by_side");
+    }
+  } else if (old.spec.kind === "process" && old.spec.definition !== spec.definition) {
+    // The failures of the old definition say nothing about the new one.
+    draft.update(path, { historyFrom: draft.nextRun });
+    if (!isLive(old.phase)) revive(draft, path, cause);
+  }
+}

@@ -1,0 +1,97 @@
+// Who may start. Both the reconciler and `status` ask here, so what is shown is what is enforced.
+import { childrenOf, hasRole, isLive, isReplicaSet, isUp, type Node, nodeAt, type Tree } from "./model.ts";
+
+export interface Blocker {
+  readonly kind: "stopping" | "setup" | "order" | "dependency";
+  readonly path: string;
+}
+
+/** What earlier siblings hold against the next child. */
+export interface Gate {
+  /** Holds back every start. */
+  readonly all: Blocker | null;
+  /** Holds back first attempts only. */
+  readonly first: Blocker | null;
+}
+
+export function wantsToRun(node: Node): boolean {
+  return node.held === null && node.leaving === null && (node.attached || !hasRole(node, "on_demand"));
+}
+
+/** Whether it, or something under it, is in the middle of a first attempt. */
+export function isBusy(tree: Tree, node: Node): boolean {
+  if (node.spec.kind === "group") {
+    return isUp(node.phase) && node.children.some((path) => isBusy(tree, nodeAt(tree, path)));
+  }
+  return node.phase.kind === "starting" && !node.attempted && !node.trial && node.spec.role !== "on_demand";
+}
+
+/** Whether it is ready, or is one of those that nobody waits for. */
+export function isReadyOrSkipped(node: Node): boolean {
+  if (!wantsToRun(node) || node.trial || hasRole(node, "on_demand")) return true;
+  const { kind } = node.phase;
+  return (kind === "running" && node.stop === null) || kind === "parked" || kind === "done";
+}
+
+/** Whether a child that depends on it may start. One ready replica is enough. */
+function isUsable(tree: Tree, node: Node): boolean {
+  if (node.phase.kind === "done") return node.phase.ok;
+  if (node.phase.kind !== "running" || node.stop !== null) return false;
+  const children = childrenOf(tree, node);
+  if (isReplicaSet(node)) return children.some((child) => isUsable(tree, child));
+  return children.every((child) => !wantsToRun(child) || isUsable(tree, child));
+}
+
+function isUnfinishedSetup(tree: Tree, node: Node): boolean {
+  if (!wantsToRun(node)) return false;
+  if (isReplicaSet(node)) return childrenOf(tree, node).some((child) => isUnfinishedSetup(tree, child));
+  return hasRole(node, "setup") && !(node.phase.kind === "done" && node.phase.ok);
+}
+
+/** The gate before a supervisor's first child: nothing starts while an ordered stop is under way. */
+export function firstGate(tree: Tree, group: Node): Gate {
+  const path = group.children.findLast((child) => nodeAt(tree, child).stop?.ordered);
+  const holdsStarts = path !== undefined && !startsSideBySide(group);
+  return { all: holdsStarts ? { kind: "stopping", path } : null, first: null };
+}
+
+export function startsSideBySide({ spec }: Node): boolean {
+  return spec.kind === "group" && (spec.strategy === "replicas" || spec.strategy === "side_by_side");
+}
+
+/** The gate after one more child. */
+export function nextGate(tree: Tree, group: Node, gate: Gate, child: Node): Gate {
+  if (gate.all || group.spec.kind !== "group" || startsSideBySide(group)) return gate;
+  const { path } = child.spec;
+  if (isUnfinishedSetup(tree, child)) return { ...gate, all: { kind: "setup", path } };
+  if (group.spec.strategy !== "one_for_one") {
+    return isReadyOrSkipped(child) ? gate : { ...gate, all: { kind: "order", path } };
+  }
+  return gate.first || !isBusy(tree, child) ? gate : { ...gate, first: { kind: "order", path } };
+}
+
+export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
+  if (gate.all) return gate.all;
+  const unmet = node.spec.dependsOn.find((path) => {
+    const dependency = tree.nodes.get(path);
+    return dependency === undefined || !isUsable(tree, dependency);
+  });
+  if (unmet !== undefined) return { kind: "dependency", path: unmet };
+  if (!node.attempted && gate.first) return gate.first;
+  const predecessor = node.starts === 0 ? predecessorOf(tree, node) : undefined;
+  return predecessor === undefined ? null : { kind: "stopping", path: predecessor };
+}
+
+/**
+ * A child that the same change removed, and that is still live. It may be this one under its old name,
+ * holding its port.
+ */
+function predecessorOf(tree: Tree, { cause, parent }: Node): string | undefined {
+  if (cause.kind !== "outside" || (parent !== null && startsSideBySide(nodeAt(tree, parent))))
+    return undefined;
+  for (const { leaving, phase, spec } of tree.nodes.values()) {
+    const sameChange = leaving?.cause.kind === "outside" && leaving.cause.wallMs === cause.wallMs;
+    if (sameChange && isLive(phase)) return spec.path;
+  }
+  return undefined;
+}

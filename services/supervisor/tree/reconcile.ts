@@ -1,0 +1,60 @@
+// Moves the tree toward what is wanted, as far as it can go without news from outside.
+import { finishLeaving } from "./configure.ts";
+import type { Draft } from "./draft.ts";
+import { onEnded } from "./failure.ts";
+import { blockerOf, firstGate, isReadyOrSkipped, nextGate, startsSideBySide, wantsToRun } from "./gates.ts";
+import { becomeReady, begin, beginStop } from "./lifecycle.ts";
+import { isLive, isUp, TOP } from "./model.ts";
+import { advanceRoll } from "./roll.ts";
+
+export function reconcile(draft: Draft): void {
+  if (!draft.nodes.has(TOP)) return;
+  for (let before = -1; before !== draft.writes; ) {
+    before = draft.writes;
+    const top = draft.get(TOP);
+    if (top.stop) beginStop(draft, TOP, null);
+    else if (top.phase.kind === "idle" && wantsToRun(top)) begin(draft, TOP);
+    stopPass(draft, TOP);
+    if (draft.writes === before) startPass(draft, TOP);
+    if (draft.writes > before) continue;
+    for (const node of draft.nodes.values()) if (node.roll) advanceRoll(draft, node, node.roll);
+  }
+}
+
+/** Stops children from last to first, and ends a stopping supervisor once they are all down. */
+function stopPass(draft: Draft, path: string): void {
+  const group = draft.get(path);
+  const inOrder = !startsSideBySide(group);
+  let laterIsStopping = false;
+  let anyLive = false;
+  for (const childPath of group.children.toReversed()) {
+    let child = draft.get(childPath);
+    if (child.stop || child.spec.kind === "group") {
+      if (child.stop && !(child.stop.ordered && laterIsStopping)) beginStop(draft, childPath, null);
+      if (child.spec.kind === "group") stopPass(draft, childPath);
+      child = draft.get(childPath);
+      laterIsStopping ||= inOrder && child.stop?.ordered === true;
+    }
+    if (isLive(child.phase)) anyLive = true;
+    else if (child.leaving) finishLeaving(draft, child);
+  }
+  if (group.phase.kind === "stopping" && !anyLive) onEnded(draft, path, null);
+}
+
+/** Starts children from first to last. A supervisor that is about to be stopped starts nothing. */
+function startPass(draft: Draft, path: string): void {
+  const group = draft.get(path);
+  if (!isUp(group.phase) || group.stop) return;
+  let gate = firstGate(draft, group);
+  let allReady = true;
+  for (const childPath of group.children) {
+    let child = draft.get(childPath);
+    const starts = child.phase.kind === "idle" && wantsToRun(child) && !blockerOf(draft, gate, child);
+    if (starts) begin(draft, childPath);
+    if (child.spec.kind === "group") startPass(draft, childPath);
+    if (starts || child.spec.kind === "group") child = draft.get(childPath);
+    gate = nextGate(draft, group, gate, child);
+    allReady &&= isReadyOrSkipped(child);
+  }
+  if (allReady) becomeReady(draft, path);
+}
