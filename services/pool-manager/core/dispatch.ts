@@ -1,0 +1,46 @@
+/** A worker that may be given tasks. */
+export interface Seat {
+  readonly worker: string;
+  /** Tasks that it holds. */
+  readonly load: number;
+  /** How many more it may take. */
+  readonly free: number;
+  /** Whether it holds a task that must have no company. */
+  readonly isolating: boolean;
+}
+
+export interface Backlog {
+  readonly queued: number;
+  /** Those of the queued that must run alone. */
+  readonly alone: number;
+}
+
+export interface Share {
+  readonly worker: string;
+  readonly count: number;
+  readonly alone: boolean;
+}
+
+/**
+ * Spreads a backlog evenly over the workers. While tasks wait to run alone, the less loaded half of
+ * the workers is left to empty for them, and the other half carries on.
+ */
+export function shareOut(seats: readonly Seat[], backlog: Backlog): Share[] {
+  const open = seats.filter((seat) => !seat.isolating).sort((a, b) => a.load - b.load);
+  const toIsolate = Math.ceil(seats.length / 2) - (seats.length - open.length);
+  const reserved = open.splice(0, Math.max(Math.min(toIsolate, backlog.alone), 0));
+  const shares = reserved
+    .filter((seat) => seat.load === 0 && seat.free > 0)
+    .map(({ worker }): Share => ({ worker, count: 1, alone: true }));
+
+  let left = backlog.queued - backlog.alone;
+  // The fullest go first, so that what they cannot take falls to the others. Rounding down leaves a
+  // lone task to the emptiest.
+  const takers = open.filter((seat) => seat.free > 0).sort((a, b) => a.free - b.free);
+  for (const [index, { worker, free }] of takers.entries()) {
+    const count = Math.min(free, Math.floor(left / (takers.length - index)));
+    if (count > 0) shares.push({ worker, count, alone: false });
+    left -= count;
+  }
+  return shares;
+}

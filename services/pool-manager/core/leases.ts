@@ -1,0 +1,231 @@
+import type { Attempt, Ending } from "./attempts.ts";
+import type { Settings } from "./settings.ts";
+
+/** How long a task gets to end after an abort, and a worker to die after a kill. */
+export const ABORT_GRACE_MS = 3000;
+/** How long an outside worker keeps its leases without a stream. */
+export const RECONNECT_GRACE_MS = 5000;
+
+export interface Grant extends Attempt {
+  readonly id: string;
+  readonly taskId: string;
+}
+
+export interface Worker {
+  readonly id: string;
+  /** Whether the supervisor runs it, and so can kill it and will tell of its death. */
+  readonly spawned: boolean;
+}
+
+export type Effect = { readonly worker: string } & (
+  | { readonly kind: "settle"; readonly grant: Grant; readonly ending: Ending; readonly ranMs: number }
+  | { readonly kind: "abort"; readonly lease: string }
+  /** Tell the worker to forget an outcome that counts for nothing. */
+  | { readonly kind: "dismiss"; readonly lease: string }
+  /** Replace the worker once its other tasks have ended. */
+  | { readonly kind: "retire" }
+  | { readonly kind: "kill" }
+);
+
+interface Held {
+  /** Undefined once the task's fate no longer rests on this attempt, which still takes up a place. */
+  grant: Grant | undefined;
+  readonly startedAtMs: number;
+  phase:
+    | { readonly kind: "running" }
+    | { readonly kind: "aborting"; readonly untilMs: number }
+    /** It ignored its abort. */
+    | { readonly kind: "stuck" };
+}
+
+interface Holder extends Worker {
+  readonly held: Map<string, Held>;
+  /** Whether an abort has had no answer. */
+  silent: boolean;
+  killed: boolean;
+  /** When to stop waiting for its death or its return. */
+  giveUp: { readonly atMs: number; readonly reason: string | undefined } | undefined;
+}
+
+/**
+ * Which worker holds which task in one pool, and what each way of ending means. Every grant is settled
+ * at most once, and exactly once unless it is revoked.
+ */
+export class Leases {
+  readonly #holders = new Map<string, Holder>();
+  readonly #emit: (effect: Effect) => void;
+  settings: Settings;
+
+  constructor(settings: Settings, emit: (effect: Effect) => void) {
+    this.settings = settings;
+    this.#emit = emit;
+  }
+
+  /** Attempts that may still end by themselves, in one worker or in all. */
+  active(worker?: string): number {
+    let count = 0;
+    for (const holder of worker === undefined ? this.#holders.values() : [this.#holders.get(worker)]) {
+      for (const { phase } of holder?.held.values() ?? []) if (phase.kind !== "stuck") count += 1;
+    }
+    return count;
+  }
+
+  /** The places that are taken in a worker. */
+  load(worker: string): number {
+    return this.#holders.get(worker)?.held.size ?? 0;
+  }
+
+  isolating(worker: string): boolean {
+    const held = this.#holders.get(worker)?.held;
+    return held?.size === 1 && held.values().next().value?.grant?.alone === true;
+  }
+
+  grantOf(worker: string, lease: string): Grant | undefined {
+    return this.#holders.get(worker)?.held.get(lease)?.grant;
+  }
+
+  grant(worker: Worker, grant: Grant, nowMs: number): void {
+    this.#holder(worker).held.set(grant.id, { grant, startedAtMs: nowMs, phase: { kind: "running" } });
+  }
+
+  /** Takes over a lease from before a restart. Our outage is not the task's fault: its timeout starts again. */
+  restore(worker: Worker, grant: Grant, nowMs: number): void {
+    this.grant(worker, grant, nowMs);
+    if (!worker.spawned)
+      this.#holder(worker).giveUp = { atMs: nowMs + RECONNECT_GRACE_MS, reason: undefined };
+  }
+
+  /** A worker opens a stream, and names every lease that it knows of. */
+  connect(worker: Worker, known: ReadonlySet<string>, nowMs: number): void {
+    const holder = this.#holder(worker);
+    if (!holder.killed) holder.giveUp = undefined;
+    for (const [lease, held] of holder.held) {
+      if (!known.has(lease)) this.#end(holder, lease, { kind: "interrupted" }, nowMs);
+      else if (held.phase.kind === "aborting") this.#abort(holder, lease, held, nowMs);
+    }
+    for (const lease of known) {
+      if (holder.held.has(lease)) continue;
+      const held: Held = { grant: undefined, startedAtMs: nowMs, phase: { kind: "running" } };
+      holder.held.set(lease, held);
+      this.#abort(holder, lease, held, nowMs);
+    }
+  }
+
+  /** A spawned worker keeps its leases: a task may be blocking its event loop, and its death would be told. */
+  disconnect(worker: string, nowMs: number): void {
+    const holder = this.#holders.get(worker);
+    if (!holder || holder.spawned) return;
+    if (holder.held.size === 0) this.#holders.delete(worker);
+    else holder.giveUp = { atMs: nowMs + RECONNECT_GRACE_MS, reason: "lost its connection" };
+  }
+
+  heardFrom(worker: string): void {
+    const holder = this.#holders.get(worker);
+    if (holder) holder.silent = false;
+  }
+
+  report(worker: string, lease: string, ending: Ending, nowMs: number): void {
+    const holder = this.#holders.get(worker);
+    const held = holder?.held.get(lease);
+    if (!held?.grant) this.#emit({ kind: "dismiss", worker, lease });
+    if (!holder || !held) return;
+    if (held.phase.kind === "running") this.#end(holder, lease, ending, nowMs);
+    // With a kill under way, the attempt is over only when its subprocesses are gone too.
+    else if (!holder.killed) this.#end(holder, lease, this.#timedOut(false), nowMs);
+  }
+
+  /** Stops the attempt at a task that has been cancelled. */
+  revoke(taskId: string, nowMs: number): void {
+    for (const holder of this.#holders.values()) {
+      for (const [lease, held] of holder.held) {
+        if (held.grant?.taskId !== taskId) continue;
+        held.grant = undefined;
+        if (held.phase.kind === "running") this.#stop(holder, lease, held, nowMs);
+      }
+    }
+  }
+
+  /** The worker is gone. Without a reason it is not to blame, and neither are its tasks. */
+  lose(worker: string, reason: string | undefined, nowMs: number): void {
+    const holder = this.#holders.get(worker);
+    if (!holder) return;
+    const hadCompany = holder.held.size > 1;
+    for (const [lease, { phase }] of holder.held) {
+      let ending: Ending;
+      if (!hadCompany && phase.kind === "aborting") ending = this.#timedOut(true);
+      else if (reason === undefined) ending = { kind: "interrupted" };
+      else ending = hadCompany ? { kind: "suspected" } : { kind: "crashed", reason };
+      this.#end(holder, lease, ending, nowMs);
+    }
+    this.#holders.delete(worker);
+  }
+
+  /** Acts on every deadline that has passed. */
+  tick(nowMs: number): void {
+    for (const holder of this.#holders.values()) {
+      if (holder.giveUp && nowMs >= holder.giveUp.atMs) this.lose(holder.id, holder.giveUp.reason, nowMs);
+      for (const [lease, held] of holder.held) {
+        if (holder.killed) break;
+        const { phase, startedAtMs } = held;
+        if (phase.kind === "running" && nowMs - startedAtMs >= this.settings.taskTimeoutMs) {
+          this.#stop(holder, lease, held, nowMs);
+        } else if (phase.kind === "aborting" && nowMs >= phase.untilMs) {
+          // A hung process makes all its tasks overrun, so it is treated as one that died.
+          if (holder.silent) this.#kill(holder, nowMs);
+          else this.#abandon(holder, held, nowMs);
+        }
+      }
+    }
+  }
+
+  #holder(worker: Worker): Holder {
+    let holder = this.#holders.get(worker.id);
+    if (!holder) {
+      holder = { ...worker, held: new Map(), silent: false, killed: false, giveUp: undefined };
+      this.#holders.set(worker.id, holder);
+    }
+    return holder;
+  }
+
+  #timedOut(hung: boolean): Ending {
+    return { kind: "timed_out", timeoutMs: this.settings.taskTimeoutMs, hung };
+  }
+
+  #stop(holder: Holder, lease: string, held: Held, nowMs: number): void {
+    this.#abort(holder, lease, held, nowMs);
+    if (holder.spawned && this.settings.type === "prefork") this.#kill(holder, nowMs);
+  }
+
+  #abort(holder: Holder, lease: string, held: Held, nowMs: number): void {
+    held.phase = { kind: "aborting", untilMs: nowMs + ABORT_GRACE_MS };
+    holder.silent = true;
+    this.#emit({ kind: "abort", worker: holder.id, lease });
+  }
+
+  #kill(holder: Holder, nowMs: number): void {
+    const reason = "stopped answering";
+    if (holder.spawned) {
+      holder.killed = true;
+      holder.giveUp = { atMs: nowMs + ABORT_GRACE_MS, reason };
+    } else this.lose(holder.id, reason, nowMs);
+    this.#emit({ kind: "kill", worker: holder.id });
+  }
+
+  #abandon(holder: Holder, held: Held, nowMs: number): void {
+    this.#settle(holder, held, this.#timedOut(false), nowMs);
+    held.phase = { kind: "stuck" };
+    this.#emit({ kind: "retire", worker: holder.id });
+  }
+
+  #end(holder: Holder, lease: string, ending: Ending, nowMs: number): void {
+    const held = holder.held.get(lease);
+    holder.held.delete(lease);
+    if (held) this.#settle(holder, held, ending, nowMs);
+  }
+
+  #settle(holder: Holder, held: Held, ending: Ending, nowMs: number): void {
+    const { grant, startedAtMs } = held;
+    held.grant = undefined;
+    if (grant) this.#emit({ kind: "settle", worker: holder.id, grant, ending, ranMs: nowMs - startedAtMs });
+  }
+}

@@ -1,0 +1,34 @@
+/** A pool's settings, which the supervisor has validated. */
+export interface Settings {
+  readonly type: "prefork" | "thread" | "async";
+  /** False when workers connect from outside, and nothing is spawned. */
+  readonly spawns: boolean;
+  readonly minWorkers: number;
+  readonly maxWorkers: number;
+  readonly maxConcurrency: number;
+  /** 0 means no limit. */
+  readonly maxTasksPerChild: number;
+  readonly maxAttempts: number;
+  readonly taskTimeoutMs: number;
+  readonly maxQueued: number;
+  readonly retentionMs: number;
+  readonly scaleUpThreshold: number;
+  readonly scaleDownThreshold: number;
+  readonly scaleIntervalMs: number;
+}
+
+/** Tasks at once in each of the workers that `min_workers` and `max_workers` count. */
+export function tasksPerWorker(settings: Settings): number {
+  return settings.type === "async" ? settings.maxConcurrency : 1;
+}
+
+/** Tasks at once on one Work stream, when the pool has this many workers. */
+export function tasksPerStream(settings: Settings, workers: number): number {
+  return settings.type === "thread" ? workers : tasksPerWorker(settings);
+}
+
+/** The processes that hold this many workers. */
+export function processesFor(settings: Settings, workers: number): number {
+  if (!settings.spawns) return 0;
+  return settings.type === "thread" ? Math.min(workers, 1) : workers;
+}

@@ -1,0 +1,101 @@
+import { Bell } from "../../../lib/async/bell.ts";
+import type { Lease } from "../store/store.ts";
+
+/** Receipts are not urgent, so they wait this long for a lease to travel with. */
+const RECEIPT_DELAY_MS = 25;
+/** A worker that leaves this many receipts unread is cut off. */
+const MAX_RECEIPTS = 100_000;
+
+export interface ThreadPlan {
+  readonly count: number;
+  readonly maxTasksEach: number;
+}
+
+export interface Delivery {
+  readonly leases: readonly Lease[];
+  readonly aborts: string[];
+  readonly recorded: string[];
+  readonly threads: ThreadPlan | undefined;
+}
+
+/** What waits to go down one Work stream. It holds at most one batch of leases. */
+export class Outbox {
+  readonly #bell = new Bell();
+  readonly #closed = new AbortController();
+  readonly #onRoom: () => void;
+  #leases: readonly Lease[] = [];
+  #aborts: string[] = [];
+  #recorded: string[] = [];
+  #threads: ThreadPlan | undefined;
+  #threadsChanged = false;
+  #receiptTimer: NodeJS.Timeout | undefined;
+  #urgent = false;
+
+  /** `onRoom` is called when it can take leases again. */
+  constructor(onRoom: () => void) {
+    this.#onRoom = onRoom;
+  }
+
+  /** Fires when the stream must end. */
+  get closed(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  get hasRoom(): boolean {
+    return this.#leases.length === 0 && !this.closed.aborted;
+  }
+
+  lease(leases: readonly Lease[]): void {
+    this.#leases = leases;
+    this.#send();
+  }
+
+  abort(lease: string): void {
+    this.#aborts.push(lease);
+    this.#send();
+  }
+
+  receipt(lease: string): void {
+    if (this.closed.aborted) return;
+    if (this.#recorded.push(lease) > MAX_RECEIPTS) this.#closed.abort();
+    this.#receiptTimer ??= setTimeout(() => {
+      this.#receiptTimer = undefined;
+      if (this.#recorded.length > 0) this.#send();
+    }, RECEIPT_DELAY_MS);
+  }
+
+  planThreads(plan: ThreadPlan): void {
+    if (plan.count === this.#threads?.count && plan.maxTasksEach === this.#threads.maxTasksEach) return;
+    this.#threads = plan;
+    this.#threadsChanged = true;
+    this.#send();
+  }
+
+  deliveries(signal: AbortSignal): AsyncGenerator<Delivery> {
+    return this.#bell.stream(() => (this.#urgent ? this.#take() : undefined), signal);
+  }
+
+  /** Ends the stream, and returns the leases that were never sent. */
+  close(): readonly Lease[] {
+    this.#closed.abort();
+    clearTimeout(this.#receiptTimer);
+    return this.#take().leases;
+  }
+
+  #send(): void {
+    this.#urgent = true;
+    this.#bell.ring();
+  }
+
+  #take(): Delivery {
+    const threads = this.#threadsChanged ? this.#threads : undefined;
+    const delivery = { leases: this.#leases, aborts: this.#aborts, recorded: this.#recorded, threads };
+    this.#leases = [];
+    this.#aborts = [];
+    this.#recorded = [];
+    this.#threadsChanged = false;
+    this.#urgent = false;
+    if (delivery.leases.length > 0) this.#onRoom();
+    return delivery;
+  }
+}

@@ -1,0 +1,276 @@
+import { randomUUID } from "node:crypto";
+import { messageOf } from "../../../lib/errors.ts";
+import { fateOf } from "../core/attempts.ts";
+import { Autoscaler } from "../core/autoscaler.ts";
+import { Crew, type Sighting } from "../core/crew.ts";
+import { type Seat, type Share, shareOut } from "../core/dispatch.ts";
+import { type Effect, Leases, type Worker } from "../core/leases.ts";
+import { type Settings, tasksPerStream } from "../core/settings.ts";
+import type { OpenLease, Settlement } from "../store/store.ts";
+import { Outbox } from "./outbox.ts";
+import {
+  type Link,
+  type PoolContext,
+  type Progress,
+  type Recorded,
+  type WorkerReport,
+  workerWithId,
+} from "./ports.ts";
+import { Recorder } from "./recorder.ts";
+import { Ticker } from "./ticker.ts";
+
+const BUSY_TICK_MS = 50;
+const IDLE_TICK_MS = 1000;
+
+type Entry = Settlement & Recorded & { readonly worker: string };
+
+/** Runs one pool: feeds events to the cores, and carries out what they decide. */
+export class Pool {
+  readonly name: string;
+  readonly crew = new Crew(randomUUID);
+  readonly #context: PoolContext;
+  readonly #leases: Leases;
+  readonly #recorder: Recorder<Entry>;
+  readonly #links = new Map<string, Link>();
+  readonly #progress = new Map<string, Progress>();
+  readonly #closed = new AbortController();
+  readonly #ticker = new Ticker(() => this.#tick());
+  #autoscaler = new Autoscaler(0, this.#ticker.now());
+  #target = 0;
+  #paused = false;
+  #claimProblem: string | undefined;
+  #stepping = false;
+  #stale = false;
+
+  constructor(name: string, settings: Settings, context: PoolContext) {
+    this.name = name;
+    this.#context = context;
+    this.#leases = new Leases(settings, (effect) => this.#carryOut(effect));
+    this.#recorder = new Recorder(context.store, this.#closed.signal, (entries, applied) =>
+      this.#onRecorded(entries, applied),
+    );
+  }
+
+  get settings(): Settings {
+    return this.#leases.settings;
+  }
+
+  /** Whether no task is running and every outcome is stored. */
+  get isDrained(): boolean {
+    return !this.#stepping && this.#leases.active() === 0 && this.#recorder.isIdle;
+  }
+
+  status() {
+    const capacities = [...this.#links.values()].map((link) => this.#capacity(link));
+    const capacity = capacities.reduce((sum, each) => sum + each, 0);
+    return {
+      paused: this.#paused,
+      streams: capacities.length,
+      workers: this.settings.type === "thread" ? capacity : capacities.length,
+      wantedWorkers: this.settings.spawns ? this.#target : 0,
+      capacity,
+      storeProblem: this.#recorder.problem ?? this.#claimProblem,
+    };
+  }
+
+  progressOf(taskId: string): Progress | undefined {
+    return this.#progress.get(taskId);
+  }
+
+  /** Takes over what an earlier pool-manager left. Follow it with `update`. */
+  takeOver(sightings: readonly Sighting[], leases: readonly OpenLease[]): void {
+    const nowMs = this.#ticker.now();
+    this.crew.adopt(sightings, nowMs);
+    this.#autoscaler = new Autoscaler(sightings.length, nowMs);
+    for (const lease of leases) this.#leases.restore(workerWithId(lease.worker), lease, nowMs);
+    for (const { worker } of leases) {
+      if (workerWithId(worker).spawned && !this.crew.has(worker)) this.#leases.lose(worker, undefined, nowMs);
+    }
+  }
+
+  /** A paused pool leases nothing, and lets each worker go once it is idle. */
+  update(settings: Settings, paused: boolean, sightings: readonly Sighting[]): void {
+    const nowMs = this.#ticker.now();
+    const failure = this.crew.startFailure;
+    this.#leases.settings = settings;
+    this.#paused = paused;
+    for (const { worker, reason } of this.crew.observe(sightings, nowMs)) {
+      this.#cutOff(worker);
+      this.#leases.lose(worker, reason, nowMs);
+    }
+    const { startFailure } = this.crew;
+    if (startFailure !== undefined && startFailure !== failure)
+      this.#context.events.startFailed(this.name, startFailure);
+    this.wake();
+  }
+
+  /** A worker's new stream replaces its old one. Give its first report at once. */
+  connect(worker: Worker, heldLeases: readonly string[]): Link {
+    this.#cutOff(worker.id);
+    const link = { worker, outbox: new Outbox(() => this.wake()), offered: Number.POSITIVE_INFINITY };
+    this.#links.set(worker.id, link);
+    const nowMs = this.#ticker.now();
+    this.crew.setConnected(worker.id, true, nowMs);
+    this.#leases.connect(worker, new Set(heldLeases.filter((lease) => !this.#recorder.has(lease))), nowMs);
+    return link;
+  }
+
+  receive(link: Link, { outcomes, progress, capacity }: WorkerReport): void {
+    const { id } = link.worker;
+    const nowMs = this.#ticker.now();
+    link.offered = capacity ?? link.offered;
+    this.#leases.heardFrom(id);
+    for (const { lease, fraction, message } of progress) {
+      const grant = this.#leases.grantOf(id, lease);
+      if (!grant) continue;
+      this.#progress.set(grant.taskId, { fraction, message });
+      this.#context.events.progressed(grant.taskId);
+    }
+    for (const { lease, ending } of outcomes) {
+      if (!this.#recorder.has(lease)) this.#leases.report(id, lease, ending, nowMs);
+    }
+    this.wake();
+  }
+
+  disconnect(link: Link): void {
+    const { id } = link.worker;
+    if (this.#links.get(id) !== link) return;
+    this.#cutOff(id);
+    this.crew.setConnected(id, false, this.#ticker.now());
+    this.#leases.disconnect(id, this.#ticker.now());
+    this.wake();
+  }
+
+  /** Stops the attempt at a task that the store has cancelled. */
+  revoke(taskId: string): void {
+    this.#progress.delete(taskId);
+    this.#leases.revoke(taskId, this.#ticker.now());
+    this.wake();
+  }
+
+  /** Looks again at what should run. Calls that come together are served by one look. */
+  wake(): void {
+    this.#stale = true;
+    if (!this.#stepping) void this.#run();
+  }
+
+  close(): void {
+    this.#closed.abort();
+    this.#ticker.stop();
+    for (const { outbox } of this.#links.values()) outbox.close();
+  }
+
+  #tick(): void {
+    this.#leases.tick(this.#ticker.now());
+    this.wake();
+  }
+
+  async #run(): Promise<void> {
+    this.#stepping = true;
+    while (this.#stale && !this.#closed.signal.aborted) {
+      try {
+        await this.#step();
+        this.#claimProblem = undefined;
+      } catch (error) {
+        this.#claimProblem = messageOf(error);
+        break;
+      }
+    }
+    this.#stepping = false;
+    if (this.#closed.signal.aborted) return;
+    const busy = this.#leases.active() > 0 || this.crew.startFailure !== undefined;
+    const idleMs = Math.max(Math.min(IDLE_TICK_MS, this.settings.scaleIntervalMs), BUSY_TICK_MS);
+    this.#ticker.within(busy ? BUSY_TICK_MS : idleMs);
+    this.#context.events.changed();
+  }
+
+  async #step(): Promise<void> {
+    this.#stale = false;
+    const backlog = await this.#context.store.counts(this.name);
+    const { settings } = this;
+    const nowMs = this.#ticker.now();
+    const demand = { running: this.#leases.active(), queued: backlog.queued };
+    this.#target = this.#paused ? 0 : this.#autoscaler.update(demand, settings, nowMs);
+    this.crew.adjust(this.#target, settings, (worker) => this.#leases.active(worker), nowMs);
+    this.#context.events.changed();
+    if (settings.type === "thread" && !this.#paused) {
+      for (const { worker, outbox } of this.#links.values()) {
+        outbox.planThreads({ count: this.#workersFor(worker), maxTasksEach: settings.maxTasksPerChild });
+      }
+    }
+    if (backlog.queued === 0 || this.#recorder.isBehind) return;
+    const seats = [...this.#links.values()].flatMap((link) => this.#seat(link) ?? []);
+    const claims = await Promise.allSettled(shareOut(seats, backlog).map((share) => this.#claim(share)));
+    for (const claim of claims) if (claim.status === "rejected") throw claim.reason;
+  }
+
+  #workersFor(worker: Worker): number {
+    return worker.spawned ? this.#target : this.settings.maxWorkers;
+  }
+
+  #capacity({ worker, offered }: Link): number {
+    return Math.min(offered, tasksPerStream(this.settings, this.#workersFor(worker)));
+  }
+
+  /** Undefined for a worker that is draining. */
+  #seat(link: Link): Seat | undefined {
+    const { id, spawned } = link.worker;
+    const allowance = spawned ? this.crew.allowance(id, this.settings) : Number.POSITIVE_INFINITY;
+    if (this.#paused || allowance === 0 || link.offered === 0) return undefined;
+    const load = this.#leases.load(id);
+    const free = link.outbox.hasRoom ? Math.max(Math.min(this.#capacity(link) - load, allowance), 0) : 0;
+    return { worker: id, load, free, isolating: this.#leases.isolating(id) };
+  }
+
+  async #claim(share: Share): Promise<void> {
+    const leases = await this.#context.store.claim(this.name, share);
+    // The worker may have gone, or changed its mind, while the store was at work.
+    const link = this.#links.get(share.worker);
+    const sent = leases.slice(0, (link && this.#seat(link)?.free) ?? 0);
+    for (const grant of leases.slice(sent.length)) {
+      this.#carryOut({
+        kind: "settle",
+        worker: share.worker,
+        grant,
+        ending: { kind: "interrupted" },
+        ranMs: 0,
+      });
+    }
+    if (!link || sent.length === 0) return;
+    const nowMs = this.#ticker.now();
+    for (const { id, taskId, attempt, alone } of sent)
+      this.#leases.grant(link.worker, { id, taskId, attempt, alone }, nowMs);
+    this.crew.countTasks(share.worker, sent.length);
+    link.outbox.lease(sent);
+    this.#ticker.within(BUSY_TICK_MS);
+    this.#context.events.leased(this.name, sent);
+  }
+
+  #cutOff(worker: string): void {
+    const unsent = this.#links.get(worker)?.outbox.close() ?? [];
+    this.#links.delete(worker);
+    for (const { id } of unsent) this.#leases.report(worker, id, { kind: "interrupted" }, this.#ticker.now());
+  }
+
+  #carryOut(effect: Effect): void {
+    const { worker } = effect;
+    if (effect.kind === "settle") {
+      const { grant, ending, ranMs } = effect;
+      const fate = fateOf(ending, grant, this.settings);
+      this.#progress.delete(grant.taskId);
+      this.#recorder.record({ lease: grant.id, taskId: grant.taskId, fate, ending, ranMs, worker });
+    } else if (effect.kind === "abort") this.#links.get(worker)?.outbox.abort(effect.lease);
+    else if (effect.kind === "dismiss") this.#links.get(worker)?.outbox.receipt(effect.lease);
+    else if (effect.kind === "retire") this.crew.taint(worker);
+    else if (workerWithId(worker).spawned) this.crew.kill(worker);
+    else this.#cutOff(worker);
+  }
+
+  #onRecorded(entries: readonly Entry[], applied: readonly boolean[]): void {
+    for (const [index, entry] of entries.entries()) {
+      this.#links.get(entry.worker)?.outbox.receipt(entry.lease);
+      if (applied[index]) this.#context.events.recorded(this.name, entry);
+    }
+    this.wake();
+  }
+}

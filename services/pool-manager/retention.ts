@@ -1,0 +1,26 @@
+import { sleep } from "../../lib/async/wait.ts";
+import type { Pools } from "./pool/pools.ts";
+import { StoreError, type TaskStore } from "./store/store.ts";
+
+const INTERVAL_MS = 1000;
+/** For a pool that is no longer in the config. */
+const REMOVED_RETENTION_MS = 24 * 3_600_000;
+
+/** Forgets ended tasks as their retention passes, until the signal fires. */
+export async function pruneTasks(store: TaskStore, pools: Pools, signal: AbortSignal): Promise<void> {
+  await pools.changes.until(() => pools.world !== undefined, signal);
+  while (!signal.aborted) {
+    let more = false;
+    for (const name of await store.pools()) {
+      if (signal.aborted) return;
+      try {
+        if (await store.prune(name, pools.get(name)?.settings.retentionMs ?? REMOVED_RETENTION_MS))
+          more = true;
+      } catch (error) {
+        // A full disk is reported by the calls that it refuses, and the next round tries again.
+        if (!(error instanceof StoreError)) throw error;
+      }
+    }
+    if (!more) await sleep(INTERVAL_MS, signal);
+  }
+}

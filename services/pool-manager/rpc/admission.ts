@@ -1,0 +1,74 @@
+import type { Caller } from "../../../lib/access/tokens.ts";
+import { childController } from "../../../lib/async/wait.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { Pool } from "../pool/pool.ts";
+import type { Pools, World } from "../pool/pools.ts";
+
+/** How long a call waits for news from the supervisor. It is below a client's default deadline. */
+const NEWS_WAIT_MS = 3000;
+
+export function mayUse(caller: Caller, pool: string): boolean {
+  return caller.scope !== "pool" || caller.pool === pool;
+}
+
+export function checkScope(caller: Caller, pool: string): void {
+  if (caller.scope !== "pool" || mayUse(caller, pool)) return;
+  throw new RpcError(
+    Status.PERMISSION_DENIED,
+    "WRONG_POOL",
+    `this token is good only for pool ${caller.pool}`,
+  );
+}
+
+/** Waits briefly for what the supervisor has yet to tell. Undefined if it does not come. */
+export async function awaitNews<T>(
+  pools: Pools,
+  signal: AbortSignal,
+  find: () => T | undefined,
+): Promise<T | undefined> {
+  if (find() === undefined) {
+    const waiting = childController(signal);
+    const timer = setTimeout(() => waiting.abort(), NEWS_WAIT_MS);
+    await pools.changes.until(() => find() !== undefined, waiting.signal);
+    clearTimeout(timer);
+    waiting.abort();
+  }
+  return find();
+}
+
+export async function knownWorld(pools: Pools, signal: AbortSignal): Promise<World> {
+  const world = await awaitNews(pools, signal, () => pools.world);
+  if (world) return world;
+  throw new RpcError(
+    Status.UNAVAILABLE,
+    "STARTING",
+    "the pool-manager has not heard from the supervisor yet",
+  );
+}
+
+export function noSuchPool(name: string, world: World): RpcError {
+  const known =
+    world.pools.size > 0
+      ? `the pools are ${[...world.pools.keys()].join(", ")}`
+      : "the config has no worker_pools";
+  return new RpcError(
+    Status.NOT_FOUND,
+    "NO_SUCH_POOL",
+    `there is no pool ${JSON.stringify(name.slice(0, 200))}; ${known}`,
+  );
+}
+
+/** The pool, if it may be given new tasks. */
+export async function openPool(pools: Pools, name: string, signal: AbortSignal): Promise<Pool> {
+  const world = await knownWorld(pools, signal);
+  if (world.shuttingDown) {
+    throw new RpcError(
+      Status.UNAVAILABLE,
+      "SHUTTING_DOWN",
+      "Heartwood is shutting down, and takes no new tasks",
+    );
+  }
+  const pool = world.pools.has(name) ? pools.get(name) : undefined;
+  if (!pool) throw noSuchPool(name, world);
+  return pool;
+}

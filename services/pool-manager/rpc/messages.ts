@@ -1,0 +1,146 @@
+import { type MessageInitShape, toJsonString } from "@bufbuild/protobuf";
+import { type Timestamp, ValueSchema } from "@bufbuild/protobuf/wkt";
+import {
+  type Data,
+  type NewTask as NewTaskMessage,
+  type Outcome,
+  type TaskSchema,
+  TaskState,
+  type WorkRequest,
+} from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { toMs } from "../../../lib/rpc/time.ts";
+import { type Encoded, fromData, jsonProblem, sizeOf, toData } from "../../../lib/tasks/data.ts";
+import {
+  clip,
+  MAX_DATA_BYTES,
+  MAX_MESSAGE_CHARACTERS,
+  MAX_NAME_CHARACTERS,
+  MAX_PROGRESS_CHARACTERS,
+  MAX_STACK_CHARACTERS,
+  tooLarge,
+} from "../../../lib/tasks/limits.ts";
+import type { Ending } from "../core/attempts.ts";
+import type { Progress, WorkerReport } from "../pool/ports.ts";
+import type { NewTask, State, StoredTask } from "../store/store.ts";
+
+const MAX_DELAY_MS = 3650 * 86_400_000;
+
+export const STATE_CODES: Readonly<Record<State, TaskState>> = {
+  queued: TaskState.QUEUED,
+  delayed: TaskState.DELAYED,
+  running: TaskState.RUNNING,
+  succeeded: TaskState.SUCCEEDED,
+  dead: TaskState.DEAD,
+  cancelled: TaskState.CANCELLED,
+};
+
+export function invalid(reason: string, message: string): RpcError {
+  return new RpcError(Status.INVALID_ARGUMENT, reason, message);
+}
+
+/** Checks a name, key or id that a caller chose. */
+export function checkLabel(what: string, text: string): void {
+  if (text.length > MAX_NAME_CHARACTERS) {
+    throw invalid("BAD_NAME", `${what} is longer than ${MAX_NAME_CHARACTERS} characters`);
+  }
+  if (/\p{Cc}/u.test(text)) throw invalid("BAD_NAME", `${what} holds a control character`);
+}
+
+function readData(what: string, data: Data | undefined): Encoded {
+  let encoded = fromData(data);
+  if (data?.kind.case === "value") {
+    try {
+      encoded = toJsonString(ValueSchema, data.kind.value);
+    } catch (error) {
+      throw invalid("BAD_JSON", `${what} is not JSON: ${messageOf(error)}`);
+    }
+  }
+  if (sizeOf(encoded) > MAX_DATA_BYTES) throw invalid("PAYLOAD_TOO_LARGE", tooLarge(what, sizeOf(encoded)));
+  const problem = typeof encoded === "string" ? jsonProblem(encoded) : undefined;
+  if (problem !== undefined) throw invalid("BAD_JSON", `${what} is not JSON: ${problem}`);
+  return encoded;
+}
+
+export function readNewTask({ name, payload, priority, key, delay }: NewTaskMessage, index: number): NewTask {
+  const task = `task ${index + 1}`;
+  if (name === "") throw invalid("BAD_NAME", `${task} has no name`);
+  checkLabel(`the name of ${task}`, name);
+  checkLabel(`the key of ${task}`, key);
+  const delayMs = toMs(delay) ?? 0;
+  if (delayMs < 0 || delayMs > MAX_DELAY_MS) {
+    throw invalid("BAD_DELAY", `the delay of ${task} must be between nothing and ten years`);
+  }
+  return {
+    name,
+    payload: readData(`the payload of ${task}`, payload),
+    priority,
+    key: key || undefined,
+    delayMs,
+  };
+}
+
+/** A result that cannot be kept fails its own task, and not the stream that carries others too. */
+function endingOf({ result, error }: Outcome): Ending {
+  if (error) {
+    const message = clip(error.message || "it failed, and its worker gave no reason", MAX_MESSAGE_CHARACTERS);
+    const failure = { message, stack: clip(error.stack, MAX_STACK_CHARACTERS) };
+    return { kind: "failed", failure, permanent: error.permanent };
+  }
+  try {
+    return { kind: "succeeded", result: readData("its result", result) };
+  } catch (problem) {
+    return {
+      kind: "failed",
+      failure: { message: clip(messageOf(problem), MAX_MESSAGE_CHARACTERS), stack: "" },
+      permanent: true,
+    };
+  }
+}
+
+export function readReport({ outcomes, progress, capacity }: WorkRequest): WorkerReport {
+  for (const { leaseId } of outcomes) checkLabel("a lease_id", leaseId);
+  return {
+    outcomes: outcomes.map((outcome) => ({ lease: outcome.leaseId, ending: endingOf(outcome) })),
+    progress: progress.map((report) => ({
+      lease: report.leaseId,
+      fraction: Math.min(Math.max(report.progress?.fraction || 0, 0), 1),
+      message: clip(report.progress?.message ?? "", MAX_PROGRESS_CHARACTERS),
+    })),
+    capacity,
+  };
+}
+
+function timestamp(ms: number | undefined): Timestamp | undefined {
+  if (ms === undefined) return undefined;
+  return {
+    $typeName: "google.protobuf.Timestamp",
+    seconds: BigInt(Math.floor(ms / 1000)),
+    nanos: (ms % 1000) * 1e6,
+  };
+}
+
+export function taskMessage(
+  task: StoredTask,
+  progress?: Progress,
+  payload?: Encoded,
+): MessageInitShape<typeof TaskSchema> {
+  return {
+    id: task.id,
+    pool: task.pool,
+    name: task.name,
+    state: STATE_CODES[task.state],
+    payload: payload === undefined ? undefined : toData(payload),
+    result: task.result === undefined ? undefined : toData(task.result),
+    error: task.failure,
+    attempts: task.attempts,
+    priority: task.priority,
+    key: task.key,
+    progress: task.state === "running" ? progress : undefined,
+    createTime: timestamp(task.createdAtMs),
+    dueTime: timestamp(task.dueAtMs),
+    startTime: timestamp(task.startedAtMs),
+    endTime: timestamp(task.endedAtMs),
+  };
+}

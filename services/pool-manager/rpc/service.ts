@@ -1,0 +1,171 @@
+import { PoolService, TaskState } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import { childController, MAX_TIMER_MS } from "../../../lib/async/wait.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { Implementation } from "../../../lib/rpc/handlers.ts";
+import { MAX_PAGE_SIZE, pageOf } from "../../../lib/rpc/paging.ts";
+import { toMs } from "../../../lib/rpc/time.ts";
+import type { Encoded } from "../../../lib/tasks/data.ts";
+import { MAX_TASKS_PER_CALL } from "../../../lib/tasks/limits.ts";
+import type { PoolMetrics } from "../metrics.ts";
+import type { Pools } from "../pool/pools.ts";
+import {
+  isEnd,
+  poolOfTask,
+  type Refusal,
+  STATES,
+  type StoredTask,
+  StoreError,
+  type TaskStore,
+} from "../store/store.ts";
+import { noSuchTask, type Watchers } from "../watchers.ts";
+import { checkScope, knownWorld, mayUse, noSuchPool, openPool } from "./admission.ts";
+import { describePool } from "./describe-pool.ts";
+import { checkLabel, invalid, readNewTask, STATE_CODES, taskMessage } from "./messages.ts";
+import { work } from "./work.ts";
+
+const REFUSAL_CODES: Readonly<Record<Refusal, Status>> = {
+  QUEUE_FULL: Status.RESOURCE_EXHAUSTED,
+  DISK_FULL: Status.RESOURCE_EXHAUSTED,
+  REQUEST_ID_REUSED: Status.INVALID_ARGUMENT,
+  BAD_PAGE_TOKEN: Status.INVALID_ARGUMENT,
+  STORE_FAILED: Status.UNAVAILABLE,
+};
+
+export interface Parts {
+  readonly store: TaskStore;
+  readonly pools: Pools;
+  readonly watchers: Watchers;
+  readonly metrics: PoolMetrics;
+}
+
+function refuse(error: unknown): never {
+  throw error instanceof StoreError
+    ? new RpcError(REFUSAL_CODES[error.reason], error.reason, error.message)
+    : error;
+}
+
+function checkCount(field: string, { length }: readonly unknown[]): void {
+  if (length >= 1 && length <= MAX_TASKS_PER_CALL) return;
+  throw invalid("BAD_COUNT", `${field} must hold from 1 to ${MAX_TASKS_PER_CALL} items, not ${length}`);
+}
+
+export function poolService({ store, pools, watchers, metrics }: Parts): Implementation<typeof PoolService> {
+  const show = (task: StoredTask, payload?: Encoded) =>
+    taskMessage(task, pools.get(task.pool)?.progressOf(task.id), payload);
+  const read = async (id: string): Promise<StoredTask> => {
+    const [task] = await store.read([id]);
+    if (!task) throw noSuchTask(id);
+    return task;
+  };
+  const waitFor = async (id: string, waitMs: number, signal: AbortSignal): Promise<void> => {
+    const waiting = childController(signal);
+    const timer = setTimeout(() => waiting.abort(), Math.min(waitMs, MAX_TIMER_MS));
+    try {
+      for await (const _ of watchers.watch([id], false, waiting.signal)) break;
+    } finally {
+      clearTimeout(timer);
+      waiting.abort();
+    }
+  };
+
+  return {
+    service: PoolService,
+    // A child cannot list tasks, so it can read only those whose ids it has been given.
+    access: {
+      submitTasks: ["pool", "child"],
+      getTask: ["read", "pool", "child"],
+      waitTasks: ["read", "pool", "child"],
+      listTasks: ["read", "pool"],
+      cancelTask: [],
+      retryTask: [],
+      listPools: ["read", "pool"],
+      work: ["pool", "child"],
+    },
+    handlers: {
+      async submitTasks(request, { caller, signal }) {
+        checkScope(caller, request.pool);
+        checkCount("tasks", request.tasks);
+        checkLabel("request_id", request.requestId);
+        const tasks = request.tasks.map(readNewTask);
+        const { name, settings } = await openPool(pools, request.pool, signal);
+        const limits = { maxQueued: settings.maxQueued, requestId: request.requestId || undefined };
+        return { ids: await store.add(name, tasks, limits).catch(refuse) };
+      },
+
+      async getTask({ id, wait }, { caller, signal }) {
+        checkScope(caller, poolOfTask(id));
+        const waitMs = toMs(wait) ?? 0;
+        if (waitMs < 0) throw invalid("BAD_WAIT", "wait must not be negative");
+        if (waitMs > 0) await waitFor(id, waitMs, signal);
+        return { task: show(await read(id), await store.payload(id)) };
+      },
+
+      async *waitTasks({ ids, progress }, { caller, signal }) {
+        checkCount("ids", ids);
+        for (const id of ids) checkScope(caller, poolOfTask(id));
+        for await (const batch of watchers.watch(ids, progress, signal)) {
+          const tasks = batch
+            .map((task) => show(task))
+            .filter((task) => task.state !== TaskState.RUNNING || task.progress);
+          if (tasks.length > 0) yield { tasks };
+        }
+      },
+
+      async listTasks(request, { caller, signal }) {
+        checkScope(caller, request.pool);
+        const world = await knownWorld(pools, signal);
+        if (!world.pools.has(request.pool) && !(await store.pools()).includes(request.pool))
+          throw noSuchPool(request.pool, world);
+        const state = STATES.find((each) => STATE_CODES[each] === request.state);
+        if (!state && request.state !== TaskState.UNSPECIFIED)
+          throw invalid("BAD_STATE", `${request.state} is not a TaskState`);
+        const size = Math.min(request.pageSize || MAX_PAGE_SIZE, MAX_PAGE_SIZE);
+        const page = await store.list(request.pool, { state, size, token: request.pageToken }).catch(refuse);
+        const brief = (task: StoredTask) =>
+          show({ ...task, failure: task.failure && { ...task.failure, stack: "" } });
+        return { tasks: page.tasks.map(brief), nextPageToken: page.token };
+      },
+
+      async cancelTask({ id }) {
+        const before = await store.cancel(id).catch(refuse);
+        if (!before) throw noSuchTask(id);
+        if (!isEnd(before)) {
+          pools.get(poolOfTask(id))?.revoke(id);
+          metrics.cancelled(poolOfTask(id));
+        } else if (before !== "cancelled") {
+          throw new RpcError(
+            Status.FAILED_PRECONDITION,
+            "ALREADY_ENDED",
+            `task ${id} has already ended: its state is ${before}`,
+          );
+        }
+        return { task: show(await read(id)) };
+      },
+
+      async retryTask({ id }, { signal }) {
+        const { settings } = await openPool(pools, (await read(id)).pool, signal);
+        const before = await store.retry(id, settings.maxQueued).catch(refuse);
+        if (!before) throw noSuchTask(id);
+        if (before !== "dead" && before !== "cancelled") {
+          const message = `only a dead or cancelled task can be retried, and the state of ${id} is ${before}`;
+          throw new RpcError(Status.FAILED_PRECONDITION, "NOT_RETRIABLE", message);
+        }
+        return { task: show(await read(id)) };
+      },
+
+      async listPools(request, { caller, signal }) {
+        const world = await knownWorld(pools, signal);
+        const names = new Set([...world.pools.keys(), ...(await store.pools())]);
+        const { items, nextPageToken } = pageOf(
+          [...names].filter((name) => mayUse(caller, name)).sort(),
+          request,
+        );
+        const describe = async (name: string) =>
+          describePool(name, world.pools.has(name) ? pools.get(name) : undefined, await store.counts(name));
+        return { pools: await Promise.all(items.map(describe)), nextPageToken };
+      },
+
+      work: (requests, context) => work(pools, requests, context),
+    },
+  };
+}

@@ -1,0 +1,98 @@
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Hello, WorkRequest, WorkResponseSchema } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import { childController } from "../../../lib/async/wait.ts";
+import { poolOfWorker } from "../../../lib/instance/worker-launch.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { type Context, duplex } from "../../../lib/rpc/handlers.ts";
+import { toData } from "../../../lib/tasks/data.ts";
+import type { Pool } from "../pool/pool.ts";
+import type { Pools } from "../pool/pools.ts";
+import { OUTSIDE, workerWithId } from "../pool/ports.ts";
+import { awaitNews, checkScope, knownWorld, noSuchPool } from "./admission.ts";
+import { checkLabel, invalid, readReport } from "./messages.ts";
+
+const MAX_STREAMS = 1000;
+const MAX_HELD_LEASES = 100_000;
+
+/** A spawned worker is known by the run in its token, and any other by the id that it gives. */
+async function identify(
+  pools: Pools,
+  pool: Pool,
+  hello: Hello,
+  { caller, signal }: Context,
+): Promise<string> {
+  if (caller.scope !== "child") {
+    if (pool.status().streams < MAX_STREAMS) return OUTSIDE + (hello.workerId || randomUUID());
+    throw new RpcError(
+      Status.RESOURCE_EXHAUSTED,
+      "TOO_MANY_WORKERS",
+      `pool ${pool.name} already has ${MAX_STREAMS} workers`,
+    );
+  }
+  if (poolOfWorker(caller.path) !== pool.name) {
+    const message = `${caller.path} is not a worker of pool ${pool.name}; \`heartwood token --pool ${pool.name}\` prints a token that may work for it`;
+    throw new RpcError(Status.PERMISSION_DENIED, "WRONG_POOL", message);
+  }
+  const worker = await awaitNews(pools, signal, () => pool.crew.workerWithRun(caller.run));
+  if (worker !== undefined) return worker;
+  throw new RpcError(
+    Status.UNAVAILABLE,
+    "UNKNOWN_RUN",
+    `the supervisor has not told of run ${caller.run} of ${caller.path}`,
+  );
+}
+
+/** Serves one worker's stream. */
+export async function* work(
+  pools: Pools,
+  stream: AsyncIterable<WorkRequest>,
+  context: Context,
+): AsyncGenerator<MessageInitShape<typeof WorkResponseSchema>> {
+  const requests = stream[Symbol.asyncIterator]();
+  const first = await requests.next();
+  const hello = first.done ? undefined : first.value.hello;
+  if (!hello) throw invalid("NO_HELLO", "the first request must have `hello`");
+  checkLabel("worker_id", hello.workerId);
+  if (hello.heldLeases.length > MAX_HELD_LEASES)
+    throw invalid("TOO_MANY_LEASES", `held_leases has more than ${MAX_HELD_LEASES} ids`);
+  checkScope(context.caller, hello.pool);
+  const world = await knownWorld(pools, context.signal);
+  const pool = pools.get(hello.pool);
+  if (!pool) throw noSuchPool(hello.pool, world);
+  const firstReport = readReport(first.value);
+  const link = pool.connect(workerWithId(await identify(pools, pool, hello, context)), hello.heldLeases);
+  const open = childController(context.signal, link.outbox.closed);
+  try {
+    pool.receive(link, firstReport);
+    const deliveries = duplex(
+      { [Symbol.asyncIterator]: () => requests },
+      open.signal,
+      (request) => {
+        if (request.hello) throw invalid("SECOND_HELLO", "only the first request may have `hello`");
+        pool.receive(link, readReport(request));
+      },
+      (signal) => link.outbox.deliveries(signal),
+    );
+    for await (const { leases, ...rest } of deliveries) {
+      yield {
+        ...rest,
+        leases: leases.map(({ id, taskId, name, payload, attempt }) => ({
+          id,
+          taskId,
+          name,
+          attempt,
+          payload: toData(payload),
+        })),
+      };
+    }
+    if (link.outbox.closed.aborted) {
+      const message =
+        "this worker stopped answering, another stream took its worker_id, or its pool was removed";
+      throw new RpcError(Status.ABORTED, "CUT_OFF", message);
+    }
+  } finally {
+    open.abort();
+    pool.disconnect(link);
+  }
+}

@@ -1,0 +1,39 @@
+import type { StartService } from "../../lib/service/run.ts";
+import { PoolMetrics } from "./metrics.ts";
+import { Pools } from "./pool/pools.ts";
+import { pruneTasks } from "./retention.ts";
+import { poolService } from "./rpc/service.ts";
+import { SqliteStore } from "./store/sqlite/sqlite-store.ts";
+import { linkToSupervisor } from "./supervisor-link.ts";
+import { Watchers } from "./watchers.ts";
+
+export const startPoolManager: StartService = async (service) => {
+  const { log } = service;
+  const store = new SqliteStore(service.folder.database("pool-manager"), {
+    onSyncFailure(error) {
+      log.fatal({ err: error }, "the task store could not be synced; restarting to recover it from the disk");
+      process.exit(1);
+    },
+  });
+  const watchers = new Watchers(store);
+  const metrics = new PoolMetrics(service.metrics);
+  const pools = new Pools(store, {
+    leased: (pool, leases) => metrics.leased(pool, leases),
+    recorded(pool, attempt) {
+      metrics.recorded(pool, attempt);
+      if (attempt.fate.kind === "dead")
+        log.warn(`task ${attempt.taskId} is dead: ${attempt.fate.failure.message}`);
+    },
+    progressed: (id) => watchers.progressed(id),
+    startFailed: (pool, reason) => log.warn(`a worker of pool ${pool} ${reason} as it started`),
+  });
+  metrics.watch(pools, store);
+  await service.listen(poolService({ store, pools, watchers, metrics }));
+  linkToSupervisor(service, pools);
+  const pruning = pruneTasks(store, pools, service.signal);
+  return async () => {
+    pools.close();
+    await pruning;
+    await store.close();
+  };
+};

@@ -1,0 +1,164 @@
+import { type Database, openDatabase } from "../../../../lib/storage/database.ts";
+import type { Encoded } from "../../../../lib/tasks/data.ts";
+import {
+  type Claim,
+  type Counts,
+  isEnd,
+  type Lease,
+  type NewTask,
+  type OpenLease,
+  type PageQuery,
+  type Settlement,
+  type State,
+  type StoredTask,
+  type StoreListener,
+  type TaskStore,
+} from "../store.ts";
+import { type CommitOptions, GroupCommit } from "./group-commit.ts";
+import { Reads } from "./reads.ts";
+import { MIGRATIONS } from "./schema.ts";
+import { Tally } from "./tally.ts";
+import { Writes } from "./writes.ts";
+
+/** Due times are wall-clock times, so they are looked at this often in case that clock is stepped. */
+const RECHECK_MS = 1000;
+
+export interface SqliteOptions extends Omit<CommitOptions, "onTransaction"> {
+  /** The wall clock. */
+  readonly now?: () => number;
+}
+
+/** Tasks in one SQLite file. Its memory does not grow with the number of tasks. */
+export class SqliteStore implements TaskStore {
+  readonly #database: Database;
+  readonly #commits: GroupCommit;
+  readonly #reads: Reads;
+  readonly #writes: Writes;
+  readonly #tally = new Tally();
+  readonly #now: () => number;
+  readonly #listeners: StoreListener[] = [];
+  readonly #promotions = new Map<string, { atMs: number; timer: NodeJS.Timeout }>();
+  #closed = false;
+
+  constructor(file: string, { now = Date.now, ...options }: SqliteOptions) {
+    this.#now = now;
+    this.#database = openDatabase(file, { migrations: MIGRATIONS, synced: false });
+    // A checkpoint syncs on the main thread, so make them as rare as the log's size limit allows.
+    this.#database.exec("PRAGMA wal_autocheckpoint = 2000");
+    this.#reads = new Reads(this.#database);
+    this.#writes = new Writes(this.#database, this.#tally);
+    for (const { pool, state, total, alone } of this.#reads.census()) {
+      this.#tally.add(pool, state, true, alone);
+      this.#tally.add(pool, state, false, total - alone);
+    }
+    const onTransaction = (committed: boolean): void => this.#afterTransaction(committed);
+    this.#commits = new GroupCommit(this.#database, file, { ...options, onTransaction });
+    this.#afterTransaction(true);
+  }
+
+  listen(listener: StoreListener): void {
+    this.#listeners.push(listener);
+  }
+
+  add(
+    pool: string,
+    tasks: readonly NewTask[],
+    limits: { maxQueued: number; requestId?: string },
+  ): Promise<string[]> {
+    return this.#commits.write(true, () =>
+      this.#writes.add(pool, tasks, limits.maxQueued, limits.requestId, this.#now()),
+    );
+  }
+
+  claim(pool: string, claim: Claim): Promise<Lease[]> {
+    return this.#commits.write(false, () => this.#writes.claim(pool, claim, this.#now()));
+  }
+
+  async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
+    const applied = await this.#commits.write(true, () => {
+      const nowMs = this.#now();
+      return settlements.map((settlement) => this.#writes.settle(settlement, nowMs));
+    });
+    for (const [index, { lease, fate }] of settlements.entries()) {
+      const ended = applied[index] && (fate.kind === "succeeded" || fate.kind === "dead");
+      if (ended) this.#announceEnd(lease.slice(0, lease.lastIndexOf(".")));
+    }
+    return applied;
+  }
+
+  async openLeases(): Promise<OpenLease[]> {
+    return this.#tally.pools().flatMap((pool) => this.#reads.openLeases(pool));
+  }
+
+  async cancel(id: string): Promise<State | undefined> {
+    const before = await this.#commits.write(true, () => this.#writes.cancel(id, this.#now()));
+    if (before && !isEnd(before)) this.#announceEnd(id);
+    return before;
+  }
+
+  retry(id: string, maxQueued: number): Promise<State | undefined> {
+    return this.#commits.write(true, () => this.#writes.retry(id, maxQueued));
+  }
+
+  async read(ids: Iterable<string>): Promise<(StoredTask | undefined)[]> {
+    return this.#commits.whenSynced(this.#reads.tasks(ids));
+  }
+
+  async payload(id: string): Promise<Encoded | undefined> {
+    return this.#reads.payload(id);
+  }
+
+  async list(pool: string, query: PageQuery): Promise<{ tasks: StoredTask[]; token: string }> {
+    return this.#commits.whenSynced(this.#reads.page(pool, query));
+  }
+
+  async counts(pool: string): Promise<Counts> {
+    return this.#tally.of(pool);
+  }
+
+  async pools(): Promise<string[]> {
+    return this.#tally.pools();
+  }
+
+  prune(pool: string, retentionMs: number): Promise<boolean> {
+    return this.#commits.write(false, () => this.#writes.prune(pool, retentionMs, this.#now()));
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const { timer } of this.#promotions.values()) clearTimeout(timer);
+    await this.#commits.close();
+    this.#database.close();
+  }
+
+  #announceEnd(id: string): void {
+    for (const listener of this.#listeners) listener.ended(id);
+  }
+
+  #afterTransaction(committed: boolean): void {
+    for (const pool of this.#tally.finish(committed)) {
+      const { queued, delayed } = this.#tally.of(pool);
+      if (delayed > 0) this.#planPromotion(pool, 0);
+      if (queued > 0) for (const listener of this.#listeners) listener.queued(pool);
+    }
+  }
+
+  #planPromotion(pool: string, leastDelayMs: number): void {
+    if (this.#closed) return;
+    const atMs = this.#reads.firstDueAtMs(pool);
+    const planned = this.#promotions.get(pool);
+    if (atMs >= (planned?.atMs ?? Number.POSITIVE_INFINITY)) return;
+    clearTimeout(planned?.timer);
+    const promote = (): void => {
+      this.#promotions.delete(pool);
+      this.#commits
+        .write(false, () => this.#writes.promote(pool, this.#now()))
+        .then(
+          () => this.#planPromotion(pool, 0),
+          () => this.#planPromotion(pool, RECHECK_MS),
+        );
+    };
+    const delayMs = Math.min(Math.max(atMs - this.#now(), leastDelayMs), RECHECK_MS);
+    this.#promotions.set(pool, { atMs, timer: setTimeout(promote, delayMs) });
+  }
+}

@@ -1,0 +1,239 @@
+import { randomInt } from "node:crypto";
+import type { Database } from "../../../../lib/storage/database.ts";
+import { type Encoded, sizeOf } from "../../../../lib/tasks/data.ts";
+import { batchLength } from "../../../../lib/tasks/limits.ts";
+import {
+  type Claim,
+  isEnd,
+  type Lease,
+  type NewTask,
+  type Settlement,
+  type State,
+  StoreError,
+} from "../store.ts";
+import { ALONE_RANK, dataOf, keyOf, leaseId, taskId } from "./schema.ts";
+import type { Tally } from "./tally.ts";
+
+/** Bounds one transaction, and so how long it holds the event loop. */
+const ROWS_AT_ONCE = 1000;
+const REQUEST_MEMORY_MS = 3_600_000;
+const ENDS = ["succeeded", "dead", "cancelled"] as const;
+const QUEUE_RANK = `iif(alone, ${ALONE_RANK}, -priority)`;
+
+type QueuedFields = [
+  seq: number,
+  tag: number,
+  name: string,
+  attempts: number,
+  fence: number,
+  bytes: number,
+  createdAtMs: number,
+];
+
+function prepare(database: Database) {
+  const leased = "WHERE seq = ? AND tag = ? AND fence = ? AND state = 'running'";
+  const inLine = "FROM tasks INDEXED BY tasks_in_line WHERE pool = ? AND state = ? AND rank <= ?";
+  return {
+    request: database.prepare<{ ids: string }>(
+      "SELECT task_ids AS ids FROM requests WHERE pool = ? AND id = ?",
+    ),
+    addRequest: database.prepare("INSERT INTO requests (pool, id, created_ms, task_ids) VALUES (?, ?, ?, ?)"),
+    pruneRequests: database.prepare(
+      "DELETE FROM requests WHERE seq < (SELECT min(seq) FROM requests) + ? AND created_ms <= ?",
+    ),
+    withKey: database.prepare<{ seq: number; tag: number }>(
+      "SELECT seq, tag FROM tasks WHERE pool = ? AND key = ?",
+    ),
+    lastSeq: database.prepare<{ seq: number | null }>("SELECT max(seq) AS seq FROM tasks"),
+    add: database.prepare(
+      `INSERT INTO tasks (seq, tag, pool, state, rank, name, priority, key, payload_bytes, created_ms)
+       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+    ),
+    addPayload: database.prepare("INSERT INTO payloads VALUES (?, ?)"),
+    next: database.prepare<{ fields: string; payload: Encoded | null }>(
+      `SELECT json_array(seq, tag, name, attempts, fence, payload_bytes, created_ms) AS fields,
+         iif(payload_bytes <= 4096, (SELECT payload FROM payloads WHERE payloads.seq = tasks.seq), NULL) AS payload
+       ${inLine} AND rank >= ? ORDER BY rank, seq LIMIT ?`,
+    ),
+    payload: database.prepare<{ payload: Encoded | null }>("SELECT payload FROM payloads WHERE seq = ?"),
+    lease: database.prepare(
+      `UPDATE tasks SET state = 'running', rank = 0, attempts = attempts + 1, fence = fence + 1, worker = ?,
+         started_ms = ? WHERE seq = ?`,
+    ),
+    conclude: database.prepare(
+      `UPDATE tasks SET state = ?, rank = ?, alone = ?, failure = ?, result = ?, worker = NULL ${leased}`,
+    ),
+    requeue: database.prepare(
+      `UPDATE tasks SET state = 'queued', alone = ?, rank = iif(?, ${ALONE_RANK}, -priority),
+         attempts = attempts - 1, worker = NULL ${leased}`,
+    ),
+    state: database.prepare<{ state: State; alone: number }>(
+      "SELECT state, alone FROM tasks WHERE seq = ? AND tag = ? AND pool = ?",
+    ),
+    cancel: database.prepare("UPDATE tasks SET state = 'cancelled', rank = ?, worker = NULL WHERE seq = ?"),
+    revive: database.prepare(
+      "UPDATE tasks SET state = 'queued', rank = -priority, alone = 0, attempts = 0 WHERE seq = ?",
+    ),
+    upTo: database.prepare<{ seq: number; alone: number; bytes: number }>(
+      `SELECT seq, alone, payload_bytes AS bytes ${inLine} ORDER BY rank, seq LIMIT ${ROWS_AT_ONCE}`,
+    ),
+    promote: database.prepare(`UPDATE tasks SET state = 'queued', rank = ${QUEUE_RANK} WHERE seq = ?`),
+    remove: database.prepare("DELETE FROM tasks WHERE seq = ?"),
+    removePayload: database.prepare("DELETE FROM payloads WHERE seq = ?"),
+  };
+}
+
+/** The changes of state. Each runs inside a transaction, and keeps the tally in step. */
+export class Writes {
+  readonly #sql: ReturnType<typeof prepare>;
+  readonly #tally: Tally;
+
+  constructor(database: Database, tally: Tally) {
+    this.#sql = prepare(database);
+    this.#tally = tally;
+  }
+
+  add(
+    pool: string,
+    tasks: readonly NewTask[],
+    maxQueued: number,
+    requestId: string | undefined,
+    nowMs: number,
+  ): string[] {
+    const earlier = requestId && this.#sql.request.get(pool, requestId)?.ids.split(" ");
+    if (earlier) {
+      if (earlier.length === tasks.length) return earlier;
+      throw new StoreError("REQUEST_ID_REUSED", "request_id was already used for other tasks");
+    }
+    const idByKey = new Map<string, string>();
+    const fresh: { task: NewTask; seq: number; tag: number }[] = [];
+    let seq = this.#sql.lastSeq.get()?.seq ?? 0;
+    const ids = tasks.map((task) => {
+      const kept =
+        task.key === undefined ? undefined : (idByKey.get(task.key) ?? this.#idWithKey(pool, task.key));
+      if (kept) return kept;
+      const tag = randomInt(36 ** 9, 2 ** 48);
+      const id = taskId(pool, ++seq, tag);
+      fresh.push({ task, seq, tag });
+      if (task.key !== undefined) idByKey.set(task.key, id);
+      return id;
+    });
+    this.#needRoom(pool, fresh.length, maxQueued);
+    for (const { task, seq, tag } of fresh) {
+      const { name, payload, priority, key = null, delayMs } = task;
+      const state = delayMs > 0 ? "delayed" : "queued";
+      const rank = delayMs > 0 ? Math.ceil(nowMs + delayMs) : -priority;
+      this.#sql.add.run(seq, tag, pool, state, rank, name, priority, key, sizeOf(payload), nowMs);
+      this.#sql.addPayload.run(seq, payload);
+      this.#tally.add(pool, state, false, 1);
+    }
+    if (requestId) this.#sql.addRequest.run(pool, requestId, nowMs, ids.join(" "));
+    return ids;
+  }
+
+  claim(pool: string, { worker, count, alone }: Claim, nowMs: number): Lease[] {
+    const [lowest, highest] = alone ? [ALONE_RANK, ALONE_RANK] : [ALONE_RANK + 1, -ALONE_RANK];
+    // Large payloads are left out at first, since only a few of them will fit the batch.
+    const rows = this.#sql.next
+      .all(pool, "queued", highest, lowest, Math.min(count, ROWS_AT_ONCE))
+      .map(({ fields, payload }) => ({ fields: JSON.parse(fields) as QueuedFields, payload }));
+    rows.length = batchLength(rows, ({ fields }) => fields[5], count);
+    return rows.map(({ fields: [seq, tag, name, attempts, fence, , createdAtMs], payload }) => {
+      this.#sql.lease.run(worker, nowMs, seq);
+      this.#tally.add(pool, "queued", alone, -1);
+      this.#tally.add(pool, "running", alone, 1);
+      const task = taskId(pool, seq, tag);
+      return {
+        id: leaseId(task, fence + 1),
+        taskId: task,
+        attempt: attempts + 1,
+        alone,
+        name,
+        payload: dataOf(payload ?? this.#sql.payload.get(seq)?.payload ?? null),
+        ageMs: Math.max(nowMs - createdAtMs, 0),
+      };
+    });
+  }
+
+  settle({ lease, fate }: Settlement, nowMs: number): boolean {
+    const { pool, seq, tag, fence } = keyOf(lease);
+    const alone = Number("alone" in fate && fate.alone);
+    const state = fate.kind === "requeue" ? "queued" : fate.kind === "retry" ? "delayed" : fate.kind;
+    const rank = fate.kind === "retry" ? nowMs + fate.delayMs : nowMs;
+    const failure = "failure" in fate ? JSON.stringify(fate.failure) : null;
+    const result = fate.kind === "succeeded" ? fate.result : null;
+    const { changes } =
+      state === "queued"
+        ? this.#sql.requeue.run(alone, alone, seq, tag, fence)
+        : this.#sql.conclude.run(state, rank, alone, failure, result, seq, tag, fence);
+    if (Number(changes) === 0) return false;
+    this.#tally.add(pool, "running", false, -1);
+    this.#tally.add(pool, state, alone === 1, 1);
+    return true;
+  }
+
+  cancel(id: string, nowMs: number): State | undefined {
+    const { pool, seq, row } = this.#find(id);
+    if (row && !isEnd(row.state)) {
+      this.#sql.cancel.run(nowMs, seq);
+      this.#tally.add(pool, row.state, row.alone === 1, -1);
+      this.#tally.add(pool, "cancelled", false, 1);
+    }
+    return row?.state;
+  }
+
+  retry(id: string, maxQueued: number): State | undefined {
+    const { pool, seq, row } = this.#find(id);
+    if (row?.state === "dead" || row?.state === "cancelled") {
+      this.#needRoom(pool, 1, maxQueued);
+      this.#sql.revive.run(seq);
+      this.#tally.add(pool, row.state, false, -1);
+      this.#tally.add(pool, "queued", false, 1);
+    }
+    return row?.state;
+  }
+
+  /** Queues some of the delayed tasks that are due. */
+  promote(pool: string, nowMs: number): void {
+    for (const { seq, alone } of this.#sql.upTo.all(pool, "delayed", nowMs)) {
+      this.#sql.promote.run(seq);
+      this.#tally.add(pool, "delayed", false, -1);
+      this.#tally.add(pool, "queued", alone === 1, 1);
+    }
+  }
+
+  prune(pool: string, retentionMs: number, nowMs: number): boolean {
+    let more =
+      Number(this.#sql.pruneRequests.run(ROWS_AT_ONCE, nowMs - REQUEST_MEMORY_MS).changes) === ROWS_AT_ONCE;
+    for (const state of ENDS) {
+      const rows = this.#sql.upTo.all(pool, state, nowMs - retentionMs);
+      const length = batchLength(rows, ({ bytes }) => bytes, ROWS_AT_ONCE);
+      more ||= length < rows.length || length === ROWS_AT_ONCE;
+      for (const { seq } of rows.slice(0, length)) {
+        this.#sql.remove.run(seq);
+        this.#sql.removePayload.run(seq);
+        this.#tally.add(pool, state, false, -1);
+      }
+    }
+    return more;
+  }
+
+  #find(id: string) {
+    const { pool, seq, tag, fence } = keyOf(id);
+    return { pool, seq, row: fence === 0 ? this.#sql.state.get(seq, tag, pool) : undefined };
+  }
+
+  #idWithKey(pool: string, key: string): string | undefined {
+    const row = this.#sql.withKey.get(pool, key);
+    return row && taskId(pool, row.seq, row.tag);
+  }
+
+  #needRoom(pool: string, count: number, maxQueued: number): void {
+    const { queued, delayed } = this.#tally.of(pool);
+    if (count === 0 || queued + delayed + count <= maxQueued) return;
+    throw new StoreError(
+      "QUEUE_FULL",
+      `pool ${pool} has ${queued + delayed} tasks waiting, and ${count} more would pass its max_queued of ${maxQueued}`,
+    );
+  }
+}

@@ -1,0 +1,78 @@
+import { Bell } from "../../lib/async/bell.ts";
+import { RpcError, Status } from "../../lib/rpc/errors.ts";
+import { isEnd, type StoredTask, type TaskStore } from "./store/store.ts";
+
+interface Watcher {
+  /** Tasks to read again. A slow reader costs no more than this set. */
+  readonly changed: Set<string>;
+  readonly wantsProgress: boolean;
+  readonly bell: Bell;
+}
+
+export function noSuchTask(id: string): RpcError {
+  const message = `there is no task ${JSON.stringify(id.slice(0, 200))}; a task is forgotten once its pool's retention has passed`;
+  return new RpcError(Status.NOT_FOUND, "NO_SUCH_TASK", message);
+}
+
+/** The callers that are waiting for tasks to end. */
+export class Watchers {
+  readonly #store: TaskStore;
+  readonly #byTask = new Map<string, Set<Watcher>>();
+
+  constructor(store: TaskStore) {
+    this.#store = store;
+    store.listen({ queued: () => {}, ended: (id) => this.#notify(id, true) });
+  }
+
+  progressed(id: string): void {
+    this.#notify(id, false);
+  }
+
+  /** Yields batches of tasks as they end, and running ones if asked, until all have ended or the signal fires. */
+  async *watch(
+    ids: readonly string[],
+    wantsProgress: boolean,
+    signal: AbortSignal,
+  ): AsyncGenerator<StoredTask[]> {
+    const open = new Set(ids);
+    const watcher: Watcher = { changed: new Set(ids), wantsProgress, bell: new Bell() };
+    for (const id of open) this.#byTask.set(id, (this.#byTask.get(id) ?? new Set()).add(watcher));
+    try {
+      while (open.size > 0 && (await watcher.bell.until(() => watcher.changed.size > 0, signal))) {
+        if (signal.aborted) return;
+        // The set is emptied first, so that a change during the read is not missed.
+        const asked = [...watcher.changed];
+        watcher.changed.clear();
+        const tasks = await this.#store.read(asked);
+        for (const id of asked.slice(tasks.length)) watcher.changed.add(id);
+        const news: StoredTask[] = [];
+        for (const [index, task] of tasks.entries()) {
+          if (!task) throw noSuchTask(asked[index] ?? "");
+          if (isEnd(task.state)) {
+            open.delete(task.id);
+            this.#forget(task.id, watcher);
+          }
+          if (isEnd(task.state) || (wantsProgress && task.state === "running")) news.push(task);
+        }
+        if (news.length > 0) yield news;
+      }
+    } finally {
+      for (const id of open) this.#forget(id, watcher);
+    }
+  }
+
+  #forget(id: string, watcher: Watcher): void {
+    const watchers = this.#byTask.get(id);
+    watcher.changed.delete(id);
+    watchers?.delete(watcher);
+    if (watchers?.size === 0) this.#byTask.delete(id);
+  }
+
+  #notify(id: string, ended: boolean): void {
+    for (const watcher of this.#byTask.get(id) ?? []) {
+      if (!ended && !watcher.wantsProgress) continue;
+      watcher.changed.add(id);
+      watcher.bell.ring();
+    }
+  }
+}
