@@ -1,8 +1,10 @@
 import { Command } from "commander";
 import { VERSION } from "../lib/instance/installation.ts";
+import { poolsCommand } from "./commands/pools.ts";
+import { taskCommand } from "./commands/task/task.ts";
 
 /** In the order of the help. */
-const COMMANDS: readonly ((program: Command) => void)[] = [];
+const COMMANDS: readonly ((program: Command) => void)[] = [taskCommand, poolsCommand];
 
 export function createProgram(): Command {
   const program = new Command("heartwood")
