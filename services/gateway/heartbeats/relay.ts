@@ -1,0 +1,89 @@
+import { toBinary } from "@bufbuild/protobuf";
+import { Counter, Gauge } from "prom-client";
+import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
+import { Bell } from "../../../lib/async/bell.ts";
+import { routerError } from "../../../lib/messages/protocol.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import { HeldBeats } from "../core/held-beats.ts";
+
+const MAX_HEARTBEAT_BYTES = 64 * 1024;
+
+interface Sender {
+  readonly path: string;
+  readonly run: number;
+}
+
+/** Passes heartbeats on to the collector, and holds them while it is away. */
+export class Relay {
+  readonly #held = new HeldBeats<{ path: string; heartbeat: HeartbeatMessage }>();
+  readonly #bell = new Bell();
+  readonly #taken: Counter<"via">;
+
+  constructor(service: Service) {
+    const registers = [service.metrics];
+    const held = this.#held;
+    this.#taken = new Counter({
+      name: "heartwood_gateway_heartbeats_total",
+      help: "Heartbeats that the gateway has taken, by the way that they came.",
+      labelNames: ["via"],
+      registers,
+    });
+    new Gauge({
+      name: "heartwood_gateway_heartbeats_held",
+      help: "Runs whose latest heartbeat waits for the collector.",
+      registers,
+      collect() {
+        this.set(held.waiting);
+      },
+    });
+    service.keepOpen("heartbeats", (signal) => this.#relay(service, signal));
+  }
+
+  /** Never waits: a collector that is away is not the sender's concern. */
+  add({ path, run }: Sender, heartbeat: HeartbeatMessage, via: "ping" | "router"): void {
+    const bytes = toBinary(HeartbeatMessageSchema, heartbeat).length;
+    if (bytes > MAX_HEARTBEAT_BYTES)
+      throw routerError(
+        "TOO_LARGE",
+        `a heartbeat of ${bytes} bytes is over the limit of ${MAX_HEARTBEAT_BYTES}`,
+      );
+    if (!Number.isFinite(heartbeat.busySeconds) || heartbeat.busySeconds < 0)
+      throw routerError("BAD_MESSAGE", "busy_seconds must be a number from 0 up");
+    const busyUntilMs = performance.now() + heartbeat.busySeconds * 1000;
+    this.#held.add({ run, message: { path, heartbeat }, bytes: bytes + path.length, busyUntilMs });
+    this.#taken.inc({ via });
+    this.#bell.ring();
+  }
+
+  async #relay(service: Service, signal: AbortSignal): Promise<void> {
+    // Only the newest probe is kept: while the stream is blocked, an older one's answer is late anyway.
+    let unanswered = 0;
+    let open = false;
+    const requests = this.#bell.stream(() => {
+      if (!open) return undefined;
+      const nowMs = performance.now();
+      const beats = this.#held.take().map(({ run, message: { path, heartbeat }, busyUntilMs }) => {
+        const busySeconds = Math.max(0, Math.ceil(busyUntilMs - nowMs) / 1000);
+        return { path, run, heartbeat: { ...heartbeat, busySeconds } };
+      });
+      const probe = unanswered;
+      unanswered = 0;
+      return beats.length > 0 || probe !== 0 ? { beats, probe } : undefined;
+    }, signal);
+    const collector = service.peer("heartbeat-collector").client(HeartbeatService);
+    const onOpen = (): void => {
+      open = true;
+      this.#bell.ring();
+    };
+    try {
+      for await (const { probe } of collector.relay(requests, { signal, onOpen })) {
+        this.#held.onProbe(performance.now());
+        unanswered = probe;
+        this.#bell.ring();
+      }
+    } finally {
+      this.#held.onDisconnect();
+    }
+  }
+}

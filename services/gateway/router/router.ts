@@ -1,0 +1,234 @@
+import { randomBytes } from "node:crypto";
+import { type JsonValue, toBinary } from "@bufbuild/protobuf";
+import {
+  type CommandMessage,
+  CommandMessageSchema,
+  HeartbeatMessageSchema,
+  type IPCMessage,
+  MessageType,
+} from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
+import type { Caller } from "../../../lib/access/tokens.ts";
+import { formatDuration } from "../../../lib/config/units.ts";
+import {
+  errorMessage,
+  type Failure,
+  MAX_WINDOW,
+  ROUTER,
+  responseMessage,
+  routerError,
+} from "../../../lib/messages/protocol.ts";
+import { RpcError } from "../../../lib/rpc/errors.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import { type Addressed, type Effect, Mailboxes } from "../core/mailboxes.ts";
+import type { Relay } from "../heartbeats/relay.ts";
+import { Connection, fromRouter, sizeOf } from "./connection.ts";
+import { Directory } from "./directory.ts";
+import { type RouterMetrics, routerMetrics } from "./metrics.ts";
+import { checkEnvelope, commandOf, payloadOf, replyOf, topicOf } from "./validate.ts";
+
+export const MAX_CONNECTIONS = 10_000;
+
+/** The commands that control a connection. `ping` does nothing: its answer shows that all before it was taken. */
+const CONTROL_ARGUMENTS: ReadonlyMap<string, readonly string[]> = new Map([
+  ["receive", ["window"]],
+  ["subscribe", ["topic"]],
+  ["unsubscribe", ["topic"]],
+  ["ping", []],
+]);
+
+interface Letter extends Addressed {
+  readonly message: IPCMessage;
+  /** Who is waiting to hear of it, under which id of its own. Nobody, once a one-way command is accepted. */
+  sender: { readonly connection: Connection; readonly id: string } | undefined;
+  timer?: NodeJS.Timeout;
+}
+
+const staleRun = ({ path, run }: Connection): RpcError =>
+  routerError("STALE_RUN", `run ${run} of ${path} is over, so it gets no more commands`);
+
+/** Joins the connections to the mailboxes, the topics and the heartbeat relay, whatever their transport. */
+export class Router {
+  readonly #relay: Relay;
+  readonly #directory: Directory;
+  readonly #metrics: RouterMetrics;
+  readonly #mailboxes = new Mailboxes<Letter, Connection>();
+  readonly #connections = new Set<Connection>();
+  /** Keeps a reply to an earlier gateway's message from matching one of ours. */
+  readonly #idPrefix = randomBytes(6).toString("hex");
+  #lastId = 0;
+
+  constructor(service: Service, relay: Relay) {
+    this.#relay = relay;
+    this.#directory = new Directory(service, (residents) => this.#apply(this.#mailboxes.learn(residents)));
+    this.#metrics = routerMetrics(service.metrics, {
+      connections: () => this.#connections.size,
+      mail: () => this.#mailboxes.count,
+    });
+  }
+
+  connect(caller: Caller, signal: AbortSignal): Connection {
+    if (this.#connections.size >= MAX_CONNECTIONS)
+      throw routerError("TOO_MANY_CONNECTIONS", `the router already has ${MAX_CONNECTIONS} connections`);
+    const connection = new Connection(caller, signal);
+    if (connection.signal.aborted) return connection;
+    this.#connections.add(connection);
+    connection.signal.addEventListener("abort", () => {
+      this.#connections.delete(connection);
+      this.#apply(this.#mailboxes.close(connection));
+    });
+    return connection;
+  }
+
+  /**
+   * Takes one message. Wait for it before passing the connection's next, which keeps them in order.
+   * A refusal is always answered, and success is when the message has an id. A reply is never answered.
+   */
+  async accept(from: Connection, message: IPCMessage, timeoutMs: number | null = null): Promise<void> {
+    this.#metrics.messages.inc({ type: MessageType[message.type]?.toLowerCase() ?? "unknown" });
+    if (message.type === MessageType.RESPONSE || message.type === MessageType.ERROR) {
+      this.#apply(this.#mailboxes.answer(from, message.correlationId), () => ({
+        ...replyOf(message, from.path),
+        ...this.#stamp(from),
+      }));
+      return;
+    }
+    try {
+      checkEnvelope(message);
+      if (message.type === MessageType.COMMAND) await this.#command(from, message, timeoutMs);
+      else if (message.type === MessageType.EVENT) this.#publish(from, message);
+      else if (message.type === MessageType.HEARTBEAT) this.#beat(from, message);
+      else throw routerError("BAD_MESSAGE", `${message.type} is not a MessageType`);
+    } catch (error) {
+      if (!(error instanceof RpcError)) throw error;
+      this.refuse(from, message.messageId, error);
+    }
+  }
+
+  refuse(to: Connection, messageId: string, failure: Failure): void {
+    this.countError(failure.reason);
+    to.send(fromRouter(errorMessage(messageId, failure)));
+  }
+
+  countError(reason: string): void {
+    this.#metrics.errors.inc({ reason });
+  }
+
+  #confirm(to: Connection, { messageId }: IPCMessage, result: JsonValue = null): void {
+    if (messageId !== "") to.send(fromRouter(responseMessage(messageId, result)));
+  }
+
+  /** Senders number their messages as they like, so what is passed on gets an id that is unique. */
+  #stamp(from: Connection): Pick<IPCMessage, "messageId" | "source" | "timestamp"> {
+    this.#lastId += 1;
+    return {
+      messageId: `${this.#idPrefix}-${this.#lastId}`,
+      source: from.path,
+      timestamp: BigInt(Date.now()),
+    };
+  }
+
+  #beat(from: Connection, message: IPCMessage): void {
+    if (!from.isChild) throw routerError("WRONG_SCOPE", "only a child's own token can send heartbeats");
+    this.#relay.add(from, payloadOf(HeartbeatMessageSchema, message), "router");
+    this.#confirm(from, message);
+  }
+
+  #publish(from: Connection, message: IPCMessage): void {
+    const topic = topicOf(message);
+    // A decoded payload is a view that would keep its whole network buffer alive.
+    const event = {
+      ...message,
+      ...this.#stamp(from),
+      correlationId: "",
+      payload: new Uint8Array(message.payload),
+    };
+    let subscribers = 0;
+    for (const connection of this.#connections) {
+      if (!connection.follows(topic)) continue;
+      if (connection.sendEvent(event)) subscribers += 1;
+      else this.countError("EVENTS_DROPPED");
+    }
+    this.#confirm(from, message, { subscribers });
+  }
+
+  async #command(from: Connection, message: IPCMessage, givenMs: number | null): Promise<void> {
+    const [command, timeoutMs] = commandOf(message, givenMs);
+    const { target } = message;
+    if (target === ROUTER) {
+      await this.#control(from, command);
+      return this.#confirm(from, message);
+    }
+    // The child may have been added since the last listing.
+    if (!this.#mailboxes.has(target)) await this.#directory.refresh();
+    if (!this.#mailboxes.has(target) && !this.#directory.everListed)
+      throw routerError(
+        "TREE_UNKNOWN",
+        `the supervisor has not yet said whether "${target}" exists; try again`,
+      );
+
+    const payload = toBinary(CommandMessageSchema, command);
+    const stamped = { ...message, ...this.#stamp(from), correlationId: "", payload };
+    const letter: Letter = {
+      id: stamped.messageId,
+      target,
+      bytes: sizeOf(stamped),
+      message: stamped,
+      sender: { connection: from, id: message.messageId },
+    };
+    const effects = this.#mailboxes.post(letter);
+    if (effects[0]?.kind === "failed") return this.#apply(effects);
+    if (timeoutMs > 0) {
+      const expire = (): void => this.#apply(this.#mailboxes.expire(letter, formatDuration(timeoutMs)));
+      letter.timer = setTimeout(expire, timeoutMs).unref();
+    } else {
+      letter.sender = undefined;
+      this.#confirm(from, message);
+    }
+    this.#apply(effects);
+  }
+
+  async #control(from: Connection, { command, args }: CommandMessage): Promise<void> {
+    const known = CONTROL_ARGUMENTS.get(command);
+    if (!known)
+      throw routerError(
+        "UNKNOWN_COMMAND",
+        `the commands of ${ROUTER} are ${[...CONTROL_ARGUMENTS.keys()].join(", ")}`,
+      );
+    const stray = Object.keys(args).find((name) => !known.includes(name));
+    if (stray !== undefined) throw routerError("BAD_MESSAGE", `${command} has no argument "${stray}"`);
+    if (command === "receive") await this.#receive(from, args.window ?? "1");
+    else if (command === "subscribe") from.subscribe(args.topic ?? "");
+    else if (command === "unsubscribe") from.unsubscribe(args.topic ?? "");
+  }
+
+  async #receive(from: Connection, windowText: string): Promise<void> {
+    if (!from.isChild) throw routerError("WRONG_SCOPE", "only a child's own token has a mailbox");
+    const window = Number(windowText);
+    if (!/^\d+$/.test(windowText) || window > MAX_WINDOW)
+      throw routerError("BAD_MESSAGE", `window must be a whole number from 0 to ${MAX_WINDOW}`);
+    if (window > 0) {
+      // Its successor may have started since the last listing.
+      await this.#directory.refresh();
+      if (this.#mailboxes.isStale(from)) throw staleRun(from);
+    }
+    if (!from.signal.aborted) this.#apply(this.#mailboxes.open(from, window));
+  }
+
+  /** `reply` makes the reply for an `answered` effect. */
+  #apply(effects: readonly Effect<Letter, Connection>[], reply?: () => IPCMessage): void {
+    for (const effect of effects) {
+      if (effect.kind === "deliver") effect.receiver.send(effect.letter.message);
+      else if (effect.kind === "outdated") this.refuse(effect.receiver, "", staleRun(effect.receiver));
+      else {
+        const { sender, timer } = effect.letter;
+        clearTimeout(timer);
+        if (effect.kind === "answered") {
+          if (reply)
+            sender?.connection.send({ ...reply(), target: sender.connection.path, correlationId: sender.id });
+        } else if (sender)
+          this.refuse(sender.connection, sender.id, { reason: effect.reason, message: effect.why });
+        else this.countError(effect.reason);
+      }
+    }
+  }
+}
