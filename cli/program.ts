@@ -1,10 +1,11 @@
 import { Command } from "commander";
 import { VERSION } from "../lib/instance/installation.ts";
 import { poolsCommand } from "./commands/pools.ts";
+import { registerSend } from "./commands/send.ts";
 import { taskCommand } from "./commands/task/task.ts";
 
 /** In the order of the help. */
-const COMMANDS: readonly ((program: Command) => void)[] = [taskCommand, poolsCommand];
+const COMMANDS: readonly ((program: Command) => void)[] = [taskCommand, poolsCommand, registerSend];
 
 export function createProgram(): Command {
   const program = new Command("heartwood")

@@ -1,9 +1,10 @@
 // Installs and builds whatever is missing or stale. Plain JavaScript with no static dependency,
 // because it is the first thing to run in a fresh clone.
-import { execSync } from "node:child_process";
+import { execFile, execSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const stamp = join(root, "dist", ".built");
@@ -63,9 +64,19 @@ async function bundle() {
     writeFileSync(`${file.path}.new`, file.contents, { mode: 0o755 });
     renameSync(`${file.path}.new`, file.path);
   }
-  writeFileSync(stamp, "");
+}
+
+/** Writes the library's type declarations. Checking the types is the linter's job. */
+async function declare() {
+  const tsc = join(root, "node_modules", "typescript", "bin", "tsc");
+  await promisify(execFile)(process.execPath, [tsc, "--project", join(root, "sdk")]).catch((error) => {
+    throw new Error(`The type declarations could not be written:\n${error.stdout}${error.stderr}`);
+  });
 }
 
 install();
 const sourcesChangedAtMs = Math.max(...sources.map((path) => changedAtMs(join(root, path))));
-if (process.argv.includes("--force") || changedAtMs(stamp) < sourcesChangedAtMs) await bundle();
+if (process.argv.includes("--force") || changedAtMs(stamp) < sourcesChangedAtMs) {
+  await Promise.all([bundle(), declare()]);
+  writeFileSync(stamp, "");
+}

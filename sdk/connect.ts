@@ -1,0 +1,80 @@
+import { resolve } from "node:path";
+import { HeartbeatService } from "../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { PoolService } from "../gen/heartwood/pool/v1/pool_pb.ts";
+import { RestartService } from "../gen/heartwood/restart/v1/restart_pb.ts";
+import { RouterService } from "../gen/heartwood/router/v1/router_pb.ts";
+import { SupervisorService } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { addressOf, type Endpoints, MAX_BASE_PORT, type ServiceName } from "../lib/instance/endpoints.ts";
+import { StateFolder } from "../lib/instance/state-folder.ts";
+import { type Client, Peer } from "../lib/rpc/client.ts";
+import { checkKeys, invalid } from "./options.ts";
+import { Tasks } from "./tasks.ts";
+
+export interface ConnectOptions {
+  /** HOST:PORT, with the instance's base port. In a child, the default is its own instance. */
+  readonly address?: string;
+  /** The state folder of an instance on this machine. The default is $HEARTWOOD_STATE_DIR, or else ./.heartwood. */
+  readonly stateDir?: string;
+  /** The default is $HEARTWOOD_TOKEN with an address, and the admin token with a state folder. */
+  readonly token?: string;
+}
+
+/** A typed client for each service. Every call has a deadline and a breaker, and fails with an RpcError. */
+export interface Heartwood {
+  readonly supervisor: Client<typeof SupervisorService>;
+  readonly heartbeats: Client<typeof HeartbeatService>;
+  readonly restarts: Client<typeof RestartService>;
+  readonly pools: Client<typeof PoolService>;
+  readonly router: Client<typeof RouterService>;
+  readonly tasks: Tasks;
+  /** Frees the connections. Only a call in progress keeps a program alive. */
+  close(): void;
+}
+
+function endpointsAt(address: string): Endpoints {
+  const [, ipv6, host, port] = /^(?:\[(.+)\]|([^:/]+)):(\d+)$/.exec(address) ?? [];
+  const bind = ipv6 ?? host;
+  const basePort = Number(port);
+  if (bind !== undefined && basePort >= 1 && basePort <= MAX_BASE_PORT) return { bind, basePort };
+  throw invalid("address", "HOST:PORT, such as 127.0.0.1:7700", address);
+}
+
+function locate({ address, stateDir, token }: ConnectOptions): {
+  endpoints: Endpoints;
+  token: string | undefined;
+} {
+  const { env } = process;
+  if (address !== undefined && stateDir !== undefined)
+    throw new TypeError("give address or stateDir, not both");
+  const remote = stateDir === undefined ? (address ?? env.HEARTWOOD_ADDRESS) : undefined;
+  if (remote !== undefined) return { endpoints: endpointsAt(remote), token: token ?? env.HEARTWOOD_TOKEN };
+  const folder = new StateFolder(resolve(stateDir ?? env.HEARTWOOD_STATE_DIR ?? ".heartwood"));
+  const endpoints = folder.readInstance();
+  if (!endpoints)
+    throw new Error(`Heartwood has never run in ${folder.path}; give connect() a stateDir or an address`);
+  return { endpoints, token: token ?? folder.adminToken() };
+}
+
+/** Clients for one instance. Each connects at its first call, and again whenever it must. */
+export function connect(options: ConnectOptions = {}): Heartwood {
+  checkKeys("connect", options, ["address", "stateDir", "token"]);
+  const { endpoints, token } = locate(options);
+  const peers: Peer[] = [];
+  const peer = (name: ServiceName): Peer => {
+    const made = new Peer({ name, address: addressOf(endpoints, name), token });
+    peers.push(made);
+    return made;
+  };
+  const pools = peer("pool-manager").client(PoolService);
+  return {
+    supervisor: peer("supervisor").client(SupervisorService),
+    heartbeats: peer("heartbeat-collector").client(HeartbeatService),
+    restarts: peer("restart-manager").client(RestartService),
+    pools,
+    router: peer("gateway").client(RouterService),
+    tasks: new Tasks(() => pools),
+    close() {
+      for (const each of peers) each.close();
+    },
+  };
+}
