@@ -1,6 +1,8 @@
+import { once } from "node:events";
 import { mkdirSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { circuitBreaker, connect, supervised } from "../../sdk/index.ts";
 import { Project, ROOT } from "../support/project.ts";
 import { until } from "../support/until.ts";
@@ -57,6 +59,50 @@ test("a program with nothing to finish dies at SIGTERM, and one that handles it 
       (await supervised()).onCommand("go", () => {})`),
   ]);
   expect([plain.signal, own.code]).toEqual(["SIGTERM", 7]);
+});
+
+test("the process exits after the last of two handles, and signal-exit's listener does not hold it", async () => {
+  const result = await stopped(`
+    globalThis[Symbol.for("signal-exit emitter")] = { count: 1 };
+    process.on("SIGTERM", () => {});
+    (await supervised()).onShutdown(() => new Promise((resolve) => setTimeout(resolve, 50)).then(() => console.log("slow")));
+    (await supervised()).onShutdown(() => console.log("quick"));
+    setInterval(() => {}, 1000)`);
+  expect(result).toMatchObject({ code: 0, stdout: "up\nquick\nslow\n" });
+});
+
+test("a second Ctrl-C does not wait for a hook that hangs", async () => {
+  const running = await program(`
+    (await supervised()).onShutdown(() => new Promise(() => console.log("hook")));
+    setInterval(() => {}, 1000);
+    console.log("up");`);
+  for (const line of ["up", "hook"]) {
+    await until(`it prints ${line}`, () => running.stdout.includes(line));
+    running.child.kill("SIGINT");
+  }
+  expect((await running.done).code).toBe(130);
+});
+
+test("a finished program exits though Heartwood's services are gone or hung", async () => {
+  const project = await Project.create(undefined, {
+    "main.mjs": `import { supervised } from "heartwood"; await supervised(); console.log("done");`,
+  });
+  const hung = createServer((socket) => socket.on("error", () => {}).resume());
+  onTestFinished(() => void hung.close());
+  await once(hung.listen(project.port + 20, "127.0.0.1"), "listening");
+  const env = {
+    ...project.env,
+    HEARTWOOD_PATH: "a",
+    HEARTWOOD_TOKEN: "token",
+    HEARTWOOD_HEARTBEAT_INTERVAL: "0.05",
+    HEARTWOOD_HEARTBEAT_COLLECTOR_ADDRESS: `127.0.0.1:${project.port + 20}`,
+    HEARTWOOD_GATEWAY_ADDRESS: project.address("gateway"),
+    HEARTWOOD_POOL_MANAGER_ADDRESS: project.address("pool-manager"),
+  };
+  const connected = once(hung, "connection");
+  const { done } = project.spawnProgram(process.execPath, ["main.mjs"], { env });
+  await connected;
+  expect(await done).toMatchObject({ code: 0, stdout: "done\n", stderr: "" });
 });
 
 test("a component that cannot start fails supervised(), after those before it are stopped", async () => {

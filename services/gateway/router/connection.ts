@@ -8,11 +8,11 @@ import type { RpcError } from "../../../lib/rpc/errors.ts";
 import { Outbox } from "../core/outbox.ts";
 
 const MAX_SUBSCRIPTIONS = 256;
-/** Stands for the envelope, so that empty messages count toward a bound in bytes too. */
+/** Stands for the rest of the envelope, so that empty messages count toward a bound in bytes too. */
 const ENVELOPE_BYTES = 256;
 
 export function sizeOf(message: IPCMessage): number {
-  return message.payload.length + ENVELOPE_BYTES;
+  return message.payload.length + message.correlationId.length + message.target.length + ENVELOPE_BYTES;
 }
 
 export function fromRouter(message: IPCMessage): IPCMessage {
