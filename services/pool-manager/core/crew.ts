@@ -48,6 +48,7 @@ const isFit = ({ phase }: Member): boolean => phase === "active" || phase === "s
 export class Crew {
   readonly #members = new Map<string, Member>();
   readonly #newId: () => string;
+  #revision = 0;
   #failedStarts = 0;
   #notBeforeMs = 0;
   #startFailure: string | undefined;
@@ -59,6 +60,11 @@ export class Crew {
   /** Why workers are failing to start, if they are. */
   get startFailure(): string | undefined {
     return this.#startFailure;
+  }
+
+  /** Goes up whenever `wanted` or `runsToKill` may have changed. */
+  get revision(): number {
+    return this.#revision;
   }
 
   get size(): number {
@@ -93,6 +99,7 @@ export class Crew {
   observe(sightings: readonly Sighting[], nowMs: number): Departure[] {
     const byId = new Map(sightings.map((sighting) => [sighting.incarnation, sighting]));
     const departures: Departure[] = [];
+    this.#revision += 1;
     for (const member of this.#members.values()) {
       const sighting = byId.get(member.id);
       const forgotten = member.run > 0 && sighting?.run !== member.run;
@@ -140,6 +147,7 @@ export class Crew {
   kill(worker: string): void {
     const member = this.#members.get(worker);
     if (member) member.phase = "killed";
+    this.#revision += 1;
   }
 
   /** Moves toward the wanted number of workers. `activeIn` counts the tasks that a worker must finish. */
@@ -154,6 +162,7 @@ export class Crew {
 
     for (const member of this.#members.values()) {
       if (member.phase === "active" || isLeaving(member) || activeIn(member.id) > 0) continue;
+      this.#revision += 1;
       if (member.run === 0) this.#members.delete(member.id);
       else member.phase = member.phase === "tainted" ? "killed" : "stopping";
     }
@@ -193,6 +202,7 @@ export class Crew {
       tasks: 0,
     };
     this.#members.set(id, member);
+    this.#revision += 1;
     return member;
   }
 

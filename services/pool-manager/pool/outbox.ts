@@ -30,8 +30,9 @@ export class Outbox {
   #threadsChanged = false;
   #receiptTimer: NodeJS.Timeout | undefined;
   #urgent = false;
+  #roomAwaited = false;
 
-  /** `onRoom` is called when it can take leases again. */
+  /** `onRoom` is called when it can take leases again, after `hasRoom` has said no. */
   constructor(onRoom: () => void) {
     this.#onRoom = onRoom;
   }
@@ -41,8 +42,9 @@ export class Outbox {
     return this.#closed.signal;
   }
 
-  get hasRoom(): boolean {
-    return this.#leases.length === 0 && !this.closed.aborted;
+  hasRoom(): boolean {
+    this.#roomAwaited = this.#leases.length > 0;
+    return !this.#roomAwaited && !this.closed.aborted;
   }
 
   lease(leases: readonly Lease[]): void {
@@ -95,7 +97,8 @@ export class Outbox {
     this.#recorded = [];
     this.#threadsChanged = false;
     this.#urgent = false;
-    if (delivery.leases.length > 0) this.#onRoom();
+    if (this.#roomAwaited) queueMicrotask(this.#onRoom);
+    this.#roomAwaited = false;
     return delivery;
   }
 }

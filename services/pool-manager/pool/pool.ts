@@ -37,6 +37,7 @@ export class Pool {
   readonly #ticker = new Ticker(() => this.#tick());
   #autoscaler = new Autoscaler(0, this.#ticker.now());
   #target = 0;
+  #toldRevision = 0;
   #paused = false;
   #claimProblem: string | undefined;
   #stepping = false;
@@ -181,7 +182,7 @@ export class Pool {
     const busy = this.#leases.active() > 0 || this.crew.startFailure !== undefined;
     const idleMs = Math.max(Math.min(IDLE_TICK_MS, this.settings.scaleIntervalMs), BUSY_TICK_MS);
     this.#ticker.within(busy ? BUSY_TICK_MS : idleMs);
-    this.#context.events.changed();
+    if (this.#paused) this.#context.events.changed();
   }
 
   async #step(): Promise<void> {
@@ -192,7 +193,8 @@ export class Pool {
     const demand = { running: this.#leases.active(), queued: backlog.queued };
     this.#target = this.#paused ? 0 : this.#autoscaler.update(demand, settings, nowMs);
     this.crew.adjust(this.#target, settings, (worker) => this.#leases.active(worker), nowMs);
-    this.#context.events.changed();
+    if (this.crew.revision !== this.#toldRevision) this.#context.events.changed();
+    this.#toldRevision = this.crew.revision;
     if (settings.type === "thread" && !this.#paused) {
       for (const { worker, outbox } of this.#links.values()) {
         outbox.planThreads({ count: this.#workersFor(worker), maxTasksEach: settings.maxTasksPerChild });
@@ -218,7 +220,7 @@ export class Pool {
     const allowance = spawned ? this.crew.allowance(id, this.settings) : Number.POSITIVE_INFINITY;
     if (this.#paused || allowance === 0 || link.offered === 0) return undefined;
     const load = this.#leases.load(id);
-    const free = link.outbox.hasRoom ? Math.max(Math.min(this.#capacity(link) - load, allowance), 0) : 0;
+    const free = link.outbox.hasRoom() ? Math.max(Math.min(this.#capacity(link) - load, allowance), 0) : 0;
     return { worker: id, load, free, isolating: this.#leases.isolating(id) };
   }
 

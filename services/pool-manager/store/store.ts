@@ -86,7 +86,7 @@ export class StoreError extends Error {
 
 /**
  * Where tasks are kept. Each operation is atomic, and what a promise or a read reports survives a power
- * cut, except for `claim`. A store moves delayed tasks to the queue by itself. contract.ts tests all this.
+ * cut, except for `claim`. A store moves delayed tasks to the queue by itself. contract.test.ts tests all this.
  */
 export interface TaskStore {
   listen(listener: StoreListener): void;

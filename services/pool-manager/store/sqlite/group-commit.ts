@@ -4,6 +4,12 @@ import { messageOf } from "../../../../lib/errors.ts";
 import { type Database, transaction } from "../../../../lib/storage/database.ts";
 import { StoreError } from "../store.ts";
 
+/** How long a sync that is due "soon" waits for company. */
+const GATHER_MS = 5;
+
+/** When a write is synced. One that is not still survives a killed process. */
+export type SyncTime = "now" | "soon" | "never";
+
 export interface CommitOptions {
   /** Called after each transaction, so that what is kept in memory can follow it. */
   readonly onTransaction: (committed: boolean) => void;
@@ -15,7 +21,7 @@ export interface CommitOptions {
 
 interface Write {
   readonly work: () => unknown;
-  readonly durable: boolean;
+  readonly syncTime: SyncTime;
   readonly resolve: (value: unknown) => void;
   readonly reject: (error: unknown) => void;
 }
@@ -36,23 +42,25 @@ export class GroupCommit {
   readonly #options: CommitOptions;
   readonly #log: number;
   #writes: Write[] = [];
-  /** Resolves once every durable write so far is on the disk. */
+  /** Resolves once every write so far that is to be synced is on the disk. */
   #synced: Promise<void> = Promise.resolve();
-  /** Whether the last sync in that chain has yet to begin, and so will cover a commit made now. */
-  #syncIsWaiting = false;
+  /** Set while the last sync in that chain has yet to begin, and so will cover a commit made now. */
+  #next: { readonly hurry: () => void } | undefined;
+  readonly #syncLog: (fd: number) => Promise<void>;
 
   constructor(database: Database, file: string, options: CommitOptions) {
     this.#database = database;
     this.#options = options;
+    this.#syncLog = options.sync ?? promisify(fdatasync);
     this.#log = openSync(`${file}-wal`, "r+");
     // A killed predecessor may have committed without syncing.
     fdatasyncSync(this.#log);
   }
 
-  /** Resolves once the work is committed, and also synced if it is durable. It may be run more than once. */
-  write<T>(durable: boolean, work: () => T): Promise<T> {
+  /** Resolves once the work is committed, and synced if it is to be. It may be run more than once. */
+  write<T>(syncTime: SyncTime, work: () => T): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      const write = { work, durable, resolve: resolve as Write["resolve"], reject };
+      const write = { work, syncTime, resolve: resolve as Write["resolve"], reject };
       if (this.#writes.push(write) === 1) setImmediate(() => this.#flush());
     });
   }
@@ -87,20 +95,30 @@ export class GroupCommit {
       return;
     }
     this.#options.onTransaction(true);
-    for (const [index, { durable, resolve }] of writes.entries()) {
-      if (durable) void this.#sync().then(() => resolve(values[index]));
-      else resolve(values[index]);
+    for (const [index, { syncTime, resolve }] of writes.entries()) {
+      if (syncTime === "never") resolve(values[index]);
+      else void this.#sync(syncTime).then(() => resolve(values[index]));
     }
   }
 
-  #sync(): Promise<void> {
-    if (this.#syncIsWaiting) return this.#synced;
-    const { sync = promisify(fdatasync), onSyncFailure } = this.#options;
-    this.#syncIsWaiting = true;
-    this.#synced = this.#synced.then(() => {
-      this.#syncIsWaiting = false;
-      return new Promise((resolve) => sync(this.#log).then(resolve, onSyncFailure));
-    });
+  #sync(syncTime: SyncTime): Promise<void> {
+    if (!this.#next) {
+      const gathered = new Promise<void>((resolve) => {
+        const timer = syncTime === "soon" ? setTimeout(resolve, GATHER_MS) : undefined;
+        this.#next = {
+          hurry() {
+            clearTimeout(timer);
+            resolve();
+          },
+        };
+      });
+      this.#synced = this.#synced.then(async () => {
+        await gathered;
+        this.#next = undefined;
+        await new Promise((resolve) => this.#syncLog(this.#log).then(resolve, this.#options.onSyncFailure));
+      });
+    }
+    if (syncTime === "now") this.#next?.hurry();
     return this.#synced;
   }
 }

@@ -8,6 +8,7 @@ import {
   type NewTask,
   type OpenLease,
   type PageQuery,
+  poolOfTask,
   type Settlement,
   type State,
   type StoredTask,
@@ -65,17 +66,19 @@ export class SqliteStore implements TaskStore {
     tasks: readonly NewTask[],
     limits: { maxQueued: number; requestId?: string },
   ): Promise<string[]> {
-    return this.#commits.write(true, () =>
+    return this.#commits.write("now", () =>
       this.#writes.add(pool, tasks, limits.maxQueued, limits.requestId, this.#now()),
     );
   }
 
   claim(pool: string, claim: Claim): Promise<Lease[]> {
-    return this.#commits.write(false, () => this.#writes.claim(pool, claim, this.#now()));
+    return this.#commits.write("never", () => this.#writes.claim(pool, claim, this.#now()));
   }
 
   async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
-    const applied = await this.#commits.write(true, () => {
+    // With a backlog more outcomes will follow, and many can share one sync.
+    const { queued } = this.#tally.of(poolOfTask(settlements[0]?.lease ?? ""));
+    const applied = await this.#commits.write(queued > 0 ? "soon" : "now", () => {
       const nowMs = this.#now();
       return settlements.map((settlement) => this.#writes.settle(settlement, nowMs));
     });
@@ -91,13 +94,13 @@ export class SqliteStore implements TaskStore {
   }
 
   async cancel(id: string): Promise<State | undefined> {
-    const before = await this.#commits.write(true, () => this.#writes.cancel(id, this.#now()));
+    const before = await this.#commits.write("now", () => this.#writes.cancel(id, this.#now()));
     if (before && !isEnd(before)) this.#announceEnd(id);
     return before;
   }
 
   retry(id: string, maxQueued: number): Promise<State | undefined> {
-    return this.#commits.write(true, () => this.#writes.retry(id, maxQueued));
+    return this.#commits.write("now", () => this.#writes.retry(id, maxQueued));
   }
 
   async read(ids: Iterable<string>): Promise<(StoredTask | undefined)[]> {
@@ -121,7 +124,7 @@ export class SqliteStore implements TaskStore {
   }
 
   prune(pool: string, retentionMs: number): Promise<boolean> {
-    return this.#commits.write(false, () => this.#writes.prune(pool, retentionMs, this.#now()));
+    return this.#commits.write("never", () => this.#writes.prune(pool, retentionMs, this.#now()));
   }
 
   async close(): Promise<void> {
@@ -136,10 +139,10 @@ export class SqliteStore implements TaskStore {
   }
 
   #afterTransaction(committed: boolean): void {
-    for (const pool of this.#tally.finish(committed)) {
-      const { queued, delayed } = this.#tally.of(pool);
-      if (delayed > 0) this.#planPromotion(pool, 0);
-      if (queued > 0) for (const listener of this.#listeners) listener.queued(pool);
+    this.#tally.finish(committed);
+    for (const pool of this.#tally.takeJoined("delayed")) this.#planPromotion(pool, 0);
+    for (const pool of this.#tally.takeJoined("queued")) {
+      for (const listener of this.#listeners) listener.queued(pool);
     }
   }
 
@@ -152,7 +155,7 @@ export class SqliteStore implements TaskStore {
     const promote = (): void => {
       this.#promotions.delete(pool);
       this.#commits
-        .write(false, () => this.#writes.promote(pool, this.#now()))
+        .write("never", () => this.#writes.promote(pool, this.#now()))
         .then(
           () => this.#planPromotion(pool, 0),
           () => this.#planPromotion(pool, RECHECK_MS),

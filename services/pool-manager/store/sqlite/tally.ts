@@ -1,4 +1,4 @@
-import type { Counts, State } from "../store.ts";
+import { type Counts, STATES, type State } from "../store.ts";
 
 const none = (): Counts => ({
   queued: 0,
@@ -14,13 +14,16 @@ const none = (): Counts => ({
 export class Tally {
   readonly #counts = new Map<string, Counts>();
   readonly #before = new Map<string, Counts>();
+  readonly #joined = { queued: new Set<string>(), delayed: new Set<string>() };
 
   of(pool: string): Counts {
     return { ...(this.#counts.get(pool) ?? none()) };
   }
 
   pools(): string[] {
-    return [...this.#counts.keys()];
+    return [...this.#counts]
+      .filter(([, counts]) => STATES.some((state) => counts[state] > 0))
+      .map(([pool]) => pool);
   }
 
   add(pool: string, state: State, alone: boolean, amount: number): void {
@@ -30,17 +33,22 @@ export class Tally {
       this.#counts.set(pool, counts);
     }
     counts[state] += amount;
+    if (amount > 0 && (state === "queued" || state === "delayed")) this.#joined[state].add(pool);
     if (alone && state === "queued") counts.alone += amount;
   }
 
-  /** Ends a transaction, and returns the pools that it changed. */
-  finish(committed: boolean): string[] {
-    const changed = [...this.#before.keys()];
+  /** The pools in which a task has entered this state since the last call. */
+  takeJoined(state: "queued" | "delayed"): string[] {
+    const pools = [...this.#joined[state]];
+    this.#joined[state].clear();
+    return pools;
+  }
+
+  /** Ends a transaction. */
+  finish(committed: boolean): void {
     for (const [pool, before] of this.#before) {
       if (!committed) this.#counts.set(pool, before);
-      if (Object.values(this.of(pool)).every((count) => count === 0)) this.#counts.delete(pool);
     }
     this.#before.clear();
-    return committed ? changed : [];
   }
 }

@@ -32,7 +32,8 @@ type QueuedFields = [
 
 function prepare(database: Database) {
   const leased = "WHERE seq = ? AND tag = ? AND fence = ? AND state = 'running'";
-  const inLine = "FROM tasks INDEXED BY tasks_in_line WHERE pool = ? AND state = ? AND rank <= ?";
+  // A bare parameter that the planner looks at makes SQLite compile the query again at each call; "+?" does not.
+  const inLine = "FROM tasks INDEXED BY tasks_in_line WHERE pool = +? AND state = +? AND rank <= +?";
   return {
     request: database.prepare<{ ids: string }>(
       "SELECT task_ids AS ids FROM requests WHERE pool = ? AND id = ?",
@@ -53,7 +54,7 @@ function prepare(database: Database) {
     next: database.prepare<{ fields: string; payload: Encoded | null }>(
       `SELECT json_array(seq, tag, name, attempts, fence, payload_bytes, created_ms) AS fields,
          iif(payload_bytes <= 4096, (SELECT payload FROM payloads WHERE payloads.seq = tasks.seq), NULL) AS payload
-       ${inLine} AND rank >= ? ORDER BY rank, seq LIMIT ?`,
+       ${inLine} AND rank >= +? ORDER BY rank, seq LIMIT +?`,
     ),
     payload: database.prepare<{ payload: Encoded | null }>("SELECT payload FROM payloads WHERE seq = ?"),
     lease: database.prepare(

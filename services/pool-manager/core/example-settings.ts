@@ -1,0 +1,21 @@
+import type { Settings } from "./settings.ts";
+
+/** Settings for the tests of the cores. */
+export function exampleSettings(changes: Partial<Settings> = {}): Settings {
+  return {
+    type: "prefork",
+    spawns: true,
+    minWorkers: 0,
+    maxWorkers: 4,
+    maxConcurrency: 10,
+    maxTasksPerChild: 0,
+    maxAttempts: 3,
+    taskTimeoutMs: 10_000,
+    maxQueued: 1000,
+    retentionMs: 60_000,
+    scaleUpThreshold: 0.8,
+    scaleDownThreshold: 0.3,
+    scaleIntervalMs: 5000,
+    ...changes,
+  };
+}

@@ -1,0 +1,123 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { exampleSettings } from "./example-settings.ts";
+import { ABORT_GRACE_MS, Leases, RECONNECT_GRACE_MS } from "./leases.ts";
+
+const TIMEOUT_MS = exampleSettings().taskTimeoutMs;
+const spawned = { id: "w", spawned: true };
+const outside = { id: "w", spawned: false };
+const done = { kind: "succeeded", result: "1" };
+const grantOf = (id) => ({ id, taskId: `task-${id}`, attempt: 1, alone: false });
+
+/** `said()` returns the effects since it was last called, as a transcript. */
+function holding(type, worker, ...ids) {
+  const effects = [];
+  const leases = new Leases(exampleSettings({ type }), (effect) => effects.push(effect));
+  for (const id of ids) leases.grant(worker, grantOf(id), 0);
+  const line = ({ kind, lease, grant, ending }) =>
+    grant ? `${grant.id} ${ending.kind}` : `${kind} ${lease ?? "w"}`;
+  return { leases, said: () => effects.splice(0).map(line) };
+}
+
+test("a prefork timeout kills the process, and ends the attempt only when its family is gone", () => {
+  const { leases, said } = holding("prefork", spawned, "a");
+  leases.tick(TIMEOUT_MS - 1);
+  expect(said()).toEqual([]);
+  leases.tick(TIMEOUT_MS);
+  leases.report("w", "a", done, TIMEOUT_MS);
+  expect(said()).toEqual(["abort a", "kill w"]);
+  leases.lose("w", "was killed by SIGKILL", TIMEOUT_MS);
+  expect(said()).toEqual(["a timed_out"]);
+});
+
+test("a timeout is recorded even if the supervisor is not there to kill", () => {
+  const { leases, said } = holding("prefork", spawned, "a");
+  leases.tick(TIMEOUT_MS);
+  leases.tick(TIMEOUT_MS + ABORT_GRACE_MS);
+  expect(said()).toEqual(["abort a", "kill w", "a timed_out"]);
+});
+
+test("an async task that heeds its abort leaves the worker be, and one that does not retires it", () => {
+  const { leases, said } = holding("async", spawned, "a", "b");
+  leases.tick(TIMEOUT_MS);
+  leases.heardFrom("w");
+  leases.report("w", "a", done, TIMEOUT_MS);
+  expect(said()).toEqual(["abort a", "abort b", "a timed_out"]);
+  leases.tick(TIMEOUT_MS + ABORT_GRACE_MS);
+  expect(said()).toEqual(["b timed_out", "retire w"]);
+  expect([leases.active("w"), leases.load("w")]).toEqual([0, 1]);
+});
+
+test("when a shared process hangs, the tasks that overran with it do not pay", () => {
+  const { leases, said } = holding("async", spawned, "a", "b");
+  leases.tick(TIMEOUT_MS);
+  leases.tick(TIMEOUT_MS + ABORT_GRACE_MS);
+  leases.lose("w", "was killed by SIGKILL", TIMEOUT_MS + ABORT_GRACE_MS);
+  expect(said()).toEqual(["abort a", "abort b", "kill w", "a suspected", "b suspected"]);
+});
+
+test.for([
+  [["a"], "died", ["a crashed"]],
+  [["a", "b"], "died", ["a suspected", "b suspected"]],
+  [["a", "b"], undefined, ["a interrupted", "b interrupted"]],
+])("a worker with %j is lost (%s)", ([ids, reason, expected]) => {
+  const { leases, said } = holding("async", spawned, ...ids);
+  leases.lose("w", reason, 1);
+  leases.report("w", "a", done, 2);
+  expect(said()).toEqual([...expected, "dismiss a"]);
+});
+
+test("a reconnect keeps known leases, frees those that never arrived, and aborts stale ones", () => {
+  const { leases, said } = holding("async", spawned, "kept", "lost");
+  leases.disconnect("w", 1);
+  leases.tick(RECONNECT_GRACE_MS + 1);
+  leases.connect(spawned, new Set(["kept", "stale"]), RECONNECT_GRACE_MS + 1);
+  for (const id of ["kept", "stale"]) leases.report("w", id, done, RECONNECT_GRACE_MS + 2);
+  expect(said()).toEqual(["lost interrupted", "abort stale", "kept succeeded", "dismiss stale"]);
+});
+
+test("an outside worker that stays away pays, unless it was the pool-manager that went", () => {
+  const { leases, said } = holding("prefork", outside, "a");
+  leases.disconnect("w", 0);
+  leases.restore({ id: "earlier", spawned: false }, grantOf("b"), 0);
+  leases.tick(RECONNECT_GRACE_MS - 1);
+  expect(said()).toEqual([]);
+  leases.tick(RECONNECT_GRACE_MS);
+  expect(said()).toEqual(["a crashed", "b interrupted"]);
+});
+
+test("under any events, a grant is settled once, or never if it was revoked first", () => {
+  const event = fc.record({ kind: fc.nat(7), worker: fc.nat(2), pick: fc.nat(), stepMs: fc.nat(6000) });
+  fc.assert(
+    fc.property(
+      fc.constantFrom("prefork", "thread", "async"),
+      fc.array(event, { maxLength: 80, size: "max" }),
+      (type, events) => {
+        const settled = [];
+        const leases = new Leases(exampleSettings({ type }), ({ grant }) => grant && settled.push(grant.id));
+        const granted = [];
+        const revoked = new Set();
+        let nowMs = 0;
+        for (const { kind, worker: index, pick, stepMs } of events) {
+          const worker = { id: `w${index}`, spawned: index > 0 };
+          const lease = granted[pick % granted.length] ?? "none";
+          nowMs += stepMs;
+          if (kind === 0)
+            leases.grant(worker, grantOf(String(granted.push(String(granted.length)) - 1)), nowMs);
+          if (kind === 1) leases.report(worker.id, lease, done, nowMs);
+          if (kind === 2) leases.connect(worker, new Set([lease]), nowMs);
+          if (kind === 3) leases.disconnect(worker.id, nowMs);
+          if (kind === 4) leases.lose(worker.id, pick % 2 ? "died" : undefined, nowMs);
+          if (kind === 5) leases.heardFrom(worker.id);
+          if (kind === 6 && !settled.includes(lease)) revoked.add(lease);
+          if (kind === 6) leases.revoke(`task-${lease}`, nowMs);
+          leases.tick(nowMs);
+        }
+        for (let round = 1; round <= 3; round++) leases.tick(nowMs + round * TIMEOUT_MS);
+        expect(settled.toSorted()).toEqual(granted.filter((id) => !revoked.has(id)).sort());
+        expect(leases.active()).toBe(0);
+      },
+    ),
+    { numRuns: 500 },
+  );
+});

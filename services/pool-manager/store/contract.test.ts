@@ -1,0 +1,206 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { MAX_DATA_BYTES } from "../../../lib/tasks/limits.ts";
+import { until } from "../../../test/support/until.ts";
+import { SqliteStore } from "./sqlite/sqlite-store.ts";
+
+/** Each makes an empty place to keep tasks, and returns what opens a store on it with a given clock. */
+const STORES = {
+  sqlite() {
+    const folder = mkdtempSync(join(tmpdir(), "heartwood-store-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    return (now) => new SqliteStore(join(folder, "tasks.db"), { now, onSyncFailure: expect.unreachable });
+  },
+};
+
+const task = (name, more) => ({ name, payload: "null", priority: 0, key: undefined, delayMs: 0, ...more });
+const failure = { message: "no\0pe", stack: "at here" };
+const succeeded = (result = "1") => ({ kind: "succeeded", result });
+
+describe.for(Object.keys(STORES))("the %s store", (kind) => {
+  function setUp() {
+    const open = STORES[kind]();
+    const it = {
+      nowMs: 1_000_000,
+      add: (tasks, limits) => it.store.add("p", tasks, { maxQueued: 10_000, ...limits }),
+      claim: (count = 100, alone = false) => it.store.claim("p", { worker: "w", count, alone }),
+      names: async (...args) => (await it.claim(...args)).map(({ name }) => name),
+      settle: async (lease, fate) => (await it.store.settle([{ lease: lease.id, fate }]))[0],
+      read: async (id) => (await it.store.read([id]))[0],
+      async reopen() {
+        await it.store.close();
+        it.store = open(() => it.nowMs);
+      },
+    };
+    it.store = open(() => it.nowMs);
+    onTestFinished(() => it.store.close());
+    return it;
+  }
+
+  test("leases by priority, then arrival, each task once and only from its pool", async () => {
+    const it = setUp();
+    await it.store.add("other", [task("foreign", { priority: 9 })], { maxQueued: 1 });
+    await it.add([
+      task("a"),
+      task("low", { priority: -(2 ** 31) }),
+      task("b"),
+      task("high", { priority: 2 ** 31 - 1 }),
+    ]);
+    expect(await Promise.all([it.names(2), it.names(5), it.names(5)])).toEqual([
+      ["high", "a"],
+      ["b", "low"],
+      [],
+    ]);
+  });
+
+  test("keeps payloads and results exactly, as text or as bytes", async () => {
+    const it = setUp();
+    const values = [
+      '{"z":12345678901234567890,"a":"é😀"}',
+      "7",
+      new Uint8Array([0, 255]),
+      new Uint8Array(),
+      `"${"x".repeat(9000)}"`,
+    ];
+    const ids = await it.add(values.map((payload) => task("t", { payload })));
+    const leases = await it.claim();
+    expect(leases.map(({ payload }) => payload)).toEqual(values);
+    await it.store.settle(leases.map(({ id, payload }) => ({ lease: id, fate: succeeded(payload) })));
+    await it.reopen();
+    expect((await it.store.read(ids)).map(({ result }) => result)).toEqual(values);
+    expect(await Promise.all(ids.map((id) => it.store.payload(id)))).toEqual(values);
+  });
+
+  test("a claim and a read each hold one batch of bytes", async () => {
+    const it = setUp();
+    const large = new Uint8Array(MAX_DATA_BYTES);
+    const ids = await it.add([task("a", { payload: large }), task("b", { payload: large })]);
+    for (const _ of ids) {
+      const leases = await it.claim();
+      expect(leases).toHaveLength(1);
+      await it.settle(leases[0], succeeded(large));
+    }
+    expect(await it.store.read(ids)).toHaveLength(1);
+  });
+
+  test("a key or a request id makes a resubmit safe, even when the queue is full", async () => {
+    const it = setUp();
+    const batch = [task("a", { key: "k" }), task("again", { key: "k" }), task("b")];
+    const limits = { requestId: "r", maxQueued: 2 };
+    const ids = await it.add(batch, limits);
+    expect(ids[1]).toBe(ids[0]);
+    await it.reopen();
+    expect(await it.add(batch, limits)).toEqual(ids);
+    expect(await it.add([task("c", { key: "k" })], { maxQueued: 2 })).toEqual([ids[0]]);
+    await expect(it.add([task("c")], limits)).rejects.toMatchObject({ reason: "REQUEST_ID_REUSED" });
+    expect(await it.store.add("other", batch, limits)).not.toContain(ids[0]);
+    expect(await it.names()).toEqual(["a", "b"]);
+  });
+
+  test("a full queue refuses a whole batch, and no other that comes with it", async () => {
+    const it = setUp();
+    const batches = [[task("a", { delayMs: 9 })], [task("b"), task("c")], [task("d")]];
+    const answers = await Promise.allSettled(batches.map((tasks) => it.add(tasks, { maxQueued: 2 })));
+    expect(answers.map(({ reason }) => reason?.reason)).toEqual([undefined, "QUEUE_FULL", undefined]);
+    expect(await it.store.counts("p")).toMatchObject({ queued: 1, delayed: 1 });
+  });
+
+  test("a lease is fenced, and outlives the store", async () => {
+    const it = setUp();
+    const [id] = await it.add([task("a")]);
+    const [lost] = await it.claim();
+    await it.settle(lost, { kind: "requeue", alone: false });
+    const [current] = await it.claim();
+    await it.reopen();
+    expect(await it.store.openLeases()).toEqual([
+      { id: current.id, taskId: id, pool: "p", worker: "w", attempt: 1, alone: false },
+    ]);
+    expect(await it.settle(lost, succeeded('"late"'))).toBe(false);
+    expect(await it.settle(current, succeeded('"real"'))).toBe(true);
+    expect(await it.settle(current, { kind: "dead", failure })).toBe(false);
+    expect(await it.read(id)).toMatchObject({ state: "succeeded", result: '"real"', attempts: 1 });
+  });
+
+  test("delays and retries join the queue when due, also after a restart, and it tells", async () => {
+    const it = setUp();
+    const [retried] = await it.add([task("retried"), task("delayed", { delayMs: 20 })]);
+    await it.settle((await it.claim())[0], { kind: "retry", failure, delayMs: 10, alone: false });
+    await it.reopen();
+    const told = [];
+    it.store.listen({ queued: (pool) => told.push(pool), ended: (id) => told.push(id) });
+    expect(await it.read(retried)).toMatchObject({ state: "delayed", dueAtMs: it.nowMs + 10, failure });
+    for (const expected of [
+      { name: "retried", attempt: 2 },
+      { name: "delayed", attempt: 1 },
+    ]) {
+      expect(await it.claim()).toEqual([]);
+      it.nowMs += 10;
+      await until("it tells of the task", () => told.pop() === "p");
+      const leases = await it.claim();
+      expect(leases).toMatchObject([expected]);
+      await it.settle(leases[0], succeeded());
+      expect(told.splice(0)).toEqual([leases[0].taskId]);
+    }
+    expect((await it.read(retried)).failure).toBeUndefined();
+  });
+
+  test("tasks that must run alone are counted and leased apart", async () => {
+    const it = setUp();
+    await it.add([task("suspect"), task("culprit"), task("other")]);
+    const [suspect, culprit] = await it.claim(2);
+    await it.settle(suspect, { kind: "requeue", alone: true });
+    await it.settle(culprit, { kind: "retry", failure, delayMs: 0, alone: true });
+    await until("both are queued", async () => (await it.store.counts("p")).alone === 2);
+    await it.reopen();
+    expect(await it.store.counts("p")).toMatchObject({ queued: 3, alone: 2, running: 0 });
+    expect([await it.names(), await it.names(9, true)]).toEqual([["other"], ["suspect", "culprit"]]);
+  });
+
+  test("cancel voids a lease, and retry starts a task afresh", async () => {
+    const it = setUp();
+    const [id] = await it.add([task("a")]);
+    const [lease] = await it.claim();
+    expect(await it.store.retry(id, 9)).toBe("running");
+    expect([await it.store.cancel(id), await it.store.cancel(id)]).toEqual(["running", "cancelled"]);
+    await expect(it.store.retry(id, 0)).rejects.toMatchObject({ reason: "QUEUE_FULL" });
+    expect(await it.store.retry(id, 9)).toBe("cancelled");
+    expect(await it.claim()).toMatchObject([{ attempt: 1 }]);
+    expect(await it.settle(lease, succeeded())).toBe(false);
+    for (const unknown of ["", "p.1.a", `${id}x`, lease.id, id.replace("p", "q")]) {
+      expect([await it.store.cancel(unknown), await it.read(unknown)]).toEqual([undefined, undefined]);
+    }
+  });
+
+  test("pruning forgets only what ended long enough ago, and frees its key", async () => {
+    const it = setUp();
+    const ids = await it.add([task("old", { key: "k" }), task("recent"), task("waiting")]);
+    for (const lease of await it.claim(2)) {
+      await it.settle(lease, { kind: "dead", failure });
+      it.nowMs += 100;
+    }
+    while (await it.store.prune("p", 150));
+    expect((await it.store.read(ids)).map((each) => each?.name)).toEqual([undefined, "recent", "waiting"]);
+    expect(await it.store.counts("p")).toMatchObject({ dead: 1, queued: 1 });
+    expect(ids).not.toContain((await it.add([task("new", { key: "k" })]))[0]);
+  });
+
+  test("pages hold each task once, by age or in a state's own order", async () => {
+    const it = setUp();
+    await it.add([0, 1, 0, 1, 0].map((priority, index) => task(String(index), { priority })));
+    const pages = async (state, token = "") => {
+      const page = await it.store.list("p", { state, size: 2, token });
+      return [
+        page.tasks.map(({ name }) => name).join(""),
+        ...(page.token ? await pages(state, page.token) : []),
+      ];
+    };
+    expect([await pages(), await pages("queued"), await pages("dead")]).toEqual([
+      ["01", "23", "4"],
+      ["13", "02", "4"],
+      [""],
+    ]);
+    await expect(pages(undefined, "junk")).rejects.toMatchObject({ reason: "BAD_PAGE_TOKEN" });
+  });
+});
