@@ -81,6 +81,11 @@ export class Crew {
     return [...this.#members.values()].filter(({ phase }) => phase === "killed").map(({ run }) => run);
   }
 
+  /** Whether a worker is finishing its tasks so that it can be replaced. */
+  get isReplacing(): boolean {
+    return [...this.#members.values()].some(({ phase }) => phase === "retiring" || phase === "tainted");
+  }
+
   has(worker: string): boolean {
     return this.#members.has(worker);
   }

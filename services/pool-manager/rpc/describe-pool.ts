@@ -15,6 +15,8 @@ function condition(pool: Pool, counts: Counts): { state: PoolState; detail?: str
     const detail = `a worker ${startFailure} as it started; see \`heartwood logs pools/${pool.name}\``;
     return { state: PoolState.FAILING, detail };
   }
+  if (pool.crew.isReplacing)
+    return { state: PoolState.DRAINING, detail: "a worker is finishing its tasks before it is replaced" };
   const unmanned = !pool.settings.spawns && streams === 0;
   return { state: PoolState.RUNNING, detail: unmanned ? "no outside worker is connected" : "" };
 }

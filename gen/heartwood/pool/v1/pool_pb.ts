@@ -1128,7 +1128,7 @@ export enum PoolState {
   FAILING = 2,
 
   /**
-   * It leases no more, and some tasks are still running.
+   * It waits for running tasks, in order to stop or to replace a worker.
    *
    * @generated from enum value: POOL_STATE_DRAINING = 3;
    */
