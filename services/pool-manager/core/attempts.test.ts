@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { exampleSettings } from "../../../test/support/pool-settings.ts";
 import { fateOf } from "./attempts.ts";
-import { exampleSettings } from "./example-settings.ts";
 
 const failed = { kind: "failed", failure: { message: "no", stack: "at x" }, permanent: false };
 const fate = (ending, attempt, changes) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { exampleSettings } from "../../../test/support/pool-settings.ts";
 import { Autoscaler } from "./autoscaler.ts";
-import { exampleSettings } from "./example-settings.ts";
 
 /** The target at the start of each of several intervals, under a steady load. */
 function targets(start, running, intervals, changes) {

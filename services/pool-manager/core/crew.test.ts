@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { exampleSettings } from "../../../test/support/pool-settings.ts";
 import { CONNECT_TIMEOUT_MS, Crew } from "./crew.ts";
-import { exampleSettings } from "./example-settings.ts";
 
 /** Worker N has the incarnation "N" and the run N. */
 function setUp(changes) {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { exampleSettings } from "./example-settings.ts";
+import { exampleSettings } from "../../../test/support/pool-settings.ts";
 import { ABORT_GRACE_MS, Leases, RECONNECT_GRACE_MS } from "./leases.ts";
 
 const TIMEOUT_MS = exampleSettings().taskTimeoutMs;

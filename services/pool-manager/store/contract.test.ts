@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -11,7 +11,14 @@ const STORES = {
   sqlite() {
     const folder = mkdtempSync(join(tmpdir(), "heartwood-store-"));
     onTestFinished(() => rmSync(folder, { recursive: true }));
-    return (now) => new SqliteStore(join(folder, "tasks.db"), { now, onSyncFailure: expect.unreachable });
+    let opened = 0;
+    return (now) => {
+      // The driver for Node.js 20 keeps a closed file locked until a garbage collection, so open a copy.
+      const [last, next] = [opened, ++opened].map((n) => join(folder, String(n)));
+      mkdirSync(last, { recursive: true });
+      cpSync(last, next, { recursive: true });
+      return new SqliteStore(join(next, "tasks.db"), { now, onSyncFailure: expect.unreachable });
+    };
   },
 };
 

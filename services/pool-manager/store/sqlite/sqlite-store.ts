@@ -131,12 +131,6 @@ export class SqliteStore implements TaskStore {
     this.#closed = true;
     for (const { timer } of this.#promotions.values()) clearTimeout(timer);
     await this.#commits.close();
-    try {
-      // The driver for Node.js 20 keeps its lock after a close, until its statements are garbage collected.
-      this.#database.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; PRAGMA user_version");
-    } catch {
-      // On a full disk the log cannot be folded in, and the next open recovers it.
-    }
     this.#database.close();
   }
 

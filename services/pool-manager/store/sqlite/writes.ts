@@ -16,6 +16,7 @@ import type { Tally } from "./tally.ts";
 
 /** Bounds one transaction, and so how long it holds the event loop. */
 const ROWS_AT_ONCE = 1000;
+const REQUESTS_AT_ONCE = 100;
 const REQUEST_MEMORY_MS = 3_600_000;
 const ENDS = ["succeeded", "dead", "cancelled"] as const;
 const QUEUE_RANK = `iif(alone, ${ALONE_RANK}, -priority)`;
@@ -76,7 +77,8 @@ function prepare(database: Database) {
       "UPDATE tasks SET state = 'queued', rank = -priority, alone = 0, attempts = 0 WHERE seq = ?",
     ),
     upTo: database.prepare<{ seq: number; alone: number; bytes: number }>(
-      `SELECT seq, alone, payload_bytes AS bytes ${inLine} ORDER BY rank, seq LIMIT ${ROWS_AT_ONCE}`,
+      `SELECT seq, alone, payload_bytes + ifnull(octet_length(result), 0) AS bytes
+       ${inLine} ORDER BY rank, seq LIMIT ${ROWS_AT_ONCE}`,
     ),
     promote: database.prepare(`UPDATE tasks SET state = 'queued', rank = ${QUEUE_RANK} WHERE seq = ?`),
     remove: database.prepare("DELETE FROM tasks WHERE seq = ?"),
@@ -205,7 +207,8 @@ export class Writes {
 
   prune(pool: string, retentionMs: number, nowMs: number): boolean {
     let more =
-      Number(this.#sql.pruneRequests.run(ROWS_AT_ONCE, nowMs - REQUEST_MEMORY_MS).changes) === ROWS_AT_ONCE;
+      Number(this.#sql.pruneRequests.run(REQUESTS_AT_ONCE, nowMs - REQUEST_MEMORY_MS).changes) ===
+      REQUESTS_AT_ONCE;
     for (const state of ENDS) {
       const rows = this.#sql.upTo.all(pool, state, nowMs - retentionMs);
       const length = batchLength(rows, ({ bytes }) => bytes, ROWS_AT_ONCE);

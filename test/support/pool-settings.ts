@@ -1,6 +1,6 @@
-import type { Settings } from "./settings.ts";
+import type { Settings } from "../../services/pool-manager/core/settings.ts";
 
-/** Settings for the tests of the cores. */
+/** Settings for the tests of the pool-manager's cores. */
 export function exampleSettings(changes: Partial<Settings> = {}): Settings {
   return {
     type: "prefork",
