@@ -1,11 +1,47 @@
 import { Command } from "commander";
 import { VERSION } from "../lib/instance/installation.ts";
+import { addCommand } from "./commands/add.ts";
+import { attachCommand } from "./commands/attach.ts";
+import { controlCommands } from "./commands/control.ts";
+import { downCommand } from "./commands/down.ts";
+import { eventsCommand } from "./commands/events.ts";
+import { logsCommand } from "./commands/logs.ts";
 import { poolsCommand } from "./commands/pools.ts";
+import { reloadCommand } from "./commands/reload.ts";
+import { removeCommand } from "./commands/remove.ts";
+import { scaleCommand } from "./commands/scale.ts";
 import { registerSend } from "./commands/send.ts";
+import { signalCommand } from "./commands/signal.ts";
+import { statusCommand } from "./commands/status.ts";
 import { taskCommand } from "./commands/task/task.ts";
+import { tokenCommand } from "./commands/token.ts";
+import { upCommand } from "./commands/up/up.ts";
+import { upgradeCommand } from "./commands/upgrade.ts";
+import { validateCommand } from "./commands/validate.ts";
+import { whyCommand } from "./commands/why.ts";
 
 /** In the order of the help. */
-const COMMANDS: readonly ((program: Command) => void)[] = [taskCommand, poolsCommand, registerSend];
+const COMMANDS: readonly ((program: Command) => void)[] = [
+  upCommand,
+  downCommand,
+  statusCommand,
+  controlCommands,
+  addCommand,
+  removeCommand,
+  scaleCommand,
+  signalCommand,
+  reloadCommand,
+  logsCommand,
+  eventsCommand,
+  whyCommand,
+  attachCommand,
+  taskCommand,
+  poolsCommand,
+  registerSend,
+  validateCommand,
+  tokenCommand,
+  upgradeCommand,
+];
 
 export function createProgram(): Command {
   const program = new Command("heartwood")

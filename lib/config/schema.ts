@@ -121,7 +121,7 @@ const programKeys = {
   health: section({ ...probes, interval: duration(10), timeout: duration(1), failures: integer(1, 1000) }),
   stop: section({ signal, command, target: oneOf("main", "family"), timeout: duration() }),
   pid_file: template,
-  watch: listOf(text),
+  watch: listOf(text.check(z.refine((path) => !path.includes("*"), "takes files and folders, not patterns"))),
   stdin: oneOf("closed", "open", "attach"),
   logs: section({ ...rotation, file: text }),
 };

@@ -100,6 +100,7 @@ export interface ProcessHost {
   spawn(request: SpawnRequest, onExit: (exit: Exit) => void): ProcessId;
   /** Watches a process that this one did not spawn. False, and no call, if it is gone. */
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean;
+  isAlive(target: ProcessId): boolean;
   /** Every living member of each family, by run. */
   families(heads: readonly FamilyHead[]): Map<number, ProcessId[]>;
   /** Every process that carries this folder's mark, by run. */

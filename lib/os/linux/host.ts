@@ -79,6 +79,10 @@ export class LinuxHost implements ProcessHost {
     return unwatch !== undefined;
   }
 
+  isAlive(target: ProcessId): boolean {
+    return statOfSame(target)?.dead === false;
+  }
+
   families(heads: readonly FamilyHead[]): Map<number, ProcessId[]> {
     return this.#families.of(heads);
   }

@@ -62,6 +62,10 @@ export function isOutdated({ spec, phase }: Node): boolean {
   return spec.kind === "process" && isUp(phase) && phase.definition !== spec.definition;
 }
 
+function isRedefined(old: Node | undefined, plan: Plan): boolean {
+  return old?.spec.kind === "process" && plan.kind === "process" && old.spec.definition !== plan.definition;
+}
+
 export function configure(draft: Draft, plan: Plan, parent: string | null, cause: Cause): void {
   const { path } = plan;
   const old = draft.nodes.get(path);
@@ -91,12 +95,15 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
   for (const child of gone)
     if (draft.get(child).leaving?.replacement !== null) leave(draft, child, null, cause);
   const writesBefore = draft.writes;
+  // A roll that halted stays halted until the definition changes again.
+  const redefined = children.some((child) => isRedefined(draft.nodes.get(child.path), child));
   for (const child of children) configure(draft, child, path, cause);
 
   if (spec.kind === "group") {
     // A change under a supervisor that has given up may be its cure.
     const gaveUp = old.phase.kind === "parked" || old.phase.kind === "backoff";
     if (gaveUp && (!same || draft.writes > writesBefore)) revive(draft, path, cause);
+    if (!redefined) return;
     const outdated = childrenOf(draft, draft.get(path)).filter(
       (child) => !child.leaving && isOutdated(child),
     );
@@ -107,7 +114,7 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
     } else {
       for (const child of paths) restartAlone(draft, child, cause, spec.strategy !== "side_by_side");
     }
-  } else if (old.spec.kind === "process" && old.spec.definition !== spec.definition) {
+  } else if (isRedefined(old, plan)) {
     // The failures of the old definition say nothing about the new one.
     draft.update(path, { historyFrom: draft.nextRun });
     if (!isLive(old.phase)) revive(draft, path, cause);

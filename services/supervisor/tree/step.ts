@@ -58,7 +58,8 @@ function apply(draft: Draft, event: TreeEvent): void {
       );
       return;
     case "shutdown":
-      if (!draft.get(TOP).held) hold(draft, TOP, { by: "hand", cause: draft.outside(event.what) });
+      if (draft.nodes.get(TOP)?.held === null)
+        hold(draft, TOP, { by: "hand", cause: draft.outside(event.what) });
       return;
     case "tick":
       for (const path of draft.nodes.keys()) expire(draft, draft.get(path));

@@ -17,8 +17,18 @@ import {
 } from "./model.ts";
 import { describeCause, describeFault, describeTrial, nameOf } from "./wording.ts";
 
-export type State =
-  "waiting" | "starting" | "running" | "stopping" | "backoff" | "stopped" | "exited" | "failed";
+export const STATES = [
+  "waiting",
+  "starting",
+  "running",
+  "stopping",
+  "backoff",
+  "stopped",
+  "exited",
+  "failed",
+] as const;
+
+export type State = (typeof STATES)[number];
 
 export interface View {
   readonly node: Node;
@@ -143,7 +153,7 @@ export function viewTree(tree: Tree, nowMs: number): View[] {
       gate = nextGate(tree, node, gate, child);
     }
   };
-  visit(nodeAt(tree, TOP), null, null);
+  if (tree.nodes.has(TOP)) visit(nodeAt(tree, TOP), null, null);
   return views;
 }
 

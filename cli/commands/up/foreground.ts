@@ -1,0 +1,98 @@
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import { type Event, EventKind } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { sleep } from "../../../lib/async/wait.ts";
+import { type Config, programsOf } from "../../../lib/config/types.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import { addressOf } from "../../../lib/instance/endpoints.ts";
+import type { Mode } from "../../../lib/instance/launcher-link.ts";
+import type { StateFolder } from "../../../lib/instance/state-folder.ts";
+import { Connection } from "../../connection.ts";
+import { CommandError } from "../../exit.ts";
+import { Launcher } from "../../launcher/launcher.ts";
+import { eventText, followEvents } from "../../output/event-lines.ts";
+import { followLogs, Prefixer, reportSkipped } from "../../output/log-lines.ts";
+import { inert, paint, print, write } from "../../output/terminal.ts";
+
+const OWN_NAME = "heartwood";
+/** How long the last lines get to arrive once the supervisor has gone. */
+const LAST_LINES_MS = 100;
+
+/** Heartwood's own processes are worth a line only when something is wrong with them. */
+function isNews({ path, kind }: Event): boolean {
+  if (kind === EventKind.READY || kind === EventKind.STOPPING) return false;
+  return !/^(system|pools)\//.test(path) || kind === EventKind.FAILED || kind === EventKind.NOTICE;
+}
+
+export async function upInForeground(
+  folder: StateFolder,
+  lockFd: number,
+  mode: Mode,
+  config: Config,
+): Promise<void> {
+  const since = new Date();
+  const widths = programsOf(config.root).map(
+    ({ path, replicas }) => (replicas === null ? path : `${path}.${replicas}`).length,
+  );
+  const prefixer = new Prefixer(Math.max(OWN_NAME.length, ...widths));
+  const say = (text: string): void => print(prefixer.line(timestampNow(), OWN_NAME, text, "bold").trimEnd());
+  const ended = new AbortController();
+  let connection: Connection | undefined;
+
+  const show = (): void => {
+    const endpoints = folder.readInstance();
+    if (connection || !endpoints) return;
+    connection = new Connection(endpoints, folder.adminToken(), {
+      folder,
+      isRunning: () => !ended.signal.aborted,
+    });
+    const onEvents = (events: Event[]): Promise<void> =>
+      write(
+        events
+          .filter(isNews)
+          .map((event) => prefixer.line(event.time, OWN_NAME, paint("dim", eventText(event)), "bold"))
+          .join(""),
+      );
+    const logs = followLogs(
+      connection,
+      { path: "", lines: undefined, since },
+      async (batch) => {
+        reportSkipped(batch);
+        await write(prefixer.lines(batch.lines));
+      },
+      ended.signal,
+    );
+    // The children matter more than the view of them, so losing it ends nothing.
+    for (const view of [logs, followEvents(connection, since, onEvents, ended.signal)]) {
+      view.catch((error) => say(`output is no longer shown: ${inert(messageOf(error))}`));
+    }
+  };
+
+  let announced = false;
+  const launcher = new Launcher({
+    folder,
+    lockFd,
+    detached: false,
+    onMessage(message) {
+      if (message.type === "notice") say(message.text);
+      if (message.type === "listening") show();
+      if (message.type !== "started" || announced || !connection) return;
+      announced = true;
+      say(
+        `Heartwood is up at http://${addressOf(connection.endpoints, "gateway", "http")}. \`heartwood status\` shows the tree, and Ctrl-C stops it.`,
+      );
+    },
+  });
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    process.on(signal, () => {
+      if (launcher.onSignal(signal) === "shutdown" && signal === "SIGINT")
+        say("Stopping. Another Ctrl-C kills everything at once.");
+    });
+  }
+
+  const { exitCode, message } = await launcher.run(mode);
+  await sleep(LAST_LINES_MS);
+  ended.abort();
+  connection?.close();
+  if (exitCode !== 0) throw new CommandError(message, exitCode);
+  say("Everything has stopped.");
+}

@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { programsOf } from "../../lib/config/types.ts";
+import { loadConfigOrExit } from "../load-config.ts";
+import { findConfigFile } from "../locate.ts";
+import { inert, print } from "../output/terminal.ts";
+
+function counted(count: number, one: string, many: string): string {
+  return `${count} ${count === 1 ? one : many}`;
+}
+
+export function validateCommand(program: Command): void {
+  program
+    .command("validate")
+    .description("check the config, and start nothing")
+    .option("-f, --file <file>", "the config file (default: the nearest heartwood.yaml)")
+    .action(async (options: { file?: string }) => {
+      const file = findConfigFile(options);
+      const { root, pools } = await loadConfigOrExit(file);
+      const processes = programsOf(root).reduce((sum, { replicas }) => sum + (replicas ?? 1), 0);
+      print(
+        `${inert(file)} is valid: ${counted(processes, "process", "processes")} and ${counted(pools.length, "pool", "pools")}.`,
+      );
+    });
+}

@@ -1,0 +1,47 @@
+import { SupervisorService } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { MAX_TIMER_MS, sleep } from "../lib/async/wait.ts";
+import type { Client } from "../lib/rpc/client.ts";
+import { isNoAnswer, RpcError, Status } from "../lib/rpc/errors.ts";
+import { type Connection, type ConnectOptions, withConnection } from "./connection.ts";
+import { CommandError, EXIT } from "./exit.ts";
+
+export type Supervisor = Client<typeof SupervisorService>;
+
+/** For a call that returns when the work is done, which takes as long as the children's own timeouts. */
+export const UNTIL_DONE = { deadlineMs: MAX_TIMER_MS } as const;
+
+const RETRY_MS = 100;
+
+export function supervisorOf(connection: Connection): Promise<Supervisor> {
+  return connection.client("supervisor", SupervisorService);
+}
+
+export function withSupervisor<T>(
+  options: ConnectOptions,
+  use: (supervisor: Supervisor, connection: Connection) => Promise<T>,
+): Promise<T> {
+  return withConnection(options, async (connection) => use(await supervisorOf(connection), connection));
+}
+
+/** Whether the supervisor went away, rather than refused. */
+export function isInterruption(error: unknown): boolean {
+  return isNoAnswer(error) || (error instanceof RpcError && error.code === Status.UNAVAILABLE);
+}
+
+/** Runs `session` again each time the supervisor is replaced. It returns when the instance has shut down. */
+export async function follow(
+  connection: Connection,
+  session: (supervisor: Supervisor) => Promise<void>,
+  signal?: AbortSignal,
+): Promise<void> {
+  for (let first = true; !signal?.aborted; first = false) {
+    try {
+      return await session(await supervisorOf(connection));
+    } catch (error) {
+      if (signal?.aborted || (!first && error instanceof CommandError && error.exitCode === EXIT.notRunning))
+        return;
+      if (!isInterruption(error)) throw error;
+      await sleep(RETRY_MS, signal);
+    }
+  }
+}

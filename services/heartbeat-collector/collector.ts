@@ -1,0 +1,109 @@
+import { toBinary } from "@bufbuild/protobuf";
+import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
+import { Bell } from "../../lib/async/bell.ts";
+import { MAX_TIMER_MS, sleep } from "../../lib/async/wait.ts";
+import { Judge, type LinkName, PROBE_INTERVAL_MS, type Watch } from "./core/judge.ts";
+import type { Extensions } from "./extensions.ts";
+
+/** A larger heartbeat counts, but its content is not kept. */
+const KEPT_HEARTBEAT_BYTES = 16 * 1024;
+/** The content of heartbeats from runs that are not watched, or not yet. */
+const MAX_UNWATCHED = 1000;
+
+/** One stream's probes. Only one is out at a time, so a frozen peer is sent nothing more. */
+export class Prober {
+  readonly #name: LinkName;
+  readonly #collector: Collector;
+  #number = 0;
+  #due = true;
+  #sentAtMs: number | undefined;
+
+  constructor(name: LinkName, collector: Collector) {
+    this.#name = name;
+    this.#collector = collector;
+    collector.judge.lost(name);
+  }
+
+  makeDue(): void {
+    this.#due = true;
+  }
+
+  /** The number to send, or 0. */
+  take(): number {
+    if (!this.#due || this.#sentAtMs !== undefined) return 0;
+    this.#due = false;
+    this.#sentAtMs = performance.now();
+    this.#number = (this.#number % 2 ** 31) + 1;
+    return this.#number;
+  }
+
+  onAnswer(probe: number): void {
+    if (probe !== this.#number || this.#sentAtMs === undefined) return;
+    this.#collector.judge.answered(this.#name, this.#sentAtMs, performance.now());
+    this.#sentAtMs = undefined;
+    this.#collector.changed.ring();
+  }
+}
+
+/** Gives the judge its heartbeats, its probes and the time. */
+export class Collector {
+  readonly judge = new Judge();
+  /** Rings when there may be a verdict or a probe to send. */
+  readonly changed = new Bell();
+  readonly probers = new Set<Prober>();
+  readonly #extensions: Extensions;
+  readonly #watchedContent = new Map<number, Uint8Array>();
+  readonly #unwatchedContent = new Map<number, Uint8Array>();
+
+  constructor(extensions: Extensions) {
+    this.#extensions = extensions;
+    for (const [run, busyMs] of extensions.all)
+      this.judge.beat(run, { busyMs, unwell: false }, performance.now());
+  }
+
+  /** Probes only while something is watched, so that an idle instance stays idle. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (await this.changed.until(() => this.judge.size > 0 || signal.aborted, signal)) {
+      if (signal.aborted) return;
+      for (const prober of this.probers) prober.makeDue();
+      this.changed.ring();
+      await sleep(PROBE_INTERVAL_MS, signal);
+    }
+  }
+
+  beat(run: number, heartbeat: HeartbeatMessage | undefined): void {
+    const busyMs = Math.round(Math.min(Math.max((heartbeat?.busySeconds || 0) * 1000, 0), MAX_TIMER_MS));
+    this.judge.beat(
+      run,
+      { busyMs, unwell: ["degraded", "critical"].includes(heartbeat?.health.toLowerCase() ?? "") },
+      performance.now(),
+    );
+    const watched = this.judge.has(run);
+    if (watched || busyMs === 0 || this.#extensions.all.size < this.judge.size + MAX_UNWATCHED)
+      this.#extensions.set(run, busyMs);
+    const content = heartbeat ? toBinary(HeartbeatMessageSchema, heartbeat) : new Uint8Array();
+    const table = watched ? this.#watchedContent : this.#unwatchedContent;
+    table.set(run, content.length <= KEPT_HEARTBEAT_BYTES ? content : new Uint8Array());
+    if (this.#unwatchedContent.size > MAX_UNWATCHED)
+      this.#unwatchedContent.delete(this.#unwatchedContent.keys().next().value ?? run);
+    this.changed.ring();
+  }
+
+  /** The run's last HeartbeatMessage, encoded. */
+  contentOf(run: number): Uint8Array | undefined {
+    return this.#watchedContent.get(run) ?? this.#unwatchedContent.get(run);
+  }
+
+  watch(watches: readonly Watch[], endedRuns: readonly number[], complete: boolean): void {
+    this.judge.forget(endedRuns);
+    this.judge.watch(watches, complete, performance.now());
+    for (const run of complete
+      ? [...this.#watchedContent.keys(), ...this.#extensions.all.keys()]
+      : endedRuns) {
+      if (this.judge.has(run)) continue;
+      this.#watchedContent.delete(run);
+      this.#extensions.set(run, 0);
+    }
+    this.changed.ring();
+  }
+}

@@ -1,0 +1,149 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { Counter, Gauge } from "prom-client";
+import {
+  HeartbeatService,
+  Level,
+  type Watch as WireWatch,
+} from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { HeartbeatMessageSchema } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
+import { RpcError, Status } from "../../lib/rpc/errors.ts";
+import { duplex, type Implementation } from "../../lib/rpc/handlers.ts";
+import { pageOf } from "../../lib/rpc/paging.ts";
+import { toDuration, toMs } from "../../lib/rpc/time.ts";
+import type { Service } from "../../lib/service/service.ts";
+import { type Collector, Prober } from "./collector.ts";
+import type { LinkName, Watch } from "./core/judge.ts";
+
+const LEVELS = {
+  none: Level.UNSPECIFIED,
+  info: Level.INFO,
+  warning: Level.WARNING,
+  critical: Level.CRITICAL,
+} as const;
+
+function watchOf({ path, run, interval, firstTimeout, timeout }: WireWatch): Watch {
+  return {
+    path,
+    run,
+    intervalMs: toMs(interval) ?? 0,
+    firstTimeoutMs: toMs(firstTimeout),
+    timeoutMs: toMs(timeout),
+  };
+}
+
+/** A stream from the supervisor or the gateway, which is probed for as long as it lasts. */
+async function* probed<Request extends { probe: number }, Response>(
+  collector: Collector,
+  name: LinkName,
+  stream: { requests: AsyncIterable<Request>; signal: AbortSignal },
+  receive: (request: Request) => void,
+  take: (probe: number) => Response | undefined,
+): AsyncGenerator<Response> {
+  const prober = new Prober(name, collector);
+  const onRequest = (request: Request): void => {
+    receive(request);
+    prober.onAnswer(request.probe);
+  };
+  collector.probers.add(prober);
+  try {
+    yield* duplex(stream.requests, stream.signal, onRequest, (signal) =>
+      collector.changed.stream(() => take(prober.take()), signal),
+    );
+  } finally {
+    collector.probers.delete(prober);
+  }
+}
+
+export function heartbeatImplementation(
+  service: Service,
+  collector: Collector,
+): Implementation<typeof HeartbeatService> {
+  const registers = [service.metrics];
+  const beats = new Counter({
+    name: "heartwood_heartbeats_total",
+    help: "Heartbeats received.",
+    labelNames: ["via"],
+    registers,
+  });
+  new Gauge({
+    name: "heartwood_heartbeat_senders",
+    help: "Watched runs at each level. `none` have not been heard from yet.",
+    labelNames: ["level"],
+    registers,
+    collect() {
+      const all = collector.judge.list();
+      for (const level of Object.keys(LEVELS))
+        this.set({ level }, all.filter((subject) => subject.level === level).length);
+    },
+  });
+  return {
+    service: HeartbeatService,
+    access: { beat: ["child"], listHeartbeats: ["read"], relay: [], judge: [] },
+    handlers: {
+      async *beat(requests, { caller }) {
+        if (caller.scope !== "child") {
+          throw new RpcError(
+            Status.PERMISSION_DENIED,
+            "WRONG_SCOPE",
+            "a heartbeat needs the child's own token, from HEARTWOOD_TOKEN",
+          );
+        }
+        for await (const { heartbeat } of requests) {
+          collector.beat(caller.run, heartbeat);
+          beats.inc({ via: "stream" });
+          yield {};
+        }
+      },
+      listHeartbeats(request) {
+        const all = collector.judge.list().sort((a, b) => (a.watch.path < b.watch.path ? -1 : 1));
+        const { items, nextPageToken } = pageOf(all, request);
+        const senders = items.map(({ watch: { path, run }, level, beatAtMs }) => {
+          const content = collector.contentOf(run);
+          const age = beatAtMs === null ? undefined : toDuration(performance.now() - beatAtMs);
+          return {
+            path,
+            run,
+            level: LEVELS[level],
+            age,
+            last: content && fromBinary(HeartbeatMessageSchema, content),
+          };
+        });
+        return { senders, nextPageToken };
+      },
+      relay: (requests, { signal }) =>
+        probed(
+          collector,
+          "gateway",
+          { requests, signal },
+          (request) => {
+            for (const { run, heartbeat } of request.beats) collector.beat(run, heartbeat);
+            beats.inc({ via: "gateway" }, request.beats.length);
+          },
+          (probe) => (probe > 0 ? { probe } : undefined),
+        ),
+      judge(requests, { signal }) {
+        let listed = false;
+        return probed(
+          collector,
+          "supervisor",
+          { requests, signal },
+          ({ watches, endedRuns, complete }) => {
+            listed ||= complete;
+            collector.watch(watches.map(watchOf), endedRuns, complete);
+          },
+          (probe) => {
+            // Until the supervisor has said what it runs now, any verdict would be an old one.
+            const current = listed ? collector.judge.takeVerdicts() : [];
+            const verdicts = current.map(({ run, level, heard, allowedMs }) => ({
+              run,
+              level: LEVELS[level],
+              heard,
+              allowedSilence: toDuration(allowedMs),
+            }));
+            return probe > 0 || verdicts.length > 0 ? { verdicts, probe } : undefined;
+          },
+        );
+      },
+    },
+  };
+}

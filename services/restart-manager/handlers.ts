@@ -1,0 +1,98 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Counter } from "prom-client";
+import {
+  Action,
+  type DecisionSchema,
+  RestartService,
+  type Report as WireReport,
+} from "../../gen/heartwood/restart/v1/restart_pb.ts";
+import { RpcError, Status } from "../../lib/rpc/errors.ts";
+import type { Implementation } from "../../lib/rpc/handlers.ts";
+import { pageOf } from "../../lib/rpc/paging.ts";
+import { toDuration, toMs } from "../../lib/rpc/time.ts";
+import type { Service } from "../../lib/service/service.ts";
+import { countOf, type Decision, decide, type Policy } from "./core/decide.ts";
+import type { Histories } from "./histories.ts";
+
+type WireDecision = MessageInitShape<typeof DecisionSchema>;
+
+function policyOf({ policy }: WireReport): Policy {
+  if (!policy) throw new RpcError(Status.INVALID_ARGUMENT, "NO_POLICY", "a report needs a policy");
+  return {
+    maxRestarts: policy.maxRestarts ?? null,
+    windowMs: toMs(policy.window) ?? 0,
+    backoffBase: policy.backoffBase,
+    maxBackoffMs: toMs(policy.maxBackoff) ?? 0,
+    delayMs: toMs(policy.delay),
+    recoveryTimeoutMs: toMs(policy.recoveryTimeout),
+    fatalExitCodes: policy.fatalExitCodes,
+    escalate: policy.escalate,
+  };
+}
+
+function toWire(path: string, run: number, decision: Decision | null): WireDecision {
+  const common = { path, run, reason: decision?.reason };
+  if (decision?.action === "restart")
+    return { ...common, action: Action.RESTART, delay: toDuration(decision.delayMs) };
+  if (decision?.action === "park")
+    return { ...common, action: Action.PARK, delay: toDuration(decision.trialAfterMs) };
+  return { ...common, action: decision ? Action.ESCALATE : Action.UNSPECIFIED };
+}
+
+export function restartImplementation(
+  service: Service,
+  histories: Histories,
+): Implementation<typeof RestartService> {
+  const decisions = new Counter({
+    name: "heartwood_restart_decisions_total",
+    help: "Failures by what was decided. `undecided` ones were restarted while this service did not answer.",
+    labelNames: ["action"],
+    registers: [service.metrics],
+  });
+  let saving = true;
+
+  const answer = (wire: WireReport): WireDecision => {
+    const report = { ...wire, ageMs: toMs(wire.age) ?? 0, exitCode: wire.exitCode ?? null };
+    const before = histories.get(wire.path);
+    const { history, decision } = decide(before, report, policyOf(wire), Math.random());
+    if (history !== before) histories.set(wire.path, history);
+    if (history.last !== before.last || history.undecided !== before.undecided)
+      decisions.inc({ action: decision?.action ?? "undecided" });
+    return toWire(wire.path, wire.run, decision);
+  };
+
+  const save = (): void => {
+    try {
+      histories.save();
+      saving = true;
+    } catch (error) {
+      if (saving)
+        service.log.error({ err: error }, "the restart histories cannot be stored, and are kept in memory");
+      saving = false;
+    }
+  };
+
+  return {
+    service: RestartService,
+    access: { listHistories: ["read"], decide: [] },
+    handlers: {
+      listHistories(request) {
+        const { items, nextPageToken } = pageOf(histories.list(), request);
+        const listed = items.map(([path, { restarts, last, undecided }]) => ({
+          path,
+          restartsInWindow: countOf(restarts),
+          undecidedFailures: undecided.count,
+          lastDecision: last ? toWire(path, last.run, last.decision) : undefined,
+        }));
+        return { histories: listed, nextPageToken };
+      },
+      async *decide(requests) {
+        for await (const { reports } of requests) {
+          const answers = reports.map(answer);
+          save();
+          yield { decisions: answers };
+        }
+      },
+    },
+  };
+}

@@ -1,0 +1,69 @@
+import type { ChildConfig, Config } from "../../../lib/config/types.ts";
+import { canonical, POOL_RESTART_KEYS, PROGRAM_RESTART_KEYS } from "./recipes.ts";
+
+export interface Difference {
+  readonly path: string;
+  readonly kind: "added" | "removed" | "restarted" | "updated";
+  /** As the file spells them. */
+  readonly keys: readonly string[];
+}
+
+const KEY_IN_FILE: Readonly<Record<string, string>> = {
+  budget: "max_restarts or time_window",
+  type: "pool_type",
+  source: "module, exec or command",
+  scaleUpThreshold: "autoscale",
+  scaleDownThreshold: "autoscale",
+  scaleIntervalMs: "autoscale",
+  drainTimeoutMs: "task_drain_timeout",
+};
+
+type Entry = Readonly<Record<string, unknown>>;
+
+function entriesOf(config: Config): Map<string, Entry> {
+  const entries = new Map<string, Entry>();
+  const visit = (child: ChildConfig): void => {
+    if (child.kind === "program") entries.set(child.path, { ...child });
+    else {
+      entries.set(child.path, { ...child, children: child.children.map(({ path }) => path) });
+      child.children.forEach(visit);
+    }
+  };
+  visit(config.root);
+  entries.set("/", { ...entries.get("/"), onExhausted: config.exitOnExhausted });
+  for (const pool of config.pools) entries.set(`pools/${pool.name}`, { ...pool });
+  return entries.set("(shutdown)", config.shutdown);
+}
+
+function compare(path: string, before: Entry, after: Entry): Difference[] {
+  // Children that came or went are differences of their own; only a new order is their supervisor's.
+  const kept = (own: unknown, other: unknown): unknown =>
+    Array.isArray(own) && Array.isArray(other) ? own.filter((child) => other.includes(child)) : own;
+  const value = (own: Entry, other: Entry, key: string): string =>
+    canonical(key === "children" ? kept(own[key], other[key]) : own[key]);
+  const reshaped = before.kind !== after.kind;
+  const keys = reshaped
+    ? ["command", "children"]
+    : Object.keys(after).filter((key) => value(before, after, key) !== value(after, before, key));
+  if (keys.length === 0) return [];
+  const restartKeys: readonly string[] = path.startsWith("pools/") ? POOL_RESTART_KEYS : PROGRAM_RESTART_KEYS;
+  const renamed = (before.replicas === null) !== (after.replicas === null);
+  const restarts = reshaped || renamed || keys.some((key) => restartKeys.includes(key));
+  const spelled = keys.map(
+    (key) =>
+      KEY_IN_FILE[key] ?? key.replace(/Ms$/, "").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+  );
+  return [{ path, kind: restarts ? "restarted" : "updated", keys: [...new Set(spelled)] }];
+}
+
+export function differenceOf(before: Config, after: Config): Difference[] {
+  const [old, current] = [entriesOf(before), entriesOf(after)];
+  const removed = [...old.keys()]
+    .filter((path) => !current.has(path))
+    .map((path): Difference => ({ path, kind: "removed", keys: [] }));
+  const rest = [...current].flatMap(([path, entry]): Difference[] => {
+    const earlier = old.get(path);
+    return earlier ? compare(path, earlier, entry) : [{ path, kind: "added", keys: [] }];
+  });
+  return [...removed, ...rest];
+}

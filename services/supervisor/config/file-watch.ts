@@ -1,0 +1,88 @@
+import { basename, dirname, extname, relative, resolve, sep } from "node:path";
+import { watch } from "chokidar";
+import { childController } from "../../../lib/async/wait.ts";
+import { type Config, type ProgramConfig, programsOf } from "../../../lib/config/types.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import type { Catalog } from "./catalog.ts";
+
+/** A save, a checkout or a build touches many files, and should restart a child once. */
+const QUIET_MS = 200;
+const SKIPPED_FOLDERS = new Set([".git", "node_modules", "__pycache__"]);
+
+interface Parts {
+  readonly catalog: Catalog;
+  readonly driver: Driver;
+  readonly journal: Journal;
+  readonly stateDir: string;
+}
+
+/** Whether Heartwood itself writes this file. Watching it would restart a child for printing. */
+function ownFileTest(config: Config, stateDir: string): (file: string) => boolean {
+  const logs = programsOf(config.root).flatMap(({ logs }) =>
+    logs.file === null ? [] : [resolve(config.folder, logs.file)],
+  );
+  const isCopyOf = (file: string, log: string): boolean =>
+    dirname(file) === dirname(log) &&
+    basename(file).replace(/(\.\d+)?(\+\d+)?(\.[^.+]*)?$/, "") === basename(log, extname(log));
+  return (file) =>
+    `${file}${sep}`.startsWith(`${stateDir}${sep}`) ||
+    logs.some((log) => extname(file) === extname(log) && isCopyOf(file, log));
+}
+
+function watchProgram(
+  { catalog, driver, journal, stateDir }: Parts,
+  program: ProgramConfig,
+  signal: AbortSignal,
+): void {
+  const { folder } = catalog.config;
+  const roots = program.watch.map((path) => resolve(folder, path));
+  const isOwn = ownFileTest(catalog.config, stateDir);
+  const watcher = watch(roots, {
+    ignoreInitial: true,
+    ignored: (file) =>
+      isOwn(file) || (SKIPPED_FOLDERS.has(basename(file)) && !roots.some((root) => root.startsWith(file))),
+  });
+  let timer: NodeJS.Timeout | undefined;
+  watcher.on("all", (_, file) => {
+    clearTimeout(timer);
+    const what = `the watched path ${relative(folder, file) || "."} changed`;
+    timer = setTimeout(() => driver.post({ type: "refresh", path: program.path, what }), QUIET_MS);
+  });
+  watcher.once("ready", () =>
+    journal.notice(`is restarted when ${program.watch.join(" or ")} changes`, program.path),
+  );
+  let reported = false;
+  watcher.on("error", (error) => {
+    if (!reported) journal.notice(`cannot have all its paths watched: ${messageOf(error)}`, program.path);
+    reported = true;
+  });
+  signal.addEventListener("abort", () => {
+    clearTimeout(timer);
+    void watcher.close();
+  });
+}
+
+/** Restarts each child that has `watch` when one of its paths changes, until the signal fires. */
+export async function watchFiles(parts: Parts, signal: AbortSignal): Promise<void> {
+  const watching = new Map<string, AbortController>();
+  while (!signal.aborted) {
+    const watched = programsOf(parts.catalog.config.root).filter((program) => program.watch.length > 0);
+    const wanted = new Map(
+      watched.map((program) => [JSON.stringify([program.path, program.watch]), program]),
+    );
+    for (const [key, controller] of watching) {
+      if (wanted.has(key)) continue;
+      controller.abort();
+      watching.delete(key);
+    }
+    for (const [key, program] of wanted) {
+      if (watching.has(key)) continue;
+      const controller = childController(signal);
+      watching.set(key, controller);
+      watchProgram(parts, program, controller.signal);
+    }
+    await parts.catalog.changed.wait(signal);
+  }
+}

@@ -1,0 +1,49 @@
+// Describes a config to the tree, which knows nothing of commands, probes or files.
+import type { ChildConfig, Config, ProgramConfig } from "../../../lib/config/types.ts";
+import type { GroupSpec, Plan, ProcessSpec } from "../tree/model.ts";
+import { definitionOf, programRecipes } from "./recipes.ts";
+
+const PLAIN = { restart: "permanent", enabled: true, dependsOn: [], trialMs: 0 } as const;
+
+/** A group with no budget, which never fails. */
+export function plainGroup(path: string, strategy: GroupSpec["strategy"], children: readonly Plan[]): Plan {
+  return { ...PLAIN, kind: "group", path, strategy, budget: null, exitOnFailure: false, children };
+}
+
+export function plainProcess(path: string, definition: string, rest: Partial<ProcessSpec>): ProcessSpec {
+  return { ...PLAIN, kind: "process", path, definition, role: "service", readyTimeoutMs: null, ...rest };
+}
+
+function programPlan(config: Config, program: ProgramConfig): Plan {
+  const { ready, restart, stdin, enabled, dependsOn } = program;
+  const role = ready.kind === "exit" ? "setup" : stdin === "attach" ? "on_demand" : "service";
+  const definition = definitionOf({ folder: config.folder, program });
+  const process = (path: string): ProcessSpec =>
+    plainProcess(path, definition, {
+      role,
+      restart: role === "on_demand" ? "temporary" : restart.policy,
+      trialMs: restart.recoveryTimeoutMs ?? 0,
+      // The collector times the wait for a first heartbeat, since only it knows whether one could have come.
+      readyTimeoutMs: ready.kind === "heartbeat" && program.pidFile === null ? null : ready.timeoutMs,
+    });
+  if (program.replicas === null) return { ...process(program.path), enabled, dependsOn };
+  const replicas = programRecipes(config, program).map((recipe) => process(recipe.path));
+  return { ...plainGroup(program.path, "replicas", replicas), restart: restart.policy, enabled, dependsOn };
+}
+
+export function planOf(config: Config, child: ChildConfig = config.root): Plan {
+  if (child.kind === "program") return programPlan(config, child);
+  const { path, strategy, budget, restart, enabled, dependsOn } = child;
+  return {
+    kind: "group",
+    path,
+    strategy,
+    budget,
+    restart: restart.policy,
+    trialMs: restart.recoveryTimeoutMs ?? 0,
+    enabled,
+    dependsOn,
+    exitOnFailure: child === config.root && config.exitOnExhausted,
+    children: child.children.map((inner) => planOf(config, inner)),
+  };
+}

@@ -1,0 +1,45 @@
+import { suggestion } from "../../../lib/config/values.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { OWN_PATH } from "../parts.ts";
+import { type Node, ROOT, TOP, type Tree } from "../tree/model.ts";
+
+export function isOwn(path: string): boolean {
+  return /^(system|pools)(\/|$)/.test(path);
+}
+
+/** Whether `path` is `scope`, one of its replicas, or under it. The root's scope is the user's whole tree. */
+export function isWithin(path: string, scope: string): boolean {
+  if (scope === ROOT) return !isOwn(path);
+  return scope === TOP || path === scope || path.startsWith(`${scope}/`) || path.startsWith(`${scope}.`);
+}
+
+/** Takes a path as people type it, with a slash at either end, and checks that something is there. */
+export function existingPath(tree: Tree, given: string): string {
+  const path = given === ROOT ? given : given.replace(/^\/|\/$/g, "");
+  if (path === OWN_PATH || tree.nodes.has(path)) return path;
+  const known = [...tree.nodes.keys()].filter((key) => key !== TOP && key !== ROOT);
+  const nested = known.find((key) => key.endsWith(`/${path}`));
+  const hint = nested
+    ? `; did you mean ${nested}?`
+    : suggestion(path.slice(0, 200), known) || "; `heartwood status` lists them";
+  throw new RpcError(Status.NOT_FOUND, "NO_SUCH_CHILD", `there is no child at "${given}"${hint}`);
+}
+
+/** The node that a command names. */
+export function targetOf(tree: Tree, given: string): Node {
+  const path = existingPath(tree, given);
+  const node = tree.nodes.get(path);
+  if (path === TOP)
+    throw new RpcError(Status.INVALID_ARGUMENT, "NO_PATH", 'a path is needed; "/" is the whole tree');
+  if (!node)
+    throw refusal(
+      "SYSTEM_CHILD",
+      "the supervisor is replaced with `heartwood upgrade`, and stopped with `heartwood down`",
+    );
+  if (node.leaving) throw refusal("LEAVING", `${path} is being removed`);
+  return node;
+}
+
+export function refusal(reason: string, message: string): RpcError {
+  return new RpcError(Status.FAILED_PRECONDITION, reason, message);
+}

@@ -1,0 +1,98 @@
+// Turns a recipe into what is spawned. Errors quote the config's text, never a value filled into it.
+import { delimiter, resolve } from "node:path";
+import { signToken } from "../../../lib/access/tokens.ts";
+import { type Environment, layerEnvironment, ownEnvironment } from "../../../lib/config/environment.ts";
+import type { Command } from "../../../lib/config/types.ts";
+import { fillIn } from "../../../lib/config/variables.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import {
+  addressOf,
+  addressVariable,
+  type Endpoints,
+  SERVICE_NAMES,
+} from "../../../lib/instance/endpoints.ts";
+import type { StateFolder } from "../../../lib/instance/state-folder.ts";
+import { WORKER_LAUNCH_VARIABLE, type WorkerLaunch } from "../../../lib/instance/worker-launch.ts";
+import { type ProcessHost, SpawnError } from "../../../lib/os/os.ts";
+import type { Recipe } from "../config/recipes.ts";
+import type { Launch } from "./errand.ts";
+import type { LoginEnvironment } from "./login-env.ts";
+
+export interface LaunchContext {
+  readonly host: ProcessHost;
+  readonly login: LoginEnvironment;
+  readonly instance: { readonly folder: StateFolder; readonly endpoints: Endpoints; readonly secret: string };
+}
+
+/** Where and as whom a run, its probes and its stop command all run. */
+export type Setting = Omit<Launch, "argv">;
+
+function heartwoodVariables(
+  { instance }: LaunchContext,
+  { path, program, replica, pool }: Recipe,
+  run: number,
+): Environment {
+  const { endpoints, secret, folder } = instance;
+  const base = addressOf(endpoints, "gateway", "http");
+  return {
+    HEARTWOOD_PATH: path,
+    HEARTWOOD_RUN: String(run),
+    HEARTWOOD_REPLICA: String(replica),
+    HEARTWOOD_TOKEN: signToken(secret, { scope: "child", path, run }),
+    HEARTWOOD_SOCKET: folder.socket,
+    HEARTWOOD_PING_URL: `http://${base}/ping/${signToken(secret, { scope: "ping", path, run })}`,
+    HEARTWOOD_ADDRESS: base,
+    ...Object.fromEntries(SERVICE_NAMES.map((name) => [addressVariable(name), addressOf(endpoints, name)])),
+    ...(program.heartbeat && { HEARTWOOD_HEARTBEAT_INTERVAL: String(program.heartbeat.intervalMs / 1000) }),
+    ...(program.port !== null && { PORT: String(program.port + replica - 1) }),
+    ...(pool && { HEARTWOOD_POOL: pool.name }),
+  };
+}
+
+/** Our own PATH stays first, so that an activated virtual environment keeps its place. */
+function baseEnvironment({ login }: LaunchContext, { program }: Recipe): Environment {
+  const own = ownEnvironment();
+  if (program.loginEnv === "none") return own;
+  const folders = [own.PATH, login.value?.PATH].flatMap((path) => (path ? path.split(delimiter) : []));
+  const path = folders.length > 0 && { PATH: [...new Set(folders)].join(delimiter) };
+  return { ...own, ...(program.loginEnv === "all" && login.value), ...path };
+}
+
+export function argvOf(host: ProcessHost, command: Command, env: Environment): string[] {
+  return typeof command === "string" ? host.shellCommand(command) : command.map((word) => fillIn(word, env));
+}
+
+export function settingOf(context: LaunchContext, recipe: Recipe, run: number): Setting {
+  const { program, folder, pool } = recipe;
+  const user = program.user === null ? undefined : context.host.findUser(program.user);
+  const identity = user && { HOME: user.home, USER: user.name, LOGNAME: user.name };
+  const base = { ...baseEnvironment(context, recipe), ...identity };
+  const layered = layerEnvironment(folder, base, program.env, heartwoodVariables(context, recipe, run));
+  const cwd = resolve(folder, fillIn(program.cwd, layered));
+  const env: Record<string, string> = { ...layered, PWD: cwd };
+  if (pool?.source.kind === "module" || pool?.source.kind === "exec") {
+    const { source } = pool;
+    const launch: WorkerLaunch = {
+      pool: pool.name,
+      type: pool.type,
+      source:
+        source.kind === "module"
+          ? { module: resolve(folder, fillIn(source.module, env)) }
+          : { exec: argvOf(context.host, source.command, env) },
+    };
+    env[WORKER_LAUNCH_VARIABLE] = JSON.stringify(launch);
+  }
+  return { cwd, env, user };
+}
+
+/** Says why a command of this recipe could not be started. */
+export function describeLaunchError(error: unknown, { program }: Recipe, command: Command): string {
+  if (!(error instanceof SpawnError)) return messageOf(error);
+  const name = typeof command === "string" ? command.trim().split(/\s/, 1)[0] : command[0];
+  const subject = {
+    command: `the command ${name}`,
+    cwd: `cwd ${program.cwd}`,
+    user: `the user ${program.user}`,
+  }[error.part];
+  return `${subject} ${error.message}`;
+}

@@ -1,0 +1,56 @@
+import type { SteadyClock } from "../../../lib/clock.ts";
+import { type Environment, ownEnvironment } from "../../../lib/config/environment.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import type { ProcessHost } from "../../../lib/os/os.ts";
+import { describeExit } from "../tree/wording.ts";
+import type { Errands } from "./errand.ts";
+
+const TIME_LIMIT_MS = 5000;
+/** Sets the variables apart from whatever the login scripts print. */
+const MARKER = "heartwood-environment-follows";
+const SHELL_STATE = /^(_|PWD|OLDPWD|SHLVL|HEARTWOOD_.*)$/;
+
+/** The login shell's environment, read once, so that a child finds the programs that its user's terminal does. */
+export class LoginEnvironment {
+  /** Undefined until it has been read. Empty if that failed. */
+  value: Environment | undefined;
+  readonly #read: () => Promise<Environment>;
+  #reading: Promise<void> | undefined;
+
+  constructor(host: ProcessHost, errands: Errands, clock: SteadyClock, warn: (text: string) => void) {
+    this.#read = async () => {
+      const limit = clock.abortAfter(TIME_LIMIT_MS);
+      try {
+        const { exit, output } = await errands.run(
+          { argv: host.loginCommand(MARKER), cwd: "/", env: ownEnvironment() },
+          limit.signal,
+        );
+        if (!exit) throw new Error(`took more than ${TIME_LIMIT_MS / 1000}s`);
+        if (!output.includes(MARKER)) throw new Error(describeExit(exit));
+        const listing = Buffer.from(
+          output.slice(output.indexOf(MARKER) + MARKER.length),
+          "latin1",
+        ).toString();
+        const entries = listing.split("\0").flatMap((entry) => {
+          const [, name, value] = /^([^=]+)=([\s\S]*)$/.exec(entry) ?? [];
+          return name === undefined || SHELL_STATE.test(name) ? [] : [[name, value ?? ""]];
+        });
+        return Object.fromEntries(entries);
+      } catch (error) {
+        warn(
+          `the login shell ${messageOf(error)}, so children run without its environment; \`login_env: none\` skips it`,
+        );
+        return {};
+      } finally {
+        limit.abort();
+      }
+    };
+  }
+
+  read(): Promise<void> {
+    this.#reading ??= this.#read().then((value) => {
+      this.value = value;
+    });
+    return this.#reading;
+  }
+}

@@ -1,0 +1,258 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { Bell } from "../../../lib/async/bell.ts";
+import { sleep } from "../../../lib/async/wait.ts";
+import type { SteadyClock } from "../../../lib/clock.ts";
+import type { Command } from "../../../lib/config/types.ts";
+import { formatDuration } from "../../../lib/config/units.ts";
+import { fillIn } from "../../../lib/config/variables.ts";
+import type { Exit, FamilyHead, ProcessId } from "../../../lib/os/os.ts";
+import type { Recipe } from "../config/recipes.ts";
+import type { Logs } from "../logs/logs.ts";
+import { describeExit } from "../tree/wording.ts";
+import type { ErrandResult, Errands } from "./errand.ts";
+import type { Families } from "./family.ts";
+import { argvOf, describeLaunchError, type LaunchContext, type Setting, settingOf } from "./launch.ts";
+import { logTargetOf, Streams } from "./streams.ts";
+
+const PID_FILE_POLL_MS = 20;
+const SLOW_KILL_MS = 10_000;
+
+/** What the next supervisor needs in order to adopt a run. */
+export interface RunRecord extends FamilyHead {
+  readonly bootId: string;
+  readonly recipe: Recipe;
+  readonly startedWallMs: number;
+  /** The pid file that has yet to name the real main process. */
+  readonly awaitedPidFile: string | null;
+}
+
+export interface RunContext extends LaunchContext {
+  readonly clock: SteadyClock;
+  readonly families: Families;
+  readonly errands: Errands;
+  readonly logs: Logs;
+  readonly save: (record: RunRecord) => void;
+  readonly notice: (path: string, text: string) => void;
+}
+
+/** `problem` is set when it ended before it had really started. */
+export interface RunEnd {
+  readonly exit: Exit;
+  readonly problem?: string;
+}
+
+/** One spawn of a child, from its start until its whole family is gone. It holds no policy. */
+export class Run {
+  readonly streams: Streams;
+  /** Rings when its main process changes or ends, and when it is told to stop. */
+  readonly changed = new Bell();
+  /** The settings that can change while it runs follow the config. */
+  recipe: Recipe;
+  readonly #context: RunContext;
+  #record: RunRecord;
+  #setting: Setting | undefined;
+  #exit: Exit | undefined;
+  /** Set once it is told to stop. It fires when the time to stop gracefully is up. */
+  #grace: AbortController | undefined;
+
+  private constructor(context: RunContext, record: RunRecord) {
+    this.#context = context;
+    this.#record = record;
+    this.recipe = record.recipe;
+    this.streams = new Streams((text) =>
+      context.logs.append(this.path, logTargetOf(context.instance.folder, this.recipe), text),
+    );
+  }
+
+  /** Throws if it cannot be started. */
+  static spawn(context: RunContext, recipe: Recipe, id: number): Run {
+    const { host, instance } = context;
+    const { command, pidFile } = recipe.program;
+    const setting = settingOf(context, recipe, id);
+    const awaitedPidFile = pidFile === null ? null : resolve(recipe.folder, fillIn(pidFile, setting.env));
+    const record = { run: id, bootId: host.bootId, recipe, startedWallMs: Date.now(), awaitedPidFile };
+    const run = new Run(context, { ...record, main: { pid: 0, startTime: "" } });
+    try {
+      const stdio = run.streams.open(host, instance.folder, recipe);
+      const main = host.spawn(
+        { ...setting, argv: argvOf(host, command, setting.env), run: id, stdio },
+        (exit) => run.#onExit(main, exit),
+      );
+      run.streams.closeTheirs();
+      run.#save({ ...record, main });
+    } catch (error) {
+      run.streams.close();
+      throw error;
+    }
+    if (recipe.program.health || recipe.program.ready.kind === "probe" || recipe.program.stop.command)
+      run.#setting = setting;
+    return run;
+  }
+
+  /** Undefined if its main process is gone. */
+  static adopt(context: RunContext, record: RunRecord): Run | undefined {
+    const run = new Run(context, record);
+    const { host, instance } = context;
+    if (record.bootId !== host.bootId || !host.adopt(record.main, (exit) => run.#onExit(record.main, exit)))
+      return undefined;
+    run.streams.open(host, instance.folder, record.recipe);
+    run.streams.closeTheirs();
+    return run;
+  }
+
+  get id(): number {
+    return this.#record.run;
+  }
+
+  get path(): string {
+    return this.recipe.path;
+  }
+
+  get record(): RunRecord {
+    return this.#record;
+  }
+
+  /** Whether its main process is known and alive, and it has not been told to stop. */
+  get isWatchable(): boolean {
+    return this.#record.awaitedPidFile === null && this.#exit === undefined && !this.#grace;
+  }
+
+  /** The run's own environment, folder and user. An adopted run's are made again. */
+  async setting(): Promise<Setting> {
+    if (!this.#setting && this.recipe.program.loginEnv !== "none") await this.#context.login.read();
+    this.#setting ??= settingOf(this.#context, this.recipe, this.id);
+    return this.#setting;
+  }
+
+  /** Runs a probe or a stop command beside it. Throws, with the cause, if that cannot be started. */
+  async runBeside(command: Command, signal: AbortSignal): Promise<ErrandResult> {
+    const { host, errands } = this.#context;
+    try {
+      const { env, ...rest } = await this.setting();
+      const withPid = { ...env, HEARTWOOD_PID: String(this.#record.main.pid) };
+      return await errands.run({ ...rest, env: withPid, argv: argvOf(host, command, withPid) }, signal);
+    } catch (error) {
+      throw new Error(describeLaunchError(error, this.recipe, command));
+    }
+  }
+
+  signalMain(signal: string): void {
+    this.#context.host.signal(this.#record.main, signal);
+  }
+
+  stop(): void {
+    this.#grace ??= this.#context.clock.abortAfter(this.recipe.program.stop.timeoutMs);
+    this.changed.ring();
+  }
+
+  kill(): void {
+    this.#grace ??= new AbortController();
+    this.#grace.abort();
+    this.changed.ring();
+  }
+
+  /** Sees the run through. It resolves when the whole family is gone and its output is stored. */
+  async live(): Promise<RunEnd> {
+    const { families, clock, notice } = this.#context;
+    const problem = await this.#awaitPidFile();
+    await this.changed.until(() => this.#exit !== undefined || this.#grace !== undefined);
+    if (this.#grace && !this.#grace.signal.aborted) await this.#stopGracefully(this.#grace.signal);
+    this.kill();
+
+    const patience = new AbortController();
+    void clock.sleep(SLOW_KILL_MS, patience.signal).then(() => {
+      if (!patience.signal.aborted)
+        notice(this.path, "has a process that SIGKILL does not end; nothing replaces it until that is gone");
+    });
+    if (this.#exit === undefined) this.signalMain("SIGKILL");
+    await families.kill(this.#record);
+    await this.changed.until(() => this.#exit !== undefined);
+    patience.abort();
+    this.streams.close();
+    return { exit: this.#exit ?? { kind: "unknown" }, problem };
+  }
+
+  /** The main process first, so that a master can let its workers finish; then whatever it left. */
+  async #stopGracefully(timeUp: AbortSignal): Promise<void> {
+    const { families, notice } = this.#context;
+    const { signal, command, target, timeoutMs } = this.recipe.program.stop;
+    const stoppedByCommand =
+      command !== null && this.#exit === undefined && (await this.#runStopCommand(command, timeUp));
+    const allAtOnce = target === "family" && !stoppedByCommand;
+    if (allAtOnce) families.signal(await families.members(this.#record), signal);
+    else if (!stoppedByCommand) families.signal([this.#record.main], signal);
+    await this.changed.until(() => this.#exit !== undefined, timeUp);
+    let signalled = allAtOnce;
+    await families.untilGone(this.#record, timeUp, (members) => {
+      if (!signalled) families.signal(members, signal);
+      signalled = true;
+    });
+    if (timeUp.aborted)
+      notice(
+        this.path,
+        `is being killed: it has not stopped, and its stop timeout is ${formatDuration(timeoutMs)}`,
+      );
+  }
+
+  async #runStopCommand(command: Command, timeUp: AbortSignal): Promise<boolean> {
+    this.signalMain("SIGCONT");
+    let problem: string;
+    try {
+      const { exit, output } = await this.runBeside(command, timeUp);
+      if (output !== "") this.streams.write("stop", output);
+      if (!exit || (exit.kind === "code" && exit.code === 0)) return true;
+      problem = `it ${describeExit(exit)}`;
+    } catch (error) {
+      problem = (error as Error).message;
+    }
+    this.#context.notice(this.path, `gets the stop signal, because its stop command failed: ${problem}`);
+    return false;
+  }
+
+  /** A program that daemonises exits with 0 and names its real main process in a file. */
+  async #awaitPidFile(): Promise<string | undefined> {
+    const { families, host } = this.#context;
+    for (
+      let file = this.#record.awaitedPidFile;
+      file !== null && !this.#grace;
+      await sleep(PID_FILE_POLL_MS)
+    ) {
+      const exit = this.#exit;
+      if (exit && (exit.kind !== "code" || exit.code !== 0)) return undefined;
+      const members = await families.members(this.#record);
+      const pid = readPid(file);
+      // Only a member of the family is believed: the file may be left over from another run.
+      const main = members.find((member) => member.pid === pid);
+      const same = main?.pid === this.#record.main.pid;
+      if (main && (same || host.adopt(main, (how) => this.#onExit(main, how)))) {
+        if (!same) this.#exit = undefined;
+        this.#save({ ...this.#record, main: same ? this.#record.main : main, awaitedPidFile: null });
+        this.changed.ring();
+        file = null;
+      } else if (exit && members.length === 0) {
+        return `it exited, and its pid_file ${this.recipe.program.pidFile} names no process that it left running`;
+      }
+    }
+    return undefined;
+  }
+
+  #onExit(process: ProcessId, exit: Exit): void {
+    if (process.pid !== this.#record.main.pid) return;
+    this.#exit = exit;
+    this.changed.ring();
+  }
+
+  #save(record: RunRecord): void {
+    this.#record = record;
+    this.#context.save(record);
+  }
+}
+
+function readPid(file: string): number | undefined {
+  try {
+    return Number.parseInt(readFileSync(file, "latin1"), 10);
+  } catch {
+    return undefined;
+  }
+}

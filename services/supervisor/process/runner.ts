@@ -1,0 +1,165 @@
+import { canonical, definitionOf, type Recipe } from "../config/recipes.ts";
+import { readBacklog } from "../logs/backlog.ts";
+import { Monitor } from "../probes/monitor.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Shelf, Store } from "../state/store.ts";
+import { isLive, isUp } from "../tree/model.ts";
+import type { Step } from "../tree/step.ts";
+import type { Bridge, BridgeEnd } from "./bridge.ts";
+import { describeLaunchError } from "./launch.ts";
+import { Run, type RunContext, type RunRecord } from "./run.ts";
+import { logTargetOf } from "./streams.ts";
+
+const ADOPTED_TAIL_LINES = 20;
+
+export interface Supervised {
+  readonly run: Run;
+  readonly monitor: Monitor;
+}
+
+export interface RunnerParts extends Omit<RunContext, "save"> {
+  readonly driver: Driver;
+  readonly store: Store;
+  /** By path. */
+  readonly records: Shelf<RunRecord>;
+  readonly recipeOf: (path: string) => Recipe | undefined;
+}
+
+/** Carries out the tree's spawn and stop effects, and tells it what becomes of each run. */
+export class Runner {
+  /** By run id. A run stays until the tree has taken in its end. */
+  readonly runs = new Map<number, Supervised>();
+  /** Clients that wait for the next run of a `stdin: attach` child, by path. */
+  readonly claims = new Map<string, Bridge>();
+  readonly #parts: RunnerParts;
+  readonly #context: RunContext;
+  readonly #records: Shelf<RunRecord>;
+  /** Runs whose end has been posted. */
+  readonly #ended: number[] = [];
+
+  constructor(parts: RunnerParts) {
+    const { store, driver } = parts;
+    this.#parts = parts;
+    this.#records = parts.records;
+    this.#context = {
+      ...parts,
+      save: (record) => {
+        this.#records.set(record.recipe.path, record);
+        if (!store.problem) store.flush();
+      },
+    };
+    // A record goes in the same commit as the end of its run, so a crash between them cannot hide the end.
+    const record = (): void => {
+      for (const id of this.#ended) this.#records.set(this.runs.get(id)?.run.path ?? "", undefined);
+    };
+    driver.observe({ record, act: (step) => this.#act(step) });
+  }
+
+  /** The current run at this path. */
+  at(path: string): Supervised | undefined {
+    return this.runs.get(this.#parts.driver.tree.nodes.get(path)?.lastRun ?? 0);
+  }
+
+  /** Takes over the runs that the stored tree has as live, and tells it of those that are gone. */
+  adopt(): void {
+    const { driver } = this.#parts;
+    const records = this.#records.load();
+    for (const { spec, phase } of driver.tree.nodes.values()) {
+      if (spec.kind !== "process" || !isLive(phase)) continue;
+      const { path } = spec;
+      const record = records.get(path);
+      const run = record?.run === phase.run ? Run.adopt(this.#context, record) : undefined;
+      if (run) {
+        records.delete(path);
+        this.#recallOutput(run);
+        this.#supervise(run, phase.kind === "running");
+      } else if (record?.run === phase.run) {
+        driver.post({ type: "ended", path, run: phase.run, exit: { kind: "unknown" } });
+      } else {
+        driver.post({ type: "lost", path, run: phase.run });
+      }
+    }
+    for (const path of records.keys()) this.#records.set(path, undefined);
+  }
+
+  /** Hands each run the settings that need no restart. Call it after the config has changed. */
+  refresh(): void {
+    for (const { run, monitor } of this.runs.values()) {
+      const recipe = this.#parts.recipeOf(run.path);
+      if (!recipe || definitionOf(recipe) !== definitionOf(run.recipe)) continue;
+      const sameHealth = canonical(recipe.program.health) === canonical(run.recipe.program.health);
+      run.recipe = recipe;
+      if (!sameHealth) monitor.restartHealth();
+    }
+  }
+
+  #act({ effects }: Step): void {
+    for (const id of this.#ended.splice(0)) this.runs.delete(id);
+    for (const effect of effects) {
+      if (effect.type === "spawn") this.#spawn(effect.path, effect.run);
+      if (effect.type === "stop") {
+        const supervised = this.runs.get(effect.run);
+        supervised?.monitor.end();
+        supervised?.run.stop();
+      }
+    }
+  }
+
+  #spawn(path: string, id: number): void {
+    const { driver, login, recipeOf } = this.#parts;
+    const recipe = recipeOf(path);
+    const phase = driver.tree.nodes.get(path)?.phase;
+    if (!recipe || !phase || !isUp(phase)) {
+      driver.post({ type: "lost", path, run: id });
+    } else if (recipe.program.loginEnv !== "none" && login.value === undefined) {
+      void login.read().then(() => this.#spawn(path, id));
+    } else {
+      try {
+        const run = Run.spawn(this.#context, recipe, id);
+        const claim = this.claims.get(path);
+        if (claim) run.streams.attach(claim, id);
+        this.#supervise(run, false);
+      } catch (error) {
+        const problem = describeLaunchError(error, recipe, recipe.program.command);
+        driver.post({ type: "spawn_failed", path, run: id, problem });
+        this.#endClaim(path, this.claims.get(path), { problem });
+      }
+    }
+  }
+
+  #supervise(run: Run, alreadyReady: boolean): void {
+    const { driver, clock } = this.#parts;
+    const { id, path } = run;
+    const monitor = new Monitor(run, clock, (event) => driver.post(event));
+    this.runs.set(id, { run, monitor });
+    void monitor.watch(alreadyReady);
+    void run.live().then(({ exit, problem }) => {
+      monitor.end();
+      this.#ended.push(id);
+      driver.post(
+        problem === undefined
+          ? { type: "ended", path, run: id, exit }
+          : { type: "spawn_failed", path, run: id, problem },
+      );
+      this.#endClaim(path, run.streams.bridge, { exit });
+    });
+  }
+
+  /** The detach reaches the tree along with the run's end, so that no next run is started for this client. */
+  #endClaim(path: string, bridge: Bridge | undefined, end: BridgeEnd): void {
+    bridge?.finish(end);
+    if (!bridge || this.claims.get(path) !== bridge) return;
+    this.claims.delete(path);
+    this.#parts.driver.post({ type: "detach", path, what: "its client's run ended" });
+  }
+
+  #recallOutput(run: Run): void {
+    const files = new Map([[run.path, logTargetOf(this.#parts.instance.folder, run.recipe).file]]);
+    for (const piece of readBacklog(files, {
+      lines: ADOPTED_TAIL_LINES,
+      sinceWallMs: run.record.startedWallMs,
+    })) {
+      if (piece) run.streams.remember(piece.text);
+    }
+  }
+}
