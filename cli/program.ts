@@ -10,7 +10,7 @@ import { poolsCommand } from "./commands/pools.ts";
 import { reloadCommand } from "./commands/reload.ts";
 import { removeCommand } from "./commands/remove.ts";
 import { scaleCommand } from "./commands/scale.ts";
-import { registerSend } from "./commands/send.ts";
+import { sendCommand } from "./commands/send.ts";
 import { signalCommand } from "./commands/signal.ts";
 import { statusCommand } from "./commands/status.ts";
 import { taskCommand } from "./commands/task/task.ts";
@@ -37,7 +37,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
   attachCommand,
   taskCommand,
   poolsCommand,
-  registerSend,
+  sendCommand,
   validateCommand,
   tokenCommand,
   upgradeCommand,

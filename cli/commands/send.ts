@@ -49,7 +49,7 @@ async function send(target: string, command: string, args: Fields | [], options:
   else if (response.result) print(inertJson(toJson(ValueSchema, response.result)));
 }
 
-export function registerSend(program: Command): void {
+export function sendCommand(program: Command): void {
   withClientOptions(
     program
       .command("send")

@@ -20,8 +20,8 @@ export interface SelfReport {
   readonly metrics?: Readonly<Record<string, number>>;
 }
 
-/** Keeps a heartbeat well inside what the gateway will hold. */
-const MAX_MAP_BYTES = 16 * 1024;
+/** Keeps a heartbeat within the 16 KB of it that the collector keeps. */
+const MAX_MAP_BYTES = 4096;
 
 type Rule = readonly [expected: string, test: (value: unknown) => boolean];
 

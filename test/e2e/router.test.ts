@@ -261,6 +261,16 @@ describe("the local socket", () => {
     await rig.untilMetric("heartwood_router_connections 1");
   });
 
+  test("a client that never reads its answers is closed", async () => {
+    const rig = await GatewayRig.start();
+    const deaf = await rig.child("deaf");
+    deaf.socket.pause();
+    const ping = { type: "COMMAND", message_id: "1", target: "system/gateway", payload: { command: "ping" } };
+    for (let count = 0; count < 15_000; count++) deaf.write(ping);
+    await rig.untilMetric('heartwood_router_errors_total{reason="SLOW_READER"} 1');
+    await rig.untilMetric("heartwood_router_connections 0");
+  });
+
   test("a bad message in a good frame is refused, and the connection goes on", async () => {
     const rig = await GatewayRig.start({ paths: ["a"] });
     const peer = await rig.child("a");
