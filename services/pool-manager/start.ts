@@ -25,7 +25,8 @@ export const startPoolManager: StartService = async (service) => {
         log.warn(`task ${attempt.taskId} is dead: ${attempt.fate.failure.message}`);
     },
     progressed: (id) => watchers.progressed(id),
-    startFailed: (pool, reason) => log.warn(`a worker of pool ${pool} ${reason} as it started`),
+    startFailed: (pool, reason) =>
+      log.warn(`the workers of pool ${pool} fail to start: the last one ${reason}`),
   });
   metrics.watch(pools, store);
   await service.listen(poolService({ store, pools, watchers, metrics }));

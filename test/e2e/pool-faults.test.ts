@@ -99,6 +99,7 @@ test("failures are retried with their cause kept, and a cancelled task is stoppe
       { state: "dead", attempts: 1, error: error('exports no function "absent"') },
       { state: "dead", attempts: 1, error: error("BigInt") },
     ]);
+    expect(await pool.run("stray")).toMatchObject({ attempts: 2, error: error("uncaught", "tasks.mjs:") });
     expect(await pool.run("quit")).toMatchObject({ state: "dead", error: error("exited with code 7") });
 
     const held = await pool.begin("hold", type);

@@ -141,7 +141,7 @@ test("a module that cannot load is named, costs no attempt, and is picked up onc
   for (const name of ["prefork", "thread"]) {
     ids.push(await poolOf(project, name).submit("mended"));
     const { detail } = await poolOf(project, name).until("is failing", ({ state }) => state === "failing");
-    expect(detail).toContain(`exited with code 1 as it started; see \`heartwood logs pools/${name}\``);
+    expect(detail).toContain(`the last one exited with code 1; see \`heartwood logs pools/${name}\``);
     expect(await project.ok("logs", `pools/${name}`)).toContain("no model file");
   }
   project.write("broken.mjs", "export const mended = () => true;");

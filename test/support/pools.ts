@@ -27,6 +27,7 @@ export function fail(message) { throw new TypeError(message); }
 export function refuse() { throw Object.assign(new Error("never"), { permanent: true }); }
 export function flaky(_, { attempt }) { if (attempt < 2) throw new Error("not yet"); return attempt; }
 export function poison(gate) { note(gate, process.pid); process.kill(process.pid, "SIGKILL"); }
+export function stray() { setTimeout(() => { throw new Error("uncaught"); }); return new Promise(() => {}); }
 export function quit() { process.exit(7); }
 export function spin(gate) { note(gate, process.pid); for (;;); }
 export function block(gate) { note(gate, process.pid); while (!existsSync(gate + ".open")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10); return process.pid; }

@@ -33,13 +33,13 @@ test("a worker that dies at work is replaced at once, in its slot", () => {
   expect(adjust(2)).toEqual(["2@2", "3@1"]);
 });
 
-test("failed starts back off, and a good start clears them", () => {
+test("a failed start stays in view while it backs off, and a good start clears them", () => {
   const { crew, adjust } = setUp();
   adjust(1);
   crew.observe([died(1)], 0);
-  expect([adjust(1, 249), adjust(1, 250)]).toEqual([[], ["2@1"]]);
+  expect([adjust(1, 249), adjust(1, 250)]).toEqual([["1@1"], ["2@1"]]);
   crew.observe([died(2)], 250);
-  expect([adjust(1, 749), adjust(1, 750)]).toEqual([[], ["3@1"]]);
+  expect([adjust(1, 749), adjust(1, 750)]).toEqual([["2@1"], ["3@1"]]);
   expect(crew.startFailure).toBe("exited with code 1");
   crew.countTasks("3", 1);
   expect(crew.startFailure).toBeUndefined();

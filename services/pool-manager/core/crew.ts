@@ -47,6 +47,8 @@ const isFit = ({ phase }: Member): boolean => phase === "active" || phase === "s
 /** The processes of one pool. Those that are draining or stopping count toward `max_workers` too. */
 export class Crew {
   readonly #members = new Map<string, Member>();
+  /** By slot. A failed start stays wanted until its replacement, so that `status`, `why` and `logs` show it. */
+  readonly #failed = new Map<number, string>();
   readonly #newId: () => string;
   #revision = 0;
   #failedStarts = 0;
@@ -72,9 +74,11 @@ export class Crew {
   }
 
   wanted(): { slot: number; incarnation: string }[] {
-    return [...this.#members.values()]
-      .filter(({ phase }) => phase !== "stopping")
-      .map(({ slot, id }) => ({ slot, incarnation: id }));
+    const living = [...this.#members.values()].filter(({ phase }) => phase !== "stopping");
+    return [
+      ...living.map(({ slot, id }) => ({ slot, incarnation: id })),
+      ...[...this.#failed].map(([slot, incarnation]) => ({ slot, incarnation })),
+    ];
   }
 
   runsToKill(): number[] {
@@ -110,7 +114,10 @@ export class Crew {
       const forgotten = member.run > 0 && sighting?.run !== member.run;
       if (forgotten || sighting?.ended) {
         const reason = forgotten || sighting?.stoppedOnPurpose ? undefined : sighting?.endReason;
-        if (reason !== undefined && !member.proven && isFit(member)) this.#failStart(reason, nowMs);
+        if (reason !== undefined && !member.proven && isFit(member)) {
+          this.#failStart(reason, nowMs);
+          this.#failed.set(member.slot, member.id);
+        }
         this.#members.delete(member.id);
         departures.push({ worker: member.id, reason });
       } else if (sighting) {
@@ -207,6 +214,7 @@ export class Crew {
       tasks: 0,
     };
     this.#members.set(id, member);
+    this.#failed.delete(slot);
     this.#revision += 1;
     return member;
   }
@@ -217,6 +225,8 @@ export class Crew {
   }
 
   #forgive(): void {
+    if (this.#failed.size > 0) this.#revision += 1;
+    this.#failed.clear();
     this.#failedStarts = 0;
     this.#notBeforeMs = 0;
     this.#startFailure = undefined;

@@ -12,7 +12,7 @@ function condition(pool: Pool, counts: Counts): { state: PoolState; detail?: str
   if (storeProblem !== undefined) return { state: PoolState.FAILING, detail: storeProblem };
   if (paused) return { state: counts.running > 0 ? PoolState.DRAINING : PoolState.STOPPED };
   if (startFailure !== undefined) {
-    const detail = `a worker ${startFailure} as it started; see \`heartwood logs pools/${pool.name}\``;
+    const detail = `workers fail to start: the last one ${startFailure}; see \`heartwood logs pools/${pool.name}\``;
     return { state: PoolState.FAILING, detail };
   }
   if (pool.crew.isReplacing)

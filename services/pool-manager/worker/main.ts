@@ -7,7 +7,7 @@ import { Peer } from "../../../lib/rpc/client.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { keepOpen } from "../../../lib/rpc/keep-open.ts";
 import { ExecRunner } from "./exec.ts";
-import type { Runner } from "./runner.ts";
+import { failureFrom, type Runner } from "./runner.ts";
 import { WorkSession } from "./session.ts";
 import { TaskModule } from "./task-module.ts";
 import { Threads } from "./thread/threads.ts";
@@ -43,7 +43,16 @@ const client = new Peer({ name: "pool-manager", address, token: variable("HEARTW
 );
 const session = new WorkSession(launch.pool, await runnerFor(launch).catch(fail));
 
-process.on("SIGTERM", () => void session.leave(AbortSignal.timeout(LEAVE_MS)).then(() => process.exit(0)));
+const leave = (code: number): void =>
+  void session.leave(AbortSignal.timeout(LEAVE_MS)).then(() => process.exit(code));
+process.on("SIGTERM", () => leave(0));
+// The process still dies of an error that nothing catches, but its task keeps the message and stack.
+process.on("uncaughtException", (error) => {
+  if (process.listenerCount("uncaughtException") > 1) return;
+  console.error(error);
+  if (session.blameLoneTask(failureFrom(error))) leave(1);
+  else process.exit(1);
+});
 await keepOpen(
   new AbortController().signal,
   (signal) => session.serve(client, signal),

@@ -71,6 +71,14 @@ export class WorkSession {
     await this.#bell.until(() => this.#running.size === 0 && this.#unrecorded.size === 0, signal);
   }
 
+  /** If just one task is running, it fails with this result. With more, the culprit is not known. */
+  blameLoneTask(result: Result): boolean {
+    const [lease, ...others] = this.#running.keys();
+    if (lease === undefined || others.length > 0 || this.#leaving) return false;
+    this.#end(lease, result);
+    return true;
+  }
+
   #receive({ leases, aborts, recorded, threads }: WorkResponse, unsent: Unsent): void {
     for (const lease of recorded) this.#unrecorded.delete(lease);
     if (threads) this.#runner.threads?.plan(threads.count, threads.maxTasksEach);
@@ -97,15 +105,19 @@ export class WorkSession {
     this.#running.set(id, running);
     void running.result.then((result) => {
       ended = true;
-      this.#running.delete(id);
-      this.#progress.delete(id);
-      if (!this.#leaving) {
-        this.#unrecorded.set(id, result);
-        this.#unsent?.outcomes.push([id, result]);
-      }
-      if (this.#running.size === 0) this.#bell.ring();
-      else this.#ringSoon();
+      this.#end(id, result);
     });
+  }
+
+  #end(lease: string, result: Result): void {
+    this.#running.delete(lease);
+    this.#progress.delete(lease);
+    if (!this.#leaving) {
+      this.#unrecorded.set(lease, result);
+      this.#unsent?.outcomes.push([lease, result]);
+    }
+    if (this.#running.size === 0) this.#bell.ring();
+    else this.#ringSoon();
   }
 
   /** Lets the tasks that end in this turn of the event loop share one message. */
