@@ -10,7 +10,7 @@ const VICTIMS = ["pools/p/", "system/pool-manager", "system/supervisor"];
 const seed = Number(process.env.SEED ?? randomInt(2 ** 31));
 
 test.for(POOL_TYPES)(
-  `in a %s pool, 10,000 tasks each end with one right outcome under kills (SEED=${seed})`,
+  `%s pool: 10,000 tasks each end with one right outcome under kills (SEED=${seed})`,
   async (type) => {
     const project = await startPools({ p: { pool_type: type, ...sized(2), max_attempts: 20 } });
     const pool = poolOf(project, "p");

@@ -144,6 +144,10 @@ test("a module that cannot load is named, costs no attempt, and is picked up onc
     expect(detail).toContain(`the last one exited with code 1; see \`heartwood logs pools/${name}\``);
     expect(await project.ok("logs", `pools/${name}`)).toContain("no model file");
   }
+  const waiting = project.spawn("task", "wait", ...ids);
+  await until("the wait says why it is stuck", () =>
+    waiting.stderr.includes("waiting for pool thread: workers fail to start"),
+  );
   project.write("broken.mjs", "export const mended = () => true;");
-  expect(await poolOf(project, "thread").waitAll(ids)).toMatchObject([{ result: true }, { result: true }]);
+  expect(await waiting.done).toMatchObject({ code: 0, stdout: "true\ntrue\n" });
 });

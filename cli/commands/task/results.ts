@@ -7,6 +7,7 @@ import { inert, printJson, write } from "../../output/terminal.ts";
 import { withPoolClient } from "./client.ts";
 import { jsonLine, progressText, stateName } from "./format.ts";
 import { ProgressBar } from "./progress-bar.ts";
+import { explainStalls } from "./stall.ts";
 
 export interface ResultOptions extends ClientOptions {
   readonly raw?: boolean;
@@ -42,6 +43,12 @@ export async function printResults(
     bar && ids.length === 1
       ? (task: Task) => bar.report(task.progress?.fraction ?? 0, progressText(task))
       : undefined;
+  const tell = (text: string): void => {
+    bar?.erase();
+    console.error(`heartwood: ${inert(text)}`);
+  };
+  const over = new AbortController();
+  void explainStalls(client, ids, tell, over.signal);
   const tasks: Task[] = [];
   let failed = 0;
   try {
@@ -51,10 +58,10 @@ export async function printResults(
       else await write(outputOf(task, options.raw === true));
       if (task.state === TaskState.SUCCEEDED) continue;
       failed += 1;
-      bar?.erase();
-      console.error(`heartwood: task ${task.id} did not succeed: ${inert(reasonOf(task))}`);
+      tell(`task ${task.id} did not succeed: ${reasonOf(task)}`);
     }
   } finally {
+    over.abort();
     bar?.stop();
   }
   if (options.json) printJson(WaitTasksResponseSchema, { tasks });

@@ -5,18 +5,11 @@ import type { Implementation } from "../../../lib/rpc/handlers.ts";
 import { MAX_PAGE_SIZE, pageOf } from "../../../lib/rpc/paging.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
 import type { Encoded } from "../../../lib/tasks/data.ts";
+import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { MAX_TASKS_PER_CALL } from "../../../lib/tasks/limits.ts";
 import type { PoolMetrics } from "../metrics.ts";
 import type { Pools } from "../pool/pools.ts";
-import {
-  isEnd,
-  poolOfTask,
-  type Refusal,
-  STATES,
-  type StoredTask,
-  StoreError,
-  type TaskStore,
-} from "../store/store.ts";
+import { isEnd, type Refusal, STATES, type StoredTask, StoreError, type TaskStore } from "../store/store.ts";
 import { noSuchTask, type Watchers } from "../watchers.ts";
 import { checkScope, knownWorld, mayUse, noSuchPool, openPool } from "./admission.ts";
 import { describePool } from "./describe-pool.ts";

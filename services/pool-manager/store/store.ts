@@ -125,7 +125,3 @@ export interface TaskStore {
 export function isEnd(state: State): boolean {
   return state === "succeeded" || state === "dead" || state === "cancelled";
 }
-
-export function poolOfTask(id: string): string {
-  return id.slice(0, Math.max(id.indexOf("."), 0));
-}

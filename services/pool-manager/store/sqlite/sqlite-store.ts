@@ -1,5 +1,6 @@
 import { type Database, openDatabase } from "../../../../lib/storage/database.ts";
 import type { Encoded } from "../../../../lib/tasks/data.ts";
+import { poolOfTask } from "../../../../lib/tasks/id.ts";
 import {
   type Claim,
   type Counts,
@@ -8,7 +9,6 @@ import {
   type NewTask,
   type OpenLease,
   type PageQuery,
-  poolOfTask,
   type Settlement,
   type State,
   type StoredTask,

@@ -1,0 +1,4 @@
+/** A task's id begins with its pool's name and a dot. Empty for any other text. */
+export function poolOfTask(id: string): string {
+  return id.slice(0, Math.max(id.indexOf("."), 0));
+}
