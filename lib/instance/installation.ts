@@ -22,7 +22,16 @@ export function entryFile(installation: Installation, entry: EntryPoint): string
   return join(installation.folder, `${entry}.js`);
 }
 
-/** The command that runs a service or the launcher. A small young heap saves about 7 MB in each. */
+/**
+ * The command that runs a service or the launcher. A small young heap saves about 7 MB in each, and an
+ * old heap that grows in small steps keeps tens of megabytes of garbage from piling up.
+ */
 export function serviceCommand(installation: Installation, entry: ServiceName | "launcher"): string[] {
-  return [installation.node, "--max-semi-space-size=2", "--no-warnings", entryFile(installation, entry)];
+  return [
+    installation.node,
+    "--max-semi-space-size=2",
+    "--heap-growing-percent=30",
+    "--no-warnings",
+    entryFile(installation, entry),
+  ];
 }

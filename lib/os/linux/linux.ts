@@ -3,12 +3,16 @@ import { codeOf } from "../../errors.ts";
 import type { OperatingSystem } from "../os.ts";
 import { LinuxHost } from "./host.ts";
 import { Libc, WNOHANG } from "./libc.ts";
-import { childrenOfThread } from "./proc.ts";
+import { childrenOfThread, numbersIn } from "./proc.ts";
 
+const [F_SETFD, FD_CLOEXEC] = [2, 1];
 const LOCK = { shared: 1, exclusive: 2, noWait: 4 } as const;
 
 export function linux(): OperatingSystem {
   const libc = new Libc();
+  // A descriptor that we inherited, such as a lock or a pipe of our caller's, must not live on in a child.
+  for (const fd of numbersIn("/proc/self/fd"))
+    if (fd > 2) libc.call("int fcntl(int, int, int)", fd, F_SETFD, FD_CLOEXEC);
   const lock = (file: string, kind: number): number | undefined => {
     const fd = openSync(file, kind === LOCK.shared ? "r" : "a", 0o600);
     try {

@@ -63,7 +63,7 @@ export function statOfSame({ pid, startTime }: ProcessId): Stat | undefined {
   return stat?.startTime === startTime ? stat : undefined;
 }
 
-function numbersIn(folder: string): number[] {
+export function numbersIn(folder: string): number[] {
   return orIfGone(() => readdirSync(folder), [])
     .map(Number)
     .filter(Number.isInteger);

@@ -1,6 +1,7 @@
 import { messageOf } from "../../../lib/errors.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import {
+  closeDatabase,
   type Database,
   openDatabase,
   type SqlValue,
@@ -159,7 +160,7 @@ export class Store {
 
   close(): void {
     this.flush();
-    this.#database.close();
+    closeDatabase(this.#database);
   }
 
   #prepared(sql: string): Statement {

@@ -1,0 +1,228 @@
+import { cpSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
+import { Shelf, Store } from "../../services/supervisor/state/store.ts";
+import { COUNTER, pidsOf, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
+import { commandOf, isAlive, kill, statOf } from "../support/processes.ts";
+import { Project, ROOT } from "../support/project.ts";
+import { until } from "../support/until.ts";
+
+const SYSTEM = SERVICE_NAMES.map((name) => `system/${name}`);
+
+async function ownPids(project) {
+  const { launcherPid } = await project.supervisor.getInstance({});
+  return [launcherPid, ...Object.values(pidsOf(await project.children(), SYSTEM))];
+}
+
+/** Freezes them first, so that none can restart another. */
+async function killHeartwood(project) {
+  const pids = await ownPids(project);
+  for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of pids) kill(pid, signal);
+  await until("Heartwood's processes are gone", () => !pids.some(isAlive));
+}
+
+/** Waits until the counter has gone on, and checks that its log has every number once. */
+async function expectUnbrokenLog(project, mayLose) {
+  const start = project.log("counter").split("\n").length;
+  await until("the log has gone on", () => project.log("counter").split("\n").length > start + 5);
+  const numbers = project.log("counter").split("\n").slice(0, -1).map(Number);
+  expect(numbers).toEqual([...new Set(numbers)].sort((a, b) => a - b));
+  expect(numbers.at(-1) - numbers.length).toBeLessThanOrEqual(mayLose);
+}
+
+test("children keep their pids and logs whichever of Heartwood's processes is killed, and their next crash is handled", async () => {
+  const project = await Project.start({
+    restart: { max_backoff: 0 },
+    children: {
+      setup: { command: "echo ran >> setups", ready: "exit" },
+      counter: { command: COUNTER },
+      victim: sleeper(),
+      held: sleeper(),
+    },
+  });
+  await project.ok("stop", "held");
+  const blows = [
+    async () => {
+      project.write("heartwood.yaml", "children: [broken");
+      await project.untilReplaced(await project.kill("system/supervisor"));
+      project.configure(config);
+    },
+    async () => {
+      const { launcherPid } = await project.supervisor.getInstance({});
+      kill(launcherPid);
+      await until("there is a new launcher", async () => {
+        const now = await project.supervisor.getInstance({});
+        return now.launcherPid !== launcherPid && isAlive(now.launcherPid);
+      });
+      await project.untilReplaced(await project.kill("system/supervisor"));
+    },
+    async () => {
+      await killHeartwood(project);
+      expect((await project.run("status")).code).toBe(3);
+      await project.ok("up", "-d");
+    },
+  ];
+  const config = project.read("heartwood.yaml");
+  for (const [index, blow] of blows.entries()) {
+    const before = userPids(await project.children());
+    await blow();
+    expect(userPids(await project.children())).toEqual(before);
+    // Only the one read in a supervisor's hands as it dies may be lost.
+    await expectUnbrokenLog(project, index + 1);
+    await project.untilReplaced(await project.kill("victim", "SIGUSR2"));
+    expect(await project.ok("why", "victim")).toMatch(
+      /restarted because it (was killed by SIGUSR2|ended, and its exit status is unknown)/,
+    );
+    expect(project.processes().filter((pid) => commandOf(pid) === "sleep 1000")).toHaveLength(1);
+  }
+  expect(await project.children()).toMatchObject({
+    setup: { state: "exited" },
+    held: { state: "stopped" },
+    victim: { restarts: 3 },
+  });
+  expect(project.lines("setups")).toEqual(["ran"]);
+  await project.ok("down");
+  expect(project.processes()).toEqual([]);
+});
+
+test("what a child prints while there is no supervisor is in the log", async () => {
+  const project = await Project.start({
+    children: {
+      child: {
+        command: `printf 'half a '; ${untilFile("go")}; echo line; seq 1000; touch printed; exec sleep 1000`,
+      },
+    },
+  });
+  await until("the half line is stored", () => project.log("child") === "half a ");
+  await killHeartwood(project);
+  project.write("go", "");
+  await until("it has printed", () =>
+    project.spawnProgram("test", ["-e", "printed"]).done.then(({ code }) => code === 0),
+  );
+  await project.ok("up", "-d");
+  const expected = `half a line\n${Array.from({ length: 1000 }, (_, index) => `${index + 1}\n`).join("")}`;
+  await until("the log is whole", () => project.log("child") === expected);
+});
+
+test("after everything was killed, `up` adopts what is unchanged and sweeps the rest, and `down` sweeps it all", async () => {
+  const leaver = { command: "(setsid env -i /bin/sleep 1001 &); exec sleep 1000" };
+  const project = await Project.start({
+    children: { kept: tracked(), changed: sleeper(), removed: sleeper(), leaver },
+  });
+  const before = await project.children();
+  const daemon = await until("the daemon is there", () =>
+    project.processes().find((pid) => commandOf(pid) === "/bin/sleep 1001"),
+  );
+  await killHeartwood(project);
+  kill(before.leaver.pid);
+  project.configure({ children: { kept: tracked(), changed: { command: "sleep 2000" }, leaver } });
+  await project.ok("up", "-d");
+  for (const path of ["changed", "leaver"]) await project.untilReplaced(before[path]);
+  await until("the removed child is gone", async () => (await project.child("removed")) === undefined);
+  expect((await project.child("kept")).pid).toBe(before.kept.pid);
+  expect([before.changed.pid, before.removed.pid, daemon].filter(isAlive)).toEqual([]);
+  expect(await project.ok("why", "leaver")).toContain("its exit status is unknown");
+
+  await killHeartwood(project);
+  takeOrder(project);
+  await project.ok("down");
+  expect(takeOrder(project)).toEqual(["stop kept"]);
+  expect(project.processes()).toEqual([]);
+  expect((await project.run("down")).code).toBe(3);
+});
+
+test("a registry that points at an unrelated process neither adopts nor signals it", async () => {
+  const project = await Project.start({
+    children: { reused: sleeper(), rebooted: sleeper(), held: sleeper() },
+  });
+  await project.ok("stop", "held");
+  const before = userPids(await project.children());
+  await killHeartwood(project);
+  for (const pid of Object.values(before)) kill(pid);
+  const stranger = project.spawnProgram("sleep", ["1000"], {
+    cwd: "/",
+    env: { PATH: process.env.PATH },
+    detached: true,
+  }).child;
+
+  const store = new Store(join(project.stateDir, "supervisor.db"));
+  const shelf = new Shelf(store, "run");
+  const records = shelf.load();
+  shelf.set("reused", {
+    ...records.get("reused"),
+    main: { ...records.get("reused").main, pid: stranger.pid },
+  });
+  shelf.set("rebooted", {
+    ...records.get("rebooted"),
+    bootId: "an earlier boot",
+    main: { pid: stranger.pid, startTime: statOf(stranger.pid)[19] },
+  });
+  store.close();
+
+  await project.ok("up", "-d");
+  const after = await project.children();
+  expect(after).toMatchObject({
+    reused: { state: "running" },
+    rebooted: { state: "running" },
+    held: { state: "stopped" },
+  });
+  expect(Object.values(userPids(after))).not.toContain(stranger.pid);
+  await project.ok("down");
+  expect(statOf(stranger.pid)[0]).toBe("S");
+});
+
+test("a second `up` is refused, and the first is untouched", async () => {
+  const project = await Project.create({ children: { child: sleeper() } });
+  const racing = await Promise.all(
+    [1, 2, 3].map(() => project.run("up", "-d", "--port", String(project.port))),
+  );
+  expect(racing.map(({ code }) => code).sort()).toEqual([0, 1, 1]);
+  const before = pidsOf(await project.children());
+  expect(await project.run("up")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("already running"),
+  });
+  expect(pidsOf(await project.children())).toEqual(before);
+});
+
+test("upgrade replaces Heartwood's own processes and no child, and falls back from a broken installation", async () => {
+  const project = await Project.start({ children: { counter: { command: COUNTER } } });
+  const install = (name) => {
+    cpSync(join(ROOT, "dist"), project.path(`${name}/dist`), {
+      recursive: true,
+      filter: (file) => !file.endsWith(".d.ts"),
+    });
+    project.write(`${name}/package.json`, '{"type": "module"}');
+    symlinkSync(join(ROOT, "node_modules"), project.path(`${name}/node_modules`));
+    return () =>
+      project.spawnProgram(process.execPath, [project.path(`${name}/dist/cli.js`), "upgrade"]).done;
+  };
+  const expectRunningFrom = (name) =>
+    until(`all six processes run from ${name}`, async () =>
+      (await ownPids(project)).every((pid) => commandOf(pid).includes(`/${name}/dist/`)),
+    );
+  const before = userPids(await project.children());
+  const old = await ownPids(project);
+
+  expect(await install("next")()).toMatchObject({ code: 0 });
+  await expectRunningFrom("next");
+  expect(old.filter(isAlive)).toEqual([]);
+
+  const upgradeToBroken = install("broken");
+  project.write("broken/dist/supervisor.js", "throw new Error('damaged');");
+  expect(await upgradeToBroken()).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("the upgrade failed"),
+  });
+  await expectRunningFrom("next");
+  expect(userPids(await project.children())).toEqual(before);
+  await expectUnbrokenLog(project, 0);
+});
+
+test("an instance whose state folder is removed shuts down, rather than run on out of reach", async () => {
+  const project = await Project.start({ children: { child: tracked() } });
+  await until("the folder is removed", () => rmSync(project.stateDir, { recursive: true }) ?? true);
+  await until("everything has stopped", () => project.processes().length === 0);
+  expect(project.lines("order")).toEqual(["start child", "stop child"]);
+});
