@@ -45,6 +45,15 @@ test("a failed start stays in view while it backs off, and a good start clears t
   expect(crew.startFailure).toBeUndefined();
 });
 
+test("a failed start is forgotten once the pool no longer needs that worker", () => {
+  const { crew, adjust } = setUp();
+  adjust(2);
+  crew.countTasks("1", 1);
+  crew.observe([seen(1), died(2)], 0);
+  expect([adjust(2), crew.startFailure]).toEqual([["1@1", "2@2"], "exited with code 1"]);
+  expect([adjust(1), crew.startFailure]).toEqual([["1@1"], undefined]);
+});
+
 test("a worker that never connects is killed, however long it waited to be spawned", () => {
   const { crew, adjust } = setUp();
   adjust(1);

@@ -179,7 +179,7 @@ export class Crew {
       else member.phase = member.phase === "tainted" ? "killed" : "stopping";
     }
 
-    if (target === 0) this.#forgive();
+    if (fit.filter(({ proven }) => proven).length >= target) this.#forgive();
     if (nowMs < this.#notBeforeMs) return;
     const room = processesFor(settings, settings.maxWorkers) - this.#members.size;
     for (let missing = Math.min(target - fit.length, room); missing > 0; missing--) {
