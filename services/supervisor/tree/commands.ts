@@ -25,10 +25,11 @@ export function onCommand(draft: Draft, { type, path, what }: CommandEvent): voi
     case "start":
       release(draft, path, cause);
       for (const node of under()) {
-        if (node.held?.by === "hand") draft.update(node.spec.path, { held: null });
+        if (node.held?.by === "hand")
+          draft.update(node.spec.path, { held: node.spec.enabled ? null : { ...node.held, by: "config" } });
         // Starting a subtree that is up does not run its finished set-up steps again.
         const finished = node.phase.kind === "done" && node.phase.ok && hasRole(node, "setup");
-        if (!finished || node.spec.path === path) revive(draft, node.spec.path, cause);
+        if (!finished || node.spec.path === path) bringBack(draft, node.spec.path, cause);
       }
       return;
     case "restart":
@@ -50,7 +51,9 @@ export function onCommand(draft: Draft, { type, path, what }: CommandEvent): voi
       return;
     case "detach":
       draft.update(path, { attached: false });
-      requestStop(draft, path, { cause, ordered: false, final: false });
+      // A reload may have made it an ordinary child, whose run is not the client's.
+      if (hasRole(draft.get(path), "on_demand"))
+        requestStop(draft, path, { cause, ordered: false, final: false });
       return;
   }
 }
@@ -60,6 +63,12 @@ export function hold(draft: Draft, path: string, held: NonNullable<Node["held"]>
   if (isLive(draft.get(path).phase))
     requestStop(draft, path, { cause: held.cause, ordered: false, final: false });
   else draft.update(path, { phase: { kind: "idle" }, trial: false });
+}
+
+/** A stop that is under way cannot be called off, so a start that overtakes one turns it into a restart. */
+function bringBack(draft: Draft, path: string, cause: Cause): void {
+  if (draft.get(path).stop) restartAlone(draft, path, cause);
+  else revive(draft, path, cause);
 }
 
 /** Lets this node run. Under a supervisor that is held, the hold moves down to the other children. */
@@ -73,7 +82,7 @@ function release(draft: Draft, path: string, cause: Cause): void {
       for (const child of childrenOf(draft, node)) {
         if (node.held && !child.held) hold(draft, child.spec.path, { ...node.held, by: "hand" });
       }
-      if (node.held || node.phase.kind !== "idle") revive(draft, link, cause);
+      if (node.held || node.phase.kind !== "idle") bringBack(draft, link, cause);
     }
     if (node.held) draft.update(link, { held: null });
   }

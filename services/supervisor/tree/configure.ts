@@ -3,7 +3,7 @@ import { hold } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import { requestStop, revive } from "./lifecycle.ts";
 import { type Cause, childrenOf, isLive, isReplicaSet, isUp, type Node, type Plan } from "./model.ts";
-import { restartAlone, startRoll } from "./roll.ts";
+import { restartAlone, rollOut } from "./roll.ts";
 
 function split(plan: Plan): { spec: Node["spec"]; children: readonly Plan[] } {
   if (plan.kind === "process") return { spec: plan, children: [] };
@@ -87,7 +87,8 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
   const order = [...kept, ...gone];
   const same = JSON.stringify([spec, order]) === JSON.stringify([old.spec, old.children]);
   if (!same || old.leaving) draft.update(path, { spec, children: order, leaving: null });
-  if (old.spec.enabled && !spec.enabled) hold(draft, path, { by: "config", cause });
+  // A stop by hand outranks the config's, since no reload may lift it.
+  if (old.spec.enabled && !spec.enabled && !old.held) hold(draft, path, { by: "config", cause });
   if (!old.spec.enabled && spec.enabled && old.held?.by === "config") {
     draft.update(path, { held: null });
     revive(draft, path, cause);
@@ -101,22 +102,26 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
 
   if (spec.kind === "group") {
     // A change under a supervisor that has given up may be its cure.
-    const gaveUp = old.phase.kind === "parked" || old.phase.kind === "backoff";
+    const gaveUp = !isLive(old.phase) && old.phase.kind !== "idle";
     if (gaveUp && (!same || draft.writes > writesBefore)) revive(draft, path, cause);
     if (!redefined) return;
-    const outdated = childrenOf(draft, draft.get(path)).filter(
-      (child) => !child.leaving && isOutdated(child),
-    );
-    const paths = outdated.map((child) => child.spec.path);
+    const wanted = childrenOf(draft, draft.get(path)).filter((child) => !child.leaving && !child.held);
+    const outdated = wanted.filter(isOutdated);
     if (spec.strategy === "replicas") {
-      if (old.roll) draft.update(path, { roll: { ...old.roll, queue: [] } });
-      if (paths.length > 0) startRoll(draft, path, paths, cause);
+      rollOut(
+        draft,
+        path,
+        outdated,
+        wanted.filter((child) => !isUp(child.phase)),
+        cause,
+      );
     } else {
-      for (const child of paths) restartAlone(draft, child, cause, spec.strategy !== "side_by_side");
+      for (const child of outdated)
+        restartAlone(draft, child.spec.path, cause, spec.strategy !== "side_by_side");
     }
   } else if (isRedefined(old, plan)) {
     // The failures of the old definition say nothing about the new one.
     draft.update(path, { historyFrom: draft.nextRun });
-    if (!isLive(old.phase)) revive(draft, path, cause);
+    if (!isUp(old.phase) && !old.stop) restartAlone(draft, path, cause);
   }
 }

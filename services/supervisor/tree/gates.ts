@@ -33,12 +33,14 @@ export function isReadyOrSkipped(node: Node): boolean {
   return (kind === "running" && node.stop === null) || kind === "parked" || kind === "done";
 }
 
-/** Whether a child that depends on it may start. One ready replica is enough. */
+/** Whether a child that depends on it may start. One ready replica is enough, except of a set-up step. */
 function isUsable(tree: Tree, node: Node): boolean {
   if (node.phase.kind === "done") return node.phase.ok;
-  if (node.phase.kind !== "running" || node.stop !== null) return false;
+  if (!isUp(node.phase) || node.stop !== null) return false;
   const children = childrenOf(tree, node);
-  if (isReplicaSet(node)) return children.some((child) => isUsable(tree, child));
+  if (isReplicaSet(node))
+    return !isUnfinishedSetup(tree, node) && children.some((child) => isUsable(tree, child));
+  if (node.spec.kind === "process") return node.phase.kind === "running";
   return children.every((child) => !wantsToRun(child) || isUsable(tree, child));
 }
 

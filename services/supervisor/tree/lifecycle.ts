@@ -111,7 +111,11 @@ export function endRun(draft: Draft, path: string): void {
 export function finishStop(draft: Draft, path: string, request: StopRequest): void {
   endRun(draft, path);
   const { cause, final } = request;
-  draft.update(path, final ? { phase: { kind: "done", ok: false, cause } } : { cause });
+  // One that is held is shown as stopped, whatever else wanted it down.
+  draft.update(
+    path,
+    final && !draft.get(path).held ? { phase: { kind: "done", ok: false, cause } } : { cause },
+  );
 }
 
 export function noteStopped(draft: Draft, node: Node, cause: Cause, exit: Exit | null): void {

@@ -106,7 +106,8 @@ export interface StopRequest {
 export interface Roll {
   readonly cause: Cause;
   readonly queue: readonly string[];
-  readonly current: string | null;
+  /** Those that must be ready before the next is restarted. */
+  readonly current: readonly string[];
   readonly rolled: readonly string[];
 }
 

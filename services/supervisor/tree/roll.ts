@@ -9,7 +9,33 @@ import { describeFault } from "./wording.ts";
 export function startRoll(draft: Draft, path: string, targets: readonly string[], cause: Cause): void {
   const { roll } = draft.get(path);
   const queue = [...new Set([...(roll?.queue ?? []), ...targets])];
-  draft.update(path, { roll: { current: null, rolled: [], ...roll, cause, queue }, rollHalt: null });
+  draft.update(path, { roll: { current: [], rolled: [], ...roll, cause, queue }, rollHalt: null });
+}
+
+/**
+ * Rolls a new definition over replicas, in place of any earlier roll. Those that are down or not ready
+ * try it first, so that a bad definition costs no replica that works while there is one that does not.
+ */
+export function rollOut(
+  draft: Draft,
+  path: string,
+  outdated: readonly Node[],
+  down: readonly Node[],
+  cause: Cause,
+): void {
+  const isReady = (node: Node): number => Number(node.phase.kind === "running");
+  const queue = outdated.toSorted((a, b) => isReady(a) - isReady(b)).map(({ spec }) => spec.path);
+  const current = down.map(({ spec }) => spec.path);
+  draft.update(path, {
+    roll: queue.length > 0 ? { cause, queue, current, rolled: current } : null,
+    rollHalt: null,
+  });
+}
+
+/** A reload may have removed or reshaped it since the roll began. */
+function targetAt(draft: Draft, path: string): Node | undefined {
+  const node = draft.nodes.get(path);
+  return node?.spec.kind === "process" && wantsToRun(node) ? node : undefined;
 }
 
 function halt(draft: Draft, leader: Node, roll: Roll, why: string): void {
@@ -30,8 +56,7 @@ export function haltRolls(draft: Draft, { path, fault }: Failure): void {
 
 /** Call it once everything that can start has started. */
 export function advanceRoll(draft: Draft, leader: Node, roll: Roll): void {
-  const current = roll.current === null ? undefined : draft.nodes.get(roll.current);
-  if (current && wantsToRun(current)) {
+  for (const current of roll.current.flatMap((path) => targetAt(draft, path) ?? [])) {
     if (current.stop || (isLive(current.phase) && current.phase.kind !== "running")) return;
     if (current.phase.kind === "idle") {
       halt(draft, leader, roll, `${current.spec.path} cannot start yet`);
@@ -43,9 +68,10 @@ export function advanceRoll(draft: Draft, leader: Node, roll: Roll): void {
     draft.update(leader.spec.path, { roll: null });
     return;
   }
-  draft.update(leader.spec.path, { roll: { ...roll, current: next, queue, rolled: [...roll.rolled, next] } });
-  const node = draft.nodes.get(next);
-  if (node && wantsToRun(node)) restartAlone(draft, next, roll.cause);
+  draft.update(leader.spec.path, {
+    roll: { ...roll, current: [next], queue, rolled: [...roll.rolled, next] },
+  });
+  if (targetAt(draft, next)) restartAlone(draft, next, roll.cause);
 }
 
 /** A restart that touches no sibling and no budget. What is down is given a clean slate. */

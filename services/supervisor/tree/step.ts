@@ -5,7 +5,6 @@ import { DECISION_TIMEOUT_MS, failureOf, onDecided, onEnded, onUndecided, report
 import { becomeReady, beginStop, endRun } from "./lifecycle.ts";
 import {
   type Effect,
-  hasRole,
   isLive,
   type Moment,
   type Node,
@@ -151,12 +150,16 @@ function recover(draft: Draft, node: Node): void {
     draft.update(path, { phase: { ...phase, deadlineMs: draft.nowMs + DECISION_TIMEOUT_MS } });
     report(draft, phase.failure, false);
   }
-  if (spec.kind !== "process") return;
+  if (spec.kind === "group") {
+    if (spec.exitOnFailure && phase.kind === "done" && phase.cause.kind === "failure")
+      draft.emit({ type: "give_up", failure: phase.cause.failure });
+    return;
+  }
   if (phase.kind === "starting" && spec.readyTimeoutMs !== null) {
     draft.update(path, { phase: { ...phase, deadlineMs: draft.nowMs + spec.readyTimeoutMs } });
   }
   if (phase.kind === "stopping") draft.emit({ type: "stop", path, run: phase.run });
-  if (hasRole(node, "on_demand") && node.attached) {
+  if (node.attached) {
     onCommand(draft, { type: "detach", path, what: "its client was lost when the supervisor restarted" });
   }
 }
