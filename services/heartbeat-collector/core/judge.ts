@@ -74,11 +74,9 @@ export class Judge {
       const { run } = watch;
       const subject = this.#subjects.get(run) ?? { watch, beat: null, sinceMs: nowMs, level: "none" };
       // A verdict that was reached before an outage is not replayed after it.
-      Object.assign(subject, {
-        watch,
-        sinceMs: nowMs,
-        level: subject.level === "critical" ? "warning" : subject.level,
-      });
+      if (subject.level === "critical") subject.level = subject.beat ? "warning" : "none";
+      subject.watch = watch;
+      subject.sinceMs = nowMs;
       this.#subjects.set(run, subject);
       if (complete) this.#changed.add(run);
       const early = this.#early.get(run);

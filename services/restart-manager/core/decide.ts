@@ -37,7 +37,8 @@ export type Decision =
 interface Restart {
   readonly run: number;
   readonly ageMs: number;
-  readonly silent: boolean;
+  /** How many of `count` followed a silence. */
+  readonly silences: number;
   /** More than 1 where older restarts have been folded into this one. */
   readonly count: number;
 }
@@ -78,7 +79,8 @@ function judge(report: Report, policy: Policy, recent: readonly Restart[], rando
     };
   }
   if (report.trial) return park("it failed its trial");
-  if (report.silent && recent.filter((restart) => restart.silent).length + 1 >= FATAL_SILENCES) {
+  const silences = recent.reduce((sum, restart) => sum + restart.silences, 0);
+  if (report.silent && silences + 1 >= FATAL_SILENCES) {
     return exhausted(`it went silent ${FATAL_SILENCES} times in ${window}`);
   }
   const earlier = countOf(recent);
@@ -101,7 +103,7 @@ function bounded(restarts: readonly Restart[]): readonly Restart[] {
   const [older, newer] = restarts.slice(index, index + 2) as [Restart, Restart];
   return restarts.toSpliced(index, 2, {
     ...older,
-    silent: older.silent || newer.silent,
+    silences: older.silences + newer.silences,
     count: older.count + newer.count,
   });
 }
@@ -131,7 +133,9 @@ export function decide(
   );
   const decision = judge(report, policy, recent, random);
   const charged =
-    decision.action === "restart" ? [{ run, ageMs: report.ageMs, silent: report.silent, count: 1 }] : [];
+    decision.action === "restart"
+      ? [{ run, ageMs: report.ageMs, silences: Number(report.silent), count: 1 }]
+      : [];
   return {
     history: { ...history, restarts: bounded([...recent, ...charged]), last: { run, decision } },
     decision,

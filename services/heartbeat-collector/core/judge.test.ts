@@ -1,0 +1,121 @@
+import { expect, test } from "vitest";
+import { Judge, PROBE_INTERVAL_MS } from "./judge.ts";
+
+const WATCH = { path: "a", run: 1, intervalMs: 2000, firstTimeoutMs: 10_000, timeoutMs: 10_000 };
+const BOTH = ["supervisor", "gateway"];
+
+/** A judge of one run. `until` returns the verdicts given on the way, as "level at seconds". */
+function watching(watch = {}) {
+  const judge = new Judge();
+  let nowMs = 0;
+  for (const link of BOTH) judge.answered(link, 0, 0);
+  judge.watch([{ ...WATCH, ...watch }], false, 0);
+  const verdicts = () => judge.takeVerdicts().map(({ level }) => `${level} at ${nowMs / 1000}`);
+  return {
+    judge,
+    beat(beat = {}, run = 1) {
+      judge.beat(run, { busyMs: 0, unwell: false, ...beat }, nowMs);
+      return verdicts();
+    },
+    until(seconds, answering = BOTH) {
+      const given = [];
+      while (nowMs < seconds * 1000) {
+        nowMs += PROBE_INTERVAL_MS;
+        for (const link of answering) judge.answered(link, nowMs, nowMs);
+        given.push(...verdicts());
+      }
+      return given;
+    },
+  };
+}
+
+test("a child is late past 1.5 intervals and critical past its timeout, each at the first probe after", () => {
+  const { beat, until } = watching();
+  expect(beat()).toEqual(["info at 0"]);
+  expect([...until(2), ...beat()]).toEqual([]);
+  expect(until(60)).toEqual(["warning at 5.2", "critical at 12.2"]);
+});
+
+test.each([
+  ["at half the timeout, if that is sooner", 4000, "warning at 5.2"],
+  ["but never before the beat is due", 8000, "warning at 9"],
+])("it is late %s", (_, intervalMs, warning) => {
+  const { beat, until } = watching({ intervalMs });
+  beat();
+  expect(until(60)).toEqual([warning, "critical at 10.2"]);
+});
+
+test("a child that says it is unwell is a warning, and no more while it beats", () => {
+  const { beat, until } = watching();
+  expect(beat({ unwell: true })).toEqual(["warning at 0"]);
+  expect([...until(9), ...beat({ unwell: true }), ...until(18)]).toEqual([]);
+  expect(beat()).toEqual(["info at 18"]);
+});
+
+test("a child can extend one deadline, and only one", () => {
+  const { beat, until } = watching();
+  beat({ busyMs: 60_000 });
+  expect([...until(59), ...beat()]).toEqual([]);
+  expect(until(120)).toEqual(["warning at 62.2", "critical at 69.2"]);
+});
+
+test("a first heartbeat has its own timeout, and one that only signals readiness needs no second", () => {
+  expect(watching({ firstTimeoutMs: 4000 }).until(60)).toEqual(["critical at 4.2"]);
+  expect(watching({ firstTimeoutMs: null }).until(60)).toEqual([]);
+  const { beat, until } = watching({ timeoutMs: null });
+  expect([...beat(), ...until(60)]).toEqual(["info at 0"]);
+});
+
+test.each([
+  ["the gateway is down", ["supervisor"]],
+  ["the supervisor is down", ["gateway"]],
+  ["the collector or the machine is paused", []],
+])("nobody is silent while %s, and afterwards everyone has a fresh timeout", (_, answering) => {
+  const { until } = watching();
+  expect([...until(9), ...until(60, answering)]).toEqual([]);
+  expect(until(120)).toEqual(["critical at 70.4"]);
+});
+
+test("a hiccup is not counted, but gives no fresh timeout", () => {
+  const { until } = watching();
+  expect([...until(9), ...until(9.4, ["supervisor"]), ...until(60)]).toEqual(["critical at 10.8"]);
+});
+
+test("a broken stream gives a fresh timeout however soon it is back, since beats went with it", () => {
+  const { judge, until } = watching();
+  until(9);
+  judge.lost("gateway");
+  expect(until(60)).toEqual(["critical at 19.4"]);
+});
+
+test("an answer vouches only for the time before its probe was sent", () => {
+  const { judge, until } = watching();
+  until(10);
+  for (const link of BOTH) judge.answered(link, 10_000, 10_300);
+  expect(judge.takeVerdicts()).toEqual([]);
+});
+
+test("a beat counts for its own run only, even if it comes before that is watched", () => {
+  const { judge, beat, until } = watching();
+  expect([...until(9), ...beat({}, 2), ...until(11)]).toEqual(["critical at 10.2"]);
+  judge.watch([{ ...WATCH, run: 2 }], true, 11_000);
+  expect(judge.takeVerdicts()).toEqual([{ run: 2, level: "info", heard: true, allowedMs: 10_000 }]);
+  expect(judge.has(1)).toBe(false);
+});
+
+test("a supervisor that comes back is not told of an old silence", () => {
+  const { judge, beat, until } = watching();
+  beat();
+  expect(until(11)).toContain("critical at 10.2");
+  judge.watch([WATCH], true, 11_000);
+  expect(until(60)).toEqual(["warning at 11.2", "critical at 21.2"]);
+});
+
+test("a first heartbeat is always passed on, even an unwell one after a verdict was withdrawn", () => {
+  const { judge, until } = watching();
+  until(11);
+  judge.watch([WATCH], true, 11_000);
+  judge.takeVerdicts();
+  judge.beat(1, { busyMs: 0, unwell: true }, 11_000);
+  expect(judge.takeVerdicts()).toMatchObject([{ level: "warning", heard: true }]);
+});
