@@ -1,0 +1,97 @@
+// What must hold at every step.
+import { deepEqual, equal, ok } from "node:assert/strict";
+import { ancestorsOf, isLive, isUp, subtreeOf, TOP } from "../../services/supervisor/tree/model.ts";
+import { step } from "../../services/supervisor/tree/step.ts";
+import { summarize, viewTree } from "../../services/supervisor/tree/view.ts";
+import { describeNote } from "../../services/supervisor/tree/wording.ts";
+
+function freeze(value): void {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return;
+  Object.values(Object.freeze(value)).forEach(freeze);
+}
+
+function lineOf(tree, node): string[] {
+  return [node, ...ancestorsOf(tree, node)].map(({ spec }) => spec.path);
+}
+
+export class Checks {
+  /** What operators have stopped, worked out from their commands and not from the tree's own holds. */
+  readonly stopped = new Set<string>();
+  /** What they have started by name, which runs even if it is disabled. */
+  readonly #named = new Set<string>();
+  readonly #world;
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  /** The real `step`, checked. */
+  step(before, events, moment) {
+    const entries = [...before.nodes];
+    for (const input of [before, events, ...before.nodes.values()]) freeze(input);
+    for (const { type, path = "", run = "", decision } of events)
+      this.#world.record(`> ${type} ${path} ${run} ${decision?.action ?? ""}`);
+    const result = step(before, events, moment);
+    const { tree, effects, changed } = result;
+    const untouched = entries.every(([path, node]) => before.nodes.get(path) === node);
+    ok(untouched && entries.length === before.nodes.size, "step changed its input");
+    for (const path of [...before.nodes.keys(), ...tree.nodes.keys()])
+      ok(changed.has(path) || tree.nodes.get(path) === before.nodes.get(path), `${path} would not be stored`);
+
+    for (const event of events) this.#follow(before, event);
+    for (const paths of [this.stopped, this.#named])
+      for (const path of paths) if (!tree.nodes.has(path)) paths.delete(path);
+    for (const effect of effects) {
+      if (effect.type === "spawn") this.#maySpawn(tree, effect.path);
+      if (effect.type !== "note") continue;
+      this.#world.record(`${effect.note.path} ${effect.note.run} ${describeNote(effect.note)}`);
+      this.#world.count(effect.note.kind === "failed" ? effect.note.failure.fault.kind : effect.note.kind);
+    }
+    if (changed.size > 0) this.#isWhole(tree, moment.nowMs);
+    return result;
+  }
+
+  #follow(tree, { type, path }): void {
+    const node = tree.nodes.get(path);
+    if (!node || tree.nodes.get(TOP).held) return;
+    if (type === "stop") {
+      this.stopped.add(path);
+      this.#named.delete(path);
+    }
+    if (type !== "start" && type !== "restart" && type !== "roll") return;
+    // Starting one child of a stopped or disabled supervisor leaves the others stopped.
+    for (const { spec, children, held } of ancestorsOf(tree, node).reverse()) {
+      if (!this.stopped.delete(spec.path) && held?.by !== "config") continue;
+      for (const child of children) if (tree.nodes.get(child).held?.by !== "config") this.stopped.add(child);
+    }
+    for (const { spec } of type === "start" ? subtreeOf(tree, node) : [node]) this.stopped.delete(spec.path);
+    for (const link of lineOf(tree, node)) this.#named.add(link);
+  }
+
+  #maySpawn(tree, path: string): void {
+    equal(tree.nodes.get(TOP).held, null, `${path} was spawned during the shutdown`);
+    for (const link of lineOf(tree, tree.nodes.get(path))) {
+      ok(!this.stopped.has(link), `${path} was spawned, though ${link} is stopped by hand`);
+      ok(
+        tree.nodes.get(link).spec.enabled || this.#named.has(link),
+        `${path} was spawned, though ${link} is disabled`,
+      );
+    }
+  }
+
+  #isWhole(tree, nowMs: number): void {
+    const views = viewTree(tree, nowMs);
+    equal(views.length, tree.nodes.size, "a node has no place in the tree");
+    for (const view of views) {
+      const { spec, phase, stop, parent, held } = view.node;
+      const summary = summarize(view);
+      ok(!/undefined|NaN|\[object/.test(summary + view.detail), summary);
+      ok(!stop || isLive(phase), `${spec.path} is down, and still has a stop request`);
+      ok(!held || !isUp(phase) || stop, `${spec.path} is held, and is not being stopped`);
+      if (isLive(phase) && parent !== null)
+        ok(isLive(tree.nodes.get(parent).phase), `${spec.path} has outlived its supervisor`);
+      if (this.stopped.has(spec.path) && !isLive(phase))
+        deepEqual([spec.path, view.state], [spec.path, "stopped"]);
+    }
+  }
+}

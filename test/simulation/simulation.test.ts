@@ -1,0 +1,48 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { seedsFrom } from "./random.ts";
+import { World } from "./world.ts";
+
+const USUAL_SEEDS = 200;
+const SHOWN_LINES = 40;
+const seeds = seedsFrom("HEARTWOOD_SIM_SEEDS", USUAL_SEEDS);
+
+test(`${seeds.length} stormy worlds keep every promise, and then converge`, {
+  timeout: 120_000 + 500 * seeds.length,
+}, async () => {
+  const counts = new Map();
+  for (const seed of seeds) {
+    const world = new World(seed, counts);
+    try {
+      world.run();
+    } catch (cause) {
+      const log = seeds.length === 1 ? world.log : world.log.slice(-SHOWN_LINES);
+      const replay = `HEARTWOOD_SIM_SEEDS=${seed} npx vitest run test/simulation`;
+      throw new Error(`seed ${seed}: ${cause.message}\nFor its whole log: ${replay}\n${log.join("\n")}`, {
+        cause,
+      });
+    }
+    await nextTurn();
+  }
+  if (seeds.length < USUAL_SEEDS) return;
+  // Passing would say little if the storms never led to these.
+  for (const kind of [
+    "silent",
+    "not_ready",
+    "cannot_start",
+    "gave_up",
+    "parked",
+    "recovered",
+    "notice",
+    "converged",
+  ])
+    expect(counts.get(kind), kind).toBeGreaterThan(20);
+});
+
+test("a seed replays exactly", () => {
+  const [first, second] = [new World(7), new World(7)];
+  first.run();
+  second.run();
+  expect(first.log.length).toBeGreaterThan(100);
+  expect(second.log).toEqual(first.log);
+});
