@@ -64,6 +64,8 @@ export interface FamilyHead {
 export interface Usage {
   readonly cpuMs: number;
   readonly memoryBytes: number;
+  /** Open files, sockets and so on. Those of a process that we may not inspect are left out. */
+  readonly handles: number;
 }
 
 /** The reading end of a child's output. */
@@ -109,7 +111,8 @@ export interface ProcessHost {
   strays(): ProcessId[];
   /** Does nothing if the process is gone. */
   signal(target: ProcessId, signal: string): void;
-  usage(members: readonly ProcessId[]): Usage;
+  /** What the members use together. "self" is this process, with the CPU time of the children that it has reaped. */
+  usage(members: readonly ProcessId[] | "self"): Usage;
   /**
    * A pipe for a child's output. With a name it outlives this process: the child writes on, and the
    * next supervisor opens it again. The bytes given to `onData` are valid only during that call.

@@ -1,7 +1,5 @@
 import type { Logger } from "pino";
-import { type Database, openDatabase } from "../../lib/storage/database.ts";
-
-const MIGRATIONS = ["CREATE TABLE extensions (run INTEGER PRIMARY KEY, busy_ms INTEGER NOT NULL)"];
+import type { Database } from "../../lib/storage/database.ts";
 
 /**
  * The runs whose last heartbeat asked for a longer silence. They are stored, because a child in the
@@ -12,8 +10,8 @@ export class Extensions {
   readonly #log: Logger;
   readonly #busyMs: Map<number, number>;
 
-  constructor(file: string, log: Logger) {
-    this.#database = openDatabase(file, { migrations: MIGRATIONS, synced: false });
+  constructor(database: Database, log: Logger) {
+    this.#database = database;
     this.#log = log;
     const rows = this.#database
       .prepare<{ run: number; busy_ms: number }>("SELECT run, busy_ms FROM extensions")
@@ -37,9 +35,5 @@ export class Extensions {
     } catch (error) {
       this.#log.error({ err: error }, "an extended deadline cannot be stored, and is kept in memory");
     }
-  }
-
-  close(): void {
-    this.#database.close();
   }
 }

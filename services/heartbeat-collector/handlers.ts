@@ -13,6 +13,8 @@ import { toDuration, toMs } from "../../lib/rpc/time.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { type Collector, Prober } from "./collector.ts";
 import type { LinkName, Watch } from "./core/judge.ts";
+import { historyHandlers } from "./history/handlers.ts";
+import type { History } from "./history/history.ts";
 
 const LEVELS = {
   none: Level.UNSPECIFIED,
@@ -57,6 +59,7 @@ async function* probed<Request extends { probe: number }, Response>(
 export function heartbeatImplementation(
   service: Service,
   collector: Collector,
+  history: History,
 ): Implementation<typeof HeartbeatService> {
   const registers = [service.metrics];
   const beats = new Counter({
@@ -76,10 +79,30 @@ export function heartbeatImplementation(
         this.set({ level }, all.filter((subject) => subject.level === level).length);
     },
   });
+  new Gauge({
+    name: "heartwood_heartbeat_age_seconds",
+    help: "The time since the last heartbeat of each watched run that has sent one.",
+    labelNames: ["path"],
+    registers,
+    collect() {
+      this.reset();
+      const nowMs = performance.now();
+      for (const { watch, beatAtMs } of collector.judge.list())
+        if (beatAtMs !== null) this.set({ path: watch.path }, Math.round(nowMs - beatAtMs) / 1000);
+    },
+  });
   return {
     service: HeartbeatService,
-    access: { beat: ["child"], listHeartbeats: ["read"], relay: [], judge: [] },
+    access: {
+      beat: ["child"],
+      listHeartbeats: ["read"],
+      readHistory: ["read"],
+      recordUsage: [],
+      relay: [],
+      judge: [],
+    },
     handlers: {
+      ...historyHandlers(history),
       async *beat(requests, { caller }) {
         if (caller.scope !== "child") {
           throw new RpcError(
@@ -90,6 +113,7 @@ export function heartbeatImplementation(
         }
         for await (const { heartbeat } of requests) {
           collector.beat(caller.run, heartbeat);
+          history.countBeat(caller.path);
           beats.inc({ via: "stream" });
           yield {};
         }
@@ -116,7 +140,10 @@ export function heartbeatImplementation(
           "gateway",
           { requests, signal },
           (request) => {
-            for (const { run, heartbeat } of request.beats) collector.beat(run, heartbeat);
+            for (const { path, run, heartbeat } of request.beats) {
+              collector.beat(run, heartbeat);
+              history.countBeat(path);
+            }
             beats.inc({ via: "gateway" }, request.beats.length);
           },
           (probe) => (probe > 0 ? { probe } : undefined),

@@ -16,7 +16,7 @@ import { Families } from "./families.ts";
 import { type Libc, O_CLOEXEC, WNOHANG } from "./libc.ts";
 import { Marks } from "./mark.ts";
 import { openInput, openOutput, READ_BYTES } from "./pipes.ts";
-import { readProc, statOf, statOfSame } from "./proc.ts";
+import { numbersIn, readProc, statOf, statOfSame } from "./proc.ts";
 import { shellCommand } from "./shell.ts";
 import { spawnProcess } from "./spawn.ts";
 import { findUser } from "./users.ts";
@@ -104,11 +104,13 @@ export class LinuxHost implements ProcessHost {
     }
   }
 
-  usage(members: readonly ProcessId[]): Usage {
-    const stats = members.flatMap((member) => statOfSame(member) ?? []);
+  usage(members: readonly ProcessId[] | "self"): Usage {
+    const found = members === "self" ? [statOf(process.pid)] : members.map(statOfSame);
+    const stats = found.filter((stat) => stat !== undefined);
     return {
       cpuMs: stats.reduce((sum, stat) => sum + stat.cpuTicks * MS_PER_TICK, 0),
       memoryBytes: stats.reduce((sum, stat) => sum + stat.residentPages * this.#pageBytes, 0),
+      handles: stats.reduce((sum, stat) => sum + numbersIn(`/proc/${stat.pid}/fd`).length, 0),
     };
   }
 

@@ -1,5 +1,6 @@
+import { Bell } from "../../../lib/async/bell.ts";
 import type { SteadyClock } from "../../../lib/clock.ts";
-import type { ProcessHost } from "../../../lib/os/os.ts";
+import type { ProcessHost, Usage } from "../../../lib/os/os.ts";
 import type { Runner } from "./runner.ts";
 
 /** CPU time is counted in 10 ms ticks, so a shorter span would give a coarse figure. */
@@ -10,16 +11,25 @@ export interface Sample {
   readonly memoryBytes: number;
 }
 
-interface Reading extends Sample {
+export interface Reading extends Sample, Usage {
+  /** Null for the supervisor itself. */
+  readonly path: string | null;
   readonly atMs: number;
-  readonly cpuMs: number;
+}
+
+type CpuTime = Pick<Reading, "atMs" | "cpuMs">;
+
+export function cpuPercentBetween(earlier: CpuTime, later: CpuTime): number {
+  return Math.round((Math.max(later.cpuMs - earlier.cpuMs, 0) / (later.atMs - earlier.atMs)) * 1000) / 10;
 }
 
 /** The run id under which the supervisor's own use is kept. */
 export const OWN_RUN = 0;
 
-/** Each family's CPU and memory use. */
+/** Each family's CPU, memory and handles. */
 export class UsageMeter {
+  /** Rings after each round of measurements. */
+  readonly sampled = new Bell();
   readonly #host: ProcessHost;
   readonly #runner: Runner;
   readonly #clock: SteadyClock;
@@ -29,6 +39,11 @@ export class UsageMeter {
     this.#host = host;
     this.#runner = runner;
     this.#clock = clock;
+  }
+
+  /** The last round, by run. The next round leaves this map as it is. */
+  get readings(): ReadonlyMap<number, Reading> {
+    return this.#readings;
   }
 
   of(run: number): Sample | undefined {
@@ -42,21 +57,24 @@ export class UsageMeter {
     const isFresh = (run: number): boolean =>
       atMs - (before.get(run)?.atMs ?? Number.NEGATIVE_INFINITY) < SHORTEST_SPAN_MS;
     this.#readings = new Map([...before].filter(([run]) => isFresh(run)));
-    const note = (run: number, ageMs: number, cpuMs: number, memoryBytes: number): void => {
+    const note = (run: number, path: string | null, ageMs: number, usage: Usage): void => {
       const last = before.get(run) ?? { atMs: atMs - Math.max(ageMs, SHORTEST_SPAN_MS), cpuMs: 0 };
-      const cpuPercent = Math.round((Math.max(cpuMs - last.cpuMs, 0) / (atMs - last.atMs)) * 1000) / 10;
-      this.#readings.set(run, { atMs, cpuMs, cpuPercent, memoryBytes });
+      const cpuPercent = cpuPercentBetween(last, { atMs, cpuMs: usage.cpuMs });
+      this.#readings.set(run, { ...usage, path, atMs, cpuPercent });
     };
     const due = [...this.#runner.runs.values()]
       .map(({ run }) => run.record)
       .filter(({ run }) => !isFresh(run));
     const families = this.#host.families(due);
-    for (const { run, startedWallMs } of due) {
-      const { cpuMs, memoryBytes } = this.#host.usage(families.get(run) ?? []);
-      note(run, Date.now() - startedWallMs, cpuMs, memoryBytes);
+    for (const { run, recipe, startedWallMs } of due)
+      note(run, recipe.path, Date.now() - startedWallMs, this.#host.usage(families.get(run) ?? []));
+    if (!isFresh(OWN_RUN)) {
+      const { user, system } = process.cpuUsage();
+      note(OWN_RUN, null, process.uptime() * 1000, {
+        ...this.#host.usage("self"),
+        cpuMs: (user + system) / 1000,
+      });
     }
-    const { user, system } = process.cpuUsage();
-    if (!isFresh(OWN_RUN))
-      note(OWN_RUN, process.uptime() * 1000, (user + system) / 1000, process.memoryUsage.rss());
+    this.sampled.ring();
   }
 }

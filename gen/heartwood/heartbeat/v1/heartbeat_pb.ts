@@ -4,8 +4,8 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { HeartbeatMessage } from "../../../openclaw/ipc/ipc_messages_pb.ts";
 import { file_openclaw_ipc_ipc_messages } from "../../../openclaw/ipc/ipc_messages_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/heartbeat/v1/heartbeat.proto.
  */
 export const file_heartwood_heartbeat_v1_heartbeat: GenFile = /*@__PURE__*/
-  fileDesc("CiZoZWFydHdvb2QvaGVhcnRiZWF0L3YxL2hlYXJ0YmVhdC5wcm90bxIWaGVhcnR3b29kLmhlYXJ0YmVhdC52MSJACgtCZWF0UmVxdWVzdBIxCgloZWFydGJlYXQYASABKAsyHi5vcGVuY2xhdy5pcGMuSGVhcnRiZWF0TWVzc2FnZSIOCgxCZWF0UmVzcG9uc2UiPgoVTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJImIKFkxpc3RIZWFydGJlYXRzUmVzcG9uc2USLwoHc2VuZGVycxgBIAMoCzIeLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU2VuZGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKnAQoGU2VuZGVyEgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEiwKBWxldmVsGAMgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBImCgNhZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLAoEbGFzdBgFIAEoCzIeLm9wZW5jbGF3LmlwYy5IZWFydGJlYXRNZXNzYWdlIlEKDFJlbGF5UmVxdWVzdBIyCgViZWF0cxgBIAMoCzIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXllZEJlYXQSDQoFcHJvYmUYAiABKA0iWwoLUmVsYXllZEJlYXQSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SMQoJaGVhcnRiZWF0GAMgASgLMh4ub3BlbmNsYXcuaXBjLkhlYXJ0YmVhdE1lc3NhZ2UiHgoNUmVsYXlSZXNwb25zZRINCgVwcm9iZRgBIAEoDSJzCgxKdWRnZVJlcXVlc3QSEAoIY29tcGxldGUYASABKAgSLgoHd2F0Y2hlcxgCIAMoCzIdLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuV2F0Y2gSEgoKZW5kZWRfcnVucxgDIAMoDRINCgVwcm9iZRgEIAEoDSKtAQoFV2F0Y2gSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SKwoIaW50ZXJ2YWwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SMAoNZmlyc3RfdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIlEKDUp1ZGdlUmVzcG9uc2USMQoIdmVyZGljdHMYASADKAsyHy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3QSDQoFcHJvYmUYAiABKA0ihwEKB1ZlcmRpY3QSCwoDcnVuGAEgASgNEiwKBWxldmVsGAIgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBINCgVoZWFyZBgDIAEoCBIyCg9hbGxvd2VkX3NpbGVuY2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qVQoFTGV2ZWwSFQoRTEVWRUxfVU5TUEVDSUZJRUQQABIOCgpMRVZFTF9JTkZPEAESEQoNTEVWRUxfV0FSTklORxACEhIKDkxFVkVMX0NSSVRJQ0FMEAMyjgMKEEhlYXJ0YmVhdFNlcnZpY2USVQoEQmVhdBIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuQmVhdFJlcXVlc3QaJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkJlYXRSZXNwb25zZSgBMAESbwoOTGlzdEhlYXJ0YmVhdHMSLS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkxpc3RIZWFydGJlYXRzUmVxdWVzdBouLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGlzdEhlYXJ0YmVhdHNSZXNwb25zZRJYCgVSZWxheRIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXlSZXF1ZXN0GiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWxheVJlc3BvbnNlKAEwARJYCgVKdWRnZRIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSnVkZ2VSZXF1ZXN0GiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5KdWRnZVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_openclaw_ipc_ipc_messages]);
+  fileDesc("CiZoZWFydHdvb2QvaGVhcnRiZWF0L3YxL2hlYXJ0YmVhdC5wcm90bxIWaGVhcnR3b29kLmhlYXJ0YmVhdC52MSJACgtCZWF0UmVxdWVzdBIxCgloZWFydGJlYXQYASABKAsyHi5vcGVuY2xhdy5pcGMuSGVhcnRiZWF0TWVzc2FnZSIOCgxCZWF0UmVzcG9uc2UiPgoVTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJImIKFkxpc3RIZWFydGJlYXRzUmVzcG9uc2USLwoHc2VuZGVycxgBIAMoCzIeLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU2VuZGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKnAQoGU2VuZGVyEgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEiwKBWxldmVsGAMgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBImCgNhZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLAoEbGFzdBgFIAEoCzIeLm9wZW5jbGF3LmlwYy5IZWFydGJlYXRNZXNzYWdlIlEKDFJlbGF5UmVxdWVzdBIyCgViZWF0cxgBIAMoCzIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXllZEJlYXQSDQoFcHJvYmUYAiABKA0iWwoLUmVsYXllZEJlYXQSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SMQoJaGVhcnRiZWF0GAMgASgLMh4ub3BlbmNsYXcuaXBjLkhlYXJ0YmVhdE1lc3NhZ2UiHgoNUmVsYXlSZXNwb25zZRINCgVwcm9iZRgBIAEoDSJzCgxKdWRnZVJlcXVlc3QSEAoIY29tcGxldGUYASABKAgSLgoHd2F0Y2hlcxgCIAMoCzIdLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuV2F0Y2gSEgoKZW5kZWRfcnVucxgDIAMoDRINCgVwcm9iZRgEIAEoDSKtAQoFV2F0Y2gSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SKwoIaW50ZXJ2YWwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SMAoNZmlyc3RfdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIlEKDUp1ZGdlUmVzcG9uc2USMQoIdmVyZGljdHMYASADKAsyHy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3QSDQoFcHJvYmUYAiABKA0ihwEKB1ZlcmRpY3QSCwoDcnVuGAEgASgNEiwKBWxldmVsGAIgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBINCgVoZWFyZBgDIAEoCBIyCg9hbGxvd2VkX3NpbGVuY2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iTQoSUmVhZEhpc3RvcnlSZXF1ZXN0EgwKBHBhdGgYASABKAkSKQoGd2luZG93GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIqIBChNSZWFkSGlzdG9yeVJlc3BvbnNlEicKBHN0ZXAYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SNAoGcG9pbnRzGAIgAygLMiQuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5IaXN0b3J5UG9pbnQSLAoIZW5kX3RpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIsgBCgxIaXN0b3J5UG9pbnQSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLY3B1X3BlcmNlbnQYAiABKAESGAoQcGVha19jcHVfcGVyY2VudBgDIAEoARIUCgxtZW1vcnlfYnl0ZXMYBCABKAQSGQoRcGVha19tZW1vcnlfYnl0ZXMYBSABKAQSDwoHaGFuZGxlcxgGIAEoDRIdChVoZWFydGJlYXRzX3Blcl9taW51dGUYByABKAEiSgoSUmVjb3JkVXNhZ2VSZXF1ZXN0EjQKB3NhbXBsZXMYASADKAsyIy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlVzYWdlU2FtcGxlIlcKC1VzYWdlU2FtcGxlEgwKBHBhdGgYASABKAkSEwoLY3B1X3BlcmNlbnQYAiABKAESFAoMbWVtb3J5X2J5dGVzGAMgASgEEg8KB2hhbmRsZXMYBCABKA0iFQoTUmVjb3JkVXNhZ2VSZXNwb25zZSpVCgVMZXZlbBIVChFMRVZFTF9VTlNQRUNJRklFRBAAEg4KCkxFVkVMX0lORk8QARIRCg1MRVZFTF9XQVJOSU5HEAISEgoOTEVWRUxfQ1JJVElDQUwQAzLiBAoQSGVhcnRiZWF0U2VydmljZRJVCgRCZWF0EiMuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5CZWF0UmVxdWVzdBokLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuQmVhdFJlc3BvbnNlKAEwARJvCg5MaXN0SGVhcnRiZWF0cxItLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0Gi4uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MaXN0SGVhcnRiZWF0c1Jlc3BvbnNlEmYKC1JlYWRIaXN0b3J5EiouaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWFkSGlzdG9yeVJlcXVlc3QaKy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlYWRIaXN0b3J5UmVzcG9uc2USagoLUmVjb3JkVXNhZ2USKi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlY29yZFVzYWdlUmVxdWVzdBorLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVjb3JkVXNhZ2VSZXNwb25zZSgBMAESWAoFUmVsYXkSJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlbGF5UmVxdWVzdBolLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXlSZXNwb25zZSgBMAESWAoFSnVkZ2USJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkp1ZGdlUmVxdWVzdBolLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSnVkZ2VSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_openclaw_ipc_ipc_messages]);
 
 /**
  * One heartbeat.
@@ -403,6 +403,210 @@ export const VerdictSchema: GenMessage<Verdict> = /*@__PURE__*/
   messageDesc(file_heartwood_heartbeat_v1_heartbeat, 11);
 
 /**
+ * Asks for history.
+ *
+ * @generated from message heartwood.heartbeat.v1.ReadHistoryRequest
+ */
+export type ReadHistoryRequest = Message<"heartwood.heartbeat.v1.ReadHistoryRequest"> & {
+  /**
+   * A child or one replica; a supervisor, for the sum of all under it; or empty, for the sum of everything.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * How far back to read: an hour when unset, and at most 14 days.
+   *
+   * @generated from field: google.protobuf.Duration window = 2;
+   */
+  window?: Duration | undefined;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.ReadHistoryRequest.
+ * Use `create(ReadHistoryRequestSchema)` to create a new message.
+ */
+export const ReadHistoryRequestSchema: GenMessage<ReadHistoryRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 12);
+
+/**
+ * History, at the finest step that is kept for the whole window.
+ *
+ * @generated from message heartwood.heartbeat.v1.ReadHistoryResponse
+ */
+export type ReadHistoryResponse = Message<"heartwood.heartbeat.v1.ReadHistoryResponse"> & {
+  /**
+   * The time that one point stands for.
+   *
+   * @generated from field: google.protobuf.Duration step = 1;
+   */
+  step?: Duration | undefined;
+
+  /**
+   * Oldest first. A step in which nothing ran at the path, or nothing was recorded, has no point.
+   *
+   * @generated from field: repeated heartwood.heartbeat.v1.HistoryPoint points = 2;
+   */
+  points: HistoryPoint[];
+
+  /**
+   * Where the window ends, by the collector's clock.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 3;
+   */
+  endTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.ReadHistoryResponse.
+ * Use `create(ReadHistoryResponseSchema)` to create a new message.
+ */
+export const ReadHistoryResponseSchema: GenMessage<ReadHistoryResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 13);
+
+/**
+ * What a family used during one step.
+ *
+ * @generated from message heartwood.heartbeat.v1.HistoryPoint
+ */
+export type HistoryPoint = Message<"heartwood.heartbeat.v1.HistoryPoint"> & {
+  /**
+   * When the step began.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 1;
+   */
+  time?: Timestamp | undefined;
+
+  /**
+   * Its mean CPU use, of one core.
+   *
+   * @generated from field: double cpu_percent = 2;
+   */
+  cpuPercent: number;
+
+  /**
+   * The CPU use of its busiest sample.
+   *
+   * @generated from field: double peak_cpu_percent = 3;
+   */
+  peakCpuPercent: number;
+
+  /**
+   * Its mean resident memory.
+   *
+   * @generated from field: uint64 memory_bytes = 4;
+   */
+  memoryBytes: bigint;
+
+  /**
+   * The resident memory of its largest sample.
+   *
+   * @generated from field: uint64 peak_memory_bytes = 5;
+   */
+  peakMemoryBytes: bigint;
+
+  /**
+   * The most handles (open files, sockets and so on) in any sample.
+   *
+   * @generated from field: uint32 handles = 6;
+   */
+  handles: number;
+
+  /**
+   * The rate at which its heartbeats arrived.
+   *
+   * @generated from field: double heartbeats_per_minute = 7;
+   */
+  heartbeatsPerMinute: number;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.HistoryPoint.
+ * Use `create(HistoryPointSchema)` to create a new message.
+ */
+export const HistoryPointSchema: GenMessage<HistoryPoint> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 14);
+
+/**
+ * One measurement of every running family.
+ *
+ * @generated from message heartwood.heartbeat.v1.RecordUsageRequest
+ */
+export type RecordUsageRequest = Message<"heartwood.heartbeat.v1.RecordUsageRequest"> & {
+  /**
+   * One for each family.
+   *
+   * @generated from field: repeated heartwood.heartbeat.v1.UsageSample samples = 1;
+   */
+  samples: UsageSample[];
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.RecordUsageRequest.
+ * Use `create(RecordUsageRequestSchema)` to create a new message.
+ */
+export const RecordUsageRequestSchema: GenMessage<RecordUsageRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 15);
+
+/**
+ * What one family uses.
+ *
+ * @generated from message heartwood.heartbeat.v1.UsageSample
+ */
+export type UsageSample = Message<"heartwood.heartbeat.v1.UsageSample"> & {
+  /**
+   * The child's path.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * Its mean CPU use since its last sample, of one core.
+   *
+   * @generated from field: double cpu_percent = 2;
+   */
+  cpuPercent: number;
+
+  /**
+   * Its resident memory.
+   *
+   * @generated from field: uint64 memory_bytes = 3;
+   */
+  memoryBytes: bigint;
+
+  /**
+   * Its open handles.
+   *
+   * @generated from field: uint32 handles = 4;
+   */
+  handles: number;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.UsageSample.
+ * Use `create(UsageSampleSchema)` to create a new message.
+ */
+export const UsageSampleSchema: GenMessage<UsageSample> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 16);
+
+/**
+ * Confirms one request. The supervisor sends the next only after this.
+ *
+ * @generated from message heartwood.heartbeat.v1.RecordUsageResponse
+ */
+export type RecordUsageResponse = Message<"heartwood.heartbeat.v1.RecordUsageResponse"> & {
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.RecordUsageResponse.
+ * Use `create(RecordUsageResponseSchema)` to create a new message.
+ */
+export const RecordUsageResponseSchema: GenMessage<RecordUsageResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 17);
+
+/**
  * How a run's heartbeats are doing.
  *
  * @generated from enum heartwood.heartbeat.v1.Level
@@ -444,7 +648,7 @@ export const LevelSchema: GenEnum<Level> = /*@__PURE__*/
   enumDesc(file_heartwood_heartbeat_v1_heartbeat, 0);
 
 /**
- * Receives heartbeats and judges who has gone silent.
+ * Receives heartbeats, judges who has gone silent, and keeps the history of resource use.
  *
  * @generated from service heartwood.heartbeat.v1.HeartbeatService
  */
@@ -468,6 +672,26 @@ export const HeartbeatService: GenService<{
     methodKind: "unary";
     input: typeof ListHeartbeatsRequestSchema;
     output: typeof ListHeartbeatsResponseSchema;
+  },
+  /**
+   * Reads the history of a child's CPU, memory, handles and heartbeats.
+   *
+   * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.ReadHistory
+   */
+  readHistory: {
+    methodKind: "unary";
+    input: typeof ReadHistoryRequestSchema;
+    output: typeof ReadHistoryResponseSchema;
+  },
+  /**
+   * Between services: the supervisor sends what each family uses.
+   *
+   * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.RecordUsage
+   */
+  recordUsage: {
+    methodKind: "bidi_streaming";
+    input: typeof RecordUsageRequestSchema;
+    output: typeof RecordUsageResponseSchema;
   },
   /**
    * Between services: the gateway passes on pings, and proves that it is passing them on.

@@ -1,0 +1,20 @@
+import { type Database, openDatabase } from "../../lib/storage/database.ts";
+
+const MIGRATIONS = [
+  "CREATE TABLE extensions (run INTEGER PRIMARY KEY, busy_ms INTEGER NOT NULL)",
+  // Points are ordered by time before series, so one round of samples, and the pruning of an old one,
+  // touch a few neighbouring pages however many families there are.
+  `CREATE TABLE series (id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, seen_ms INTEGER NOT NULL);
+   CREATE TABLE points (
+     tier INTEGER NOT NULL, slot INTEGER NOT NULL, series INTEGER NOT NULL,
+     samples INTEGER NOT NULL, span_ms INTEGER NOT NULL,
+     cpu_permille_sum INTEGER NOT NULL, cpu_permille_peak INTEGER NOT NULL,
+     memory_kb_sum INTEGER NOT NULL, memory_kb_peak INTEGER NOT NULL,
+     handles_peak INTEGER NOT NULL, beats INTEGER NOT NULL,
+     PRIMARY KEY (tier, slot, series)
+   ) WITHOUT ROWID`,
+];
+
+export function openCollectorDatabase(file: string): Database {
+  return openDatabase(file, { migrations: MIGRATIONS, synced: false });
+}

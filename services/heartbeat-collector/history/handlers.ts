@@ -1,0 +1,42 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { toDuration, toMs } from "../../../lib/rpc/time.ts";
+import type { History } from "./history.ts";
+import { LONGEST_WINDOW_MS, TIERS } from "./points.ts";
+
+export function historyHandlers(
+  history: History,
+): Pick<Handlers<typeof HeartbeatService>, "readHistory" | "recordUsage"> {
+  return {
+    readHistory({ path, window }) {
+      const windowMs = toMs(window) ?? TIERS[0].keptMs;
+      if (windowMs <= 0 || windowMs > LONGEST_WINDOW_MS) {
+        const message = `window must be above zero and at most 14 days, not ${windowMs / 1000} s`;
+        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_WINDOW", message);
+      }
+      const nowMs = Date.now();
+      const { stepMs, points } = history.points.read(path.replace(/^\/|\/$/g, ""), windowMs, nowMs);
+      return {
+        step: toDuration(stepMs),
+        endTime: timestampFromMs(nowMs),
+        points: points.map(({ wallMs, memoryBytes, peakMemoryBytes, ...rest }) => ({
+          ...rest,
+          time: timestampFromMs(wallMs),
+          memoryBytes: BigInt(memoryBytes),
+          peakMemoryBytes: BigInt(peakMemoryBytes),
+        })),
+      };
+    },
+    async *recordUsage(requests) {
+      for await (const { samples } of requests) {
+        history.record(
+          samples.map((sample) => ({ ...sample, memoryBytes: Number(sample.memoryBytes) })),
+          Date.now(),
+        );
+        yield {};
+      }
+    },
+  };
+}

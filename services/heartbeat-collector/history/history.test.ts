@@ -1,0 +1,117 @@
+import { expect, onTestFinished, test } from "vitest";
+import { openCollectorDatabase } from "../database.ts";
+import { History } from "./history.ts";
+import { PointStore } from "./points.ts";
+
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+const START = Date.UTC(2026, 0, 1);
+const MB = 1024 * 1024;
+
+function rig(maxSeries?: number) {
+  const database = openCollectorDatabase(":memory:");
+  onTestFinished(() => database.close());
+  const logged = [];
+  const log = { info: (text) => logged.push(text), warn: (text) => logged.push(text) };
+  const points = new PointStore(database, maxSeries);
+  const one = (sql) => Object.values(database.prepare(sql).get())[0];
+  return { database, logged, points, one, history: new History(points, log, START - 10_000) };
+}
+
+const sample = (path, cpuPercent = 1, megabytes = 1, handles = 1) => ({
+  path,
+  cpuPercent,
+  memoryBytes: megabytes * MB,
+  handles,
+});
+
+test("a longer window has coarser points, which keep the mean and the peak", () => {
+  const { history, points } = rig();
+  history.countBeat("web");
+  history.record([sample("web", 10, 100, 9)], START);
+  for (let beats = 0; beats < 3; beats++) history.countBeat("web");
+  history.record([sample("web", 30, 300, 5)], START + 10_000);
+
+  expect(points.read("web", HOUR, START + MINUTE)).toMatchObject({
+    stepMs: 10_000,
+    points: [
+      { wallMs: START, cpuPercent: 10, memoryBytes: 100 * MB, handles: 9, heartbeatsPerMinute: 6 },
+      { wallMs: START + 10_000, cpuPercent: 30, memoryBytes: 300 * MB, handles: 5, heartbeatsPerMinute: 18 },
+    ],
+  });
+  const merged = {
+    wallMs: START,
+    cpuPercent: 20,
+    peakCpuPercent: 30,
+    memoryBytes: 200 * MB,
+    peakMemoryBytes: 300 * MB,
+    handles: 9,
+    heartbeatsPerMinute: 12,
+  };
+  expect(points.read("web", DAY, START + MINUTE)).toEqual({ stepMs: 5 * MINUTE, points: [merged] });
+  expect(points.read("web", 7 * DAY, START + MINUTE)).toEqual({ stepMs: HOUR, points: [merged] });
+  expect(points.read("web", 30_000, START + MINUTE).points).toEqual([]);
+});
+
+test("a supervisor's history is the sum of what is under it", () => {
+  const { history, points } = rig();
+  history.record([sample("app/a", 1), sample("app/deep/b", 2), sample("apple", 4)], START);
+  const cpu = (path) => points.read(path, HOUR, START).points.map((point) => point.cpuPercent);
+  expect(["app/deep", "app", "", "other"].map(cpu)).toEqual([[2], [3], [7], []]);
+});
+
+test("the database stops growing once the longest window is full", () => {
+  const { history, one } = rig();
+  const family = ["a", "b", "c", "d"].map((path) => sample(path, 12.5, 300, 40));
+  let nowMs = START;
+  // Every step of every tier gets a sample, without paying for all of those that are pruned anyway.
+  const liveFor = (days) => {
+    const endMs = nowMs + days * DAY;
+    while (nowMs < endMs) {
+      const leftMs = endMs - nowMs;
+      nowMs += leftMs > DAY ? HOUR : leftMs > HOUR ? 5 * MINUTE : 10_000;
+      history.record(family, nowMs);
+    }
+    return { rows: one("SELECT count(*) FROM points"), pages: one("PRAGMA page_count") };
+  };
+  const full = liveFor(15);
+  const later = liveFor(45);
+  expect([full.rows, later.rows]).toEqual([5 * (360 + 288 + 336), 5 * (360 + 288 + 336)]);
+  expect(later.pages).toBeLessThanOrEqual(full.pages * 1.1);
+  expect((later.pages * one("PRAGMA page_size")) / 5).toBeLessThan(50_000);
+
+  history.record(family, START - DAY);
+  expect(one("SELECT count(*) FROM points")).toBe(5 * 3);
+});
+
+test("a new path replaces the one that has been gone longest, and never one that is running", () => {
+  const { history, points, one, logged } = rig(4);
+  for (let round = 0; round < 50; round++)
+    history.record([sample("steady"), sample(`brief${round}`)], START + round * 10_000);
+  const count = (path) => points.read(path, HOUR, START + HOUR - 1).points.length;
+  expect(["steady", "brief47", "brief48", "brief49"].map(count)).toEqual([50, 0, 1, 1]);
+  expect(one("SELECT count(DISTINCT series) FROM points")).toBe(4);
+  expect(logged).toEqual([]);
+
+  history.record(
+    ["w", "x", "y", "steady"].map((path) => sample(path)),
+    START + 500_000,
+  );
+  expect(["steady", "w", "x", "y"].map(count)).toEqual([51, 1, 1, 0]);
+  expect(logged).toEqual([expect.stringContaining("some children have no history")]);
+});
+
+test("on a full disk it says so once, still answers, and stores again when there is room", () => {
+  const { history, points, database, one, logged } = rig();
+  history.record([sample("web")], START);
+  database.exec(`PRAGMA max_page_count = ${one("PRAGMA page_count")}`);
+  const many = Array.from({ length: 500 }, (_, index) => sample(`child${index}`));
+  history.record([sample("web"), ...many], START + 10_000);
+  history.record([sample("web"), ...many], START + 20_000);
+  expect(logged).toEqual([expect.stringMatching(/not being stored: .*full/)]);
+  expect(points.read("web", HOUR, START + MINUTE).points).toHaveLength(1);
+
+  database.exec("PRAGMA max_page_count = 100000");
+  history.record([sample("web"), ...many], START + 30_000);
+  expect(points.read("web", HOUR, START + MINUTE).points).toHaveLength(2);
+  expect(logged[1]).toBe("all history is being stored again");
+});
