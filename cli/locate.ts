@@ -21,7 +21,6 @@ export function findConfigFile(options: LocateOptions): string {
   }
 }
 
-/** Reads `state_dir` alone, so that a mistake elsewhere in the file does not hide a running instance. */
 async function configuredStateDir(configFile: string): Promise<string | undefined> {
   let text: string;
   try {
@@ -29,11 +28,7 @@ async function configuredStateDir(configFile: string): Promise<string | undefine
   } catch {
     return undefined;
   }
-  if (!text.includes("state_dir")) return undefined;
-  const { parseDocument } = await import("yaml");
-  const line = /^state_dir\s*:.*$/m.exec(text)?.[0] ?? "";
-  const value = parseDocument(text).get("state_dir") ?? parseDocument(line).get("state_dir");
-  return typeof value === "string" ? value : undefined;
+  return text.includes("state_dir") ? (await import("../lib/config/yaml.ts")).stateDirIn(text) : undefined;
 }
 
 export async function findStateDir(options: LocateOptions): Promise<string> {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
-import type { JsonObject } from "@bufbuild/protobuf";
+import type { JsonObject, JsonValue } from "@bufbuild/protobuf";
 import { type Command, InvalidArgumentError } from "commander";
 import { AddChildResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { messageOf } from "../../lib/errors.ts";
@@ -45,7 +45,7 @@ async function definitionOf(
     definition.env = Object.fromEntries(options.env.map(([name, value]) => [name, literal(value)]));
   for (const [key, text] of options.set ?? []) {
     try {
-      definition[key] = (await import("yaml")).parse(text);
+      definition[key] = (await import("../../lib/config/yaml.ts")).parseYaml(text) as JsonValue;
     } catch (error) {
       throw new CommandError(`--set ${key} is not valid YAML: ${messageOf(error)}`, EXIT.usage);
     }

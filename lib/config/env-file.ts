@@ -1,6 +1,8 @@
-const ENTRY =
-  /(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\[\s\S])*)"|'([^']*)'|(?!["' \t])(.*?))(?:(?<=[ \t"'])[ \t]*#.*|[ \t]*)(?:\n|$)/y;
-const BLANK = /[ \t]*(?:#.*)?(?:\n|$)|[ \t]+/y;
+const NAME = /(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*/.source;
+const QUOTED = /(?:"((?:[^"\\]|\\[\s\S])*)"|'([^']*)')[ \t]*(?:#.*)?/.source;
+/** Here a "#" begins a comment only after a space. */
+const BARE = /(?!["' \t])(.*?)[ \t]*(?:(?<=[ \t])#.*)?/.source;
+const BLANK = /[ \t]*(?:#.*)?(?:\n|$)|[ \t]+/.source;
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", '"': '"', "\\": "\\", $: "$" };
 
 /**
@@ -9,19 +11,17 @@ const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t", '
  */
 export function parseEnvFile(text: string): Record<string, string> {
   const entries: [string, string][] = [];
+  const reader = new RegExp(`${NAME}(?:${QUOTED}|${BARE})(?:\\n|$)|${BLANK}`, "y");
   for (let offset = 0; offset < text.length; ) {
-    ENTRY.lastIndex = offset;
-    BLANK.lastIndex = offset;
-    const entry = ENTRY.exec(text);
-    const match = entry ?? BLANK.exec(text);
+    const match = reader.exec(text);
     if (!match || match[0].includes("\0")) {
       const line = text.slice(0, offset).split("\n").length;
       throw new Error(
         `line ${line} is not NAME=value, or has a quote that is not closed at the end of the value`,
       );
     }
-    if (entry) {
-      const [, name = "", doubleQuoted, singleQuoted, bare = ""] = entry;
+    const [, name, doubleQuoted, singleQuoted, bare = ""] = match;
+    if (name !== undefined) {
       const unescaped = doubleQuoted?.replace(/\\([\s\S])/g, (whole, next: string) => ESCAPES[next] ?? whole);
       entries.push([name, unescaped ?? singleQuoted ?? bare]);
     }

@@ -1,0 +1,154 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { loadConfig } from "./load.ts";
+
+function load(content, files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "heartwood-config-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  for (const [name, text] of Object.entries({ "heartwood.yaml": content, ...files }))
+    writeFileSync(join(folder, name), text);
+  try {
+    return { ...loadConfig(join(folder, "heartwood.yaml")).config, folder: "" };
+  } catch (error) {
+    return error.message.replaceAll(`${folder}/heartwood.yaml:`, "").split("\n");
+  }
+}
+
+const child = (keys) => `children:\n  a: {command: x, ${keys}}`;
+
+test("a bare child gets the documented defaults", () => {
+  expect(load("children: {a: {command: x}}").root).toMatchObject({
+    strategy: "one_for_one",
+    budget: null,
+    children: [
+      {
+        restart: {
+          policy: "permanent",
+          maxRestarts: 5,
+          windowMs: 300_000,
+          backoffBase: 2,
+          maxBackoffMs: 300_000,
+          recoveryTimeoutMs: 60_000,
+        },
+        stop: { signal: "SIGTERM", timeoutMs: 10_000, target: "main" },
+        logs: { maxSizeBytes: 10 * 1024 ** 2, maxFiles: 5 },
+        heartbeat: null,
+        stdin: "closed",
+        loginEnv: "path",
+      },
+    ],
+  });
+});
+
+test("a named strategy gives a supervisor its type and budget, and its own keys win", () => {
+  const { root } = load(`
+supervision: {strategies: {agent: {type: rest_for_one, max_restarts: 3, time_window: 2m}}}
+children:
+  a: {strategy: agent, children: {}}
+  b: {strategy: agent, max_restarts: 9, children: {}}
+  c: {strategy: One-For-All, children: {}}`);
+  expect(
+    root.children.map(({ strategy, budget }) => [strategy, budget.maxRestarts, budget.windowMs]),
+  ).toEqual([
+    ["rest_for_one", 3, 120_000],
+    ["rest_for_one", 9, 120_000],
+    ["one_for_all", 5, 60_000],
+  ]);
+});
+
+test.each([
+  ["true", { intervalMs: 10_000, timeoutMs: 30_000 }],
+  ["{timeout: 3s}", { intervalMs: 1000, timeoutMs: 3000 }],
+  ["{interval: 1m}", { intervalMs: 60_000, timeoutMs: 180_000 }],
+  ["false", null],
+])("heartbeat: %s", (written, heartbeat) => {
+  expect(load(child(`heartbeat: ${written}`)).root.children[0].heartbeat).toEqual(heartbeat);
+});
+
+test("a file gives the same config however it was saved, and with anchors", () => {
+  const text = "children:\n  a:\n    command: [échos, 1.10, 007, True, 1e3]\n    stop: {timeout: 1m30s}\n";
+  const plain = load(text);
+  expect(plain.root.children[0]).toMatchObject({
+    command: ["échos", "1.10", "007", "True", "1e3"],
+    stop: { timeoutMs: 90_000 },
+  });
+  const utf16 = Buffer.from(`\ufeff${text}`, "utf16le");
+  const anchored =
+    "x-base: &base\n  stop: {timeout: 90}\nchildren:\n  a:\n    <<: *base\n    command: [échos, 1.10, 007, True, 1e3]\n";
+  for (const variant of [
+    `\ufeff${text}`,
+    text.replaceAll("\n", "\r\n"),
+    utf16,
+    Buffer.from(utf16).swap16(),
+    anchored,
+  ])
+    expect(load(variant)).toEqual(plain);
+  expect(load(Buffer.from(text, "latin1"))).toEqual([expect.stringContaining("save it as UTF-8")]);
+});
+
+test("all mistakes of form are reported at once, each with its line and column", () => {
+  expect(
+    load(
+      "children:\n  a:\n    comand: x\n    stop: {timeout: soon}\n  2b: {command: x}\nrestart: sometimes\n",
+    ),
+  ).toEqual([
+    "3:5: children.a.comand is not a known key; did you mean command?",
+    expect.stringMatching(/^4:12: children\.a\.stop\.timeout must be a duration/),
+    expect.stringMatching(/^5:3: children\.2b is not a valid name/),
+    "6:1: restart must be one of permanent, transient, temporary",
+  ]);
+});
+
+test.each([
+  ["children: {a: {command: x}, a: {command: y}}", "not valid YAML: Map keys must be unique"],
+  ["children:\n\ta: 1", "not valid YAML"],
+  ["- a list", "must be a map"],
+  ["children: &c {a: {children: *c}}", "nested more than 16 deep"],
+  ["children: {a: }", "children.a needs `command`"],
+  ["children: {system: {command: x}}", "is a reserved name"],
+  ["children: {a: {command: x}, A: {command: x}}", "only in letter case"],
+  ["children: {a: {command: x, children: {}}}", "children.a.command belongs to a program"],
+  ["children: {a: {strategy: one_for_al, children: {}}}", "did you mean one_for_all?"],
+  [
+    "children: {a: {command: x, depends_on: b}, b: {command: x}}",
+    'depends_on[0] "b" is neither an earlier sibling',
+  ],
+  ["children: {g: {children: {a: {command: x, depends_on: g}}}}", '"g" is neither'],
+  [child("max_restarts: 3"), "belongs under `restart`"],
+  [child("ready: {tcp: 1, log: up}"), "children.a.ready.log cannot go with tcp"],
+  [child("ready: {log: '('}"), "must be a valid regular expression"],
+  [child("ready: exit, health: {tcp: 1}"), "does not apply to a set-up step"],
+  [child("heartbeat: {interval: 5, timeout: 5}"), "must be shorter than the timeout"],
+  [child("replicas: 2, pid_file: a.pid"), "would be shared by the replicas"],
+  [child("replicas: 3, port: 65534"), "too few ports"],
+  [child("stop: {signal: SIGNOPE}"), "must be a signal"],
+  [child("watch: ['*.js']"), "not patterns"],
+  [child("env: {A: }"), "children.a.env.A has no value"],
+  [child('cwd: "${HOME"'), "neither ${NAME} nor"],
+  [
+    child('cwd: "${SURELY_NOT_SET}"'),
+    "2:19: children.a.cwd cannot be filled in: ${SURELY_NOT_SET} is not set",
+  ],
+  [`env: {A: "\${SURELY_NOT_SET}"}\n${child("")}`, "1:7: env.A cannot be filled in"],
+  [child("env_file: absent.env"), "env_file absent.env cannot be read: it does not exist"],
+  [child("limits: {max_memory_mb: 1}"), "is not supported by this version"],
+  ["api: {bind: 0.0.0.0}", "set `insecure: true`"],
+  ["supervision: {root_supervisor: {time_window: 5}}", "has no effect without max_restarts"],
+  ["worker_pools: {p: {module: a.js, exec: b}}", "cannot go with module"],
+  ["worker_pools: {p: {module: a.js, min_workers: 3, max_workers: 2}}", "must not be more than max_workers"],
+  ["worker_pools: {p: {module: a.js, max_concurrency: 3}}", "applies only to `pool_type: async`"],
+])("%j is refused: %s", (text, message) => {
+  expect(load(text)).toEqual([expect.stringContaining(message)]);
+});
+
+test("a variable that only a run can know is not asked for early", () => {
+  expect(
+    load(child('port: 80, cwd: "${PORT}/${HEARTWOOD_REPLICA}/${FROM_FILE}", env_file: a.env'), {
+      "a.env": "FROM_FILE=1",
+    }).root,
+  ).toBeDefined();
+  expect(load(`login_env: all\n${child('cwd: "${SURELY_NOT_SET}"')}`).root).toBeDefined();
+  expect(load("children: {a: {command: 'echo ${SURELY_NOT_SET}'}}").root).toBeDefined();
+});

@@ -1,0 +1,14 @@
+// For commands that load the YAML parser only when they need it. Import this file lazily, and not the
+// package: a bundle's lazy import of a CommonJS package has no named exports.
+import { parse, parseDocument } from "yaml";
+
+export function parseYaml(text: string): unknown {
+  return parse(text);
+}
+
+/** Reads `state_dir` alone, so that a mistake elsewhere in the file does not hide a running instance. */
+export function stateDirIn(configText: string): string | undefined {
+  const line = /^state_dir\s*:.*$/m.exec(configText)?.[0] ?? "";
+  const value = parseDocument(configText).get("state_dir") ?? parseDocument(line).get("state_dir");
+  return typeof value === "string" || typeof value === "number" ? String(value) : undefined;
+}

@@ -1,0 +1,92 @@
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { Logs } from "./logs.ts";
+
+function folderOf() {
+  const folder = mkdtempSync(join(tmpdir(), "heartwood-logs-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+async function readAll(logs, file, lines) {
+  let text = "";
+  for await (const batch of logs.read(
+    new Map([["a", file]]),
+    { lines, sinceWallMs: null },
+    null,
+    new AbortController().signal,
+  )) {
+    for (const line of batch.lines) text += line.partial ? line.text : `${line.text}\n`;
+  }
+  return text;
+}
+
+test("however output is cut up and rotated, and by whichever supervisor, it reads back as it was written", async () => {
+  const line = fc.oneof(
+    { weight: 20, arbitrary: fc.stringMatching(/^[a-z Z\r\xff]{0,40}$/) },
+    fc.constant("long".repeat(20_000)),
+  );
+  const property = fc.asyncProperty(
+    fc.array(line, { maxLength: 30 }),
+    fc.infiniteStream(fc.integer({ min: 1, max: 70 })),
+    fc.integer({ min: 1, max: 400 }),
+    fc.nat(35),
+    async (lines, cuts, maxSizeBytes, tail) => {
+      const folder = folderOf();
+      const target = { file: join(folder, "a.log"), maxSizeBytes, maxFiles: 1000 };
+      const text = lines.map((one) => `${one}\n`).join("");
+      let logs = new Logs();
+      for (let start = 0; start < text.length; ) {
+        const cut = cuts.next().value;
+        const size = text.startsWith("ong", start + 100) || cut > 60 ? cut * 500 : cut;
+        logs.append("a", target, text.slice(start, start + size));
+        start += size;
+        if (cut % 7 > 0) continue;
+        logs.tidy(() => false);
+        logs = new Logs();
+      }
+      logs.tidy(() => false);
+      const stored = readdirSync(folder)
+        .sort()
+        .map((name) => readFileSync(join(folder, name), "latin1"));
+      expect(stored.every((content) => content.endsWith("\n"))).toBe(true);
+      expect(
+        stored
+          .join("")
+          .split("\n")
+          .slice(0, -1)
+          .map((one) => one.slice(25)),
+      ).toEqual(lines);
+      expect(await readAll(logs, target.file, null)).toBe(text);
+      expect(await readAll(logs, target.file, tail)).toBe(
+        lines
+          .slice(Math.max(lines.length - tail, 0))
+          .map((one) => `${one}\n`)
+          .join(""),
+      );
+    },
+  );
+  await fc.assert(property, { numRuns: 60, seed: 1 });
+});
+
+test("a follower that stops reading costs bounded memory, and is told how much it missed", async () => {
+  const logs = new Logs();
+  const target = { file: "/dev/null", maxSizeBytes: 1, maxFiles: 1 };
+  const over = new AbortController();
+  const follower = logs.read(new Map(), { lines: 0, sinceWallMs: null }, () => true, over.signal);
+  const first = follower.next();
+  const line = `${"x".repeat(9999)}\n`;
+  for (let index = 0; index < 2000; index++) logs.append("a", target, line);
+  let [shown, batch] = [0, (await first).value];
+  for (; batch.skippedBytes === 0; batch = (await follower.next()).value)
+    shown += batch.lines.length * line.length;
+  expect(shown).toBeLessThan(5 * 1024 ** 2);
+  expect(shown + batch.skippedBytes).toBe(2000 * line.length);
+  logs.append("a", target, "again\n");
+  expect((await follower.next()).value.lines).toMatchObject([{ text: "again" }]);
+  over.abort();
+  logs.tidy(() => false);
+});

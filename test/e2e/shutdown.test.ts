@@ -1,0 +1,79 @@
+import { expect, test } from "vitest";
+import { healthService, SERVING } from "../../lib/rpc/health.ts";
+import { IDLE, takeOrder, tracked, untilFile } from "../support/children.ts";
+import { isAlive } from "../support/processes.ts";
+import { Project } from "../support/project.ts";
+import { until } from "../support/until.ts";
+
+const stubborn = { command: `trap '' TERM; echo up; ${IDLE}`, ready: { log: "up" }, stop: { timeout: "1h" } };
+
+async function upInForeground(project) {
+  const up = project.spawn("up", "--port", String(project.port));
+  await until("it is up", () => up.stdout.includes("Heartwood is up"));
+  return up;
+}
+
+test("in the foreground it shows merged logs, and stops in order on SIGINT, SIGTERM, `down` or its own death", async () => {
+  const project = await Project.create({
+    children: { a: tracked(), group: { children: { b: tracked(), c: tracked() } } },
+  });
+  for (const ending of ["SIGINT", "SIGTERM", "down", "SIGKILL"]) {
+    const up = await upInForeground(project);
+    await until("the output is shown", () => /group\/c +\| up\n/.test(up.stdout));
+    expect(up.stdout.match(/\| up$/gm)).toHaveLength(3);
+    takeOrder(project);
+    if (ending === "down") await project.ok("down");
+    else up.child.kill(ending);
+    const { code } = await up.done;
+    if (ending === "SIGKILL")
+      await until("the supervisor has shut down", () => project.processes().length === 0);
+    else expect({ code, left: project.processes() }).toEqual({ code: 0, left: [] });
+    expect(takeOrder(project)).toEqual(["stop group/c", "stop group/b", "stop a"]);
+  }
+});
+
+test("a shutdown refuses new work, reports NOT_SERVING, stops system/ last, and outlives the supervisor", async () => {
+  const slow = {
+    command: `trap '${untilFile("go")}; exit' TERM; echo up; ${IDLE}`,
+    ready: { log: "up" },
+    stop: { timeout: "1h" },
+  };
+  const project = await Project.start({ children: { first: tracked(), slow } });
+  const down = project.spawn("down");
+  await project.untilState("slow", "stopping");
+  for (const round of ["before", "after"]) {
+    expect((await project.client("supervisor", healthService()).check({})).status).not.toBe(SERVING);
+    await expect(project.supervisor.restartChild({ path: "first" })).rejects.toMatchObject({
+      reason: "SHUTTING_DOWN",
+    });
+    expect(await project.children()).toMatchObject({
+      first: { state: "running" },
+      "system/gateway": { state: "running" },
+    });
+    if (round === "before") await project.untilReplaced(await project.kill("system/supervisor"));
+  }
+  project.write("go", "");
+  expect((await down.done).code).toBe(0);
+  expect(project.lines("order")).toEqual(["start first", "stop first"]);
+  expect(project.processes()).toEqual([]);
+});
+
+test("shutdown.timeout bounds it all, and a second Ctrl-C kills at once", async () => {
+  const project = await Project.start({
+    shutdown: { timeout: "300ms" },
+    children: { one: stubborn, two: stubborn },
+  });
+  await project.ok("down");
+  expect(project.processes()).toEqual([]);
+
+  project.configure({ children: { one: stubborn, two: stubborn } });
+  const up = await upInForeground(project);
+  const { pid } = await project.child("one");
+  up.child.kill("SIGINT");
+  await project.untilState("two", "stopping");
+  expect(isAlive(pid)).toBe(true);
+  // Signals that come together count as one keypress, so this one is repeated until it is heard.
+  await until("it has ended", () => !up.child.kill("SIGINT"));
+  await up.done;
+  expect(project.processes()).toEqual([]);
+});
