@@ -22,8 +22,8 @@ const SILENT_TICKS = 15;
 const SILENT_TICKS_WHEN_KILLING = 3;
 const RETRY_MS = { first: 100, last: 5000 } as const;
 const STEADY_MS = 5000;
-/** A terminal and npm both pass on one Ctrl-C. */
-const SAME_KEYPRESS_MS = 100;
+/** One Ctrl-C can come twice: from the terminal, and from a wrapper that passes it on. npm can be slow to. */
+const SAME_KEYPRESS_MS = { usual: 100, underNpmStart: 1000 } as const;
 const MAX_LOG_BYTES = 1024 ** 2;
 
 export interface LauncherOptions {
@@ -67,13 +67,11 @@ export class Launcher {
   /** The first signal asks for a shutdown, and a second Ctrl-C for a kill. Returns what it asked for. */
   onSignal(signal: string): ToSupervisor["type"] | undefined {
     const first = this.#orders.length === 0;
+    const echoMs = SAME_KEYPRESS_MS[process.env.npm_lifecycle_event === "start" ? "underNpmStart" : "usual"];
+    const isSecondKeypress =
+      signal === "SIGINT" && this.#orders.length === 1 && performance.now() - this.#firstSignalAtMs > echoMs;
     if (first) this.#firstSignalAtMs = performance.now();
-    else if (
-      signal !== "SIGINT" ||
-      this.#orders.length > 1 ||
-      performance.now() - this.#firstSignalAtMs < SAME_KEYPRESS_MS
-    )
-      return undefined;
+    else if (!isSecondKeypress) return undefined;
     const order: ToSupervisor = first ? { type: "shutdown", signal } : { type: "kill" };
     this.#orders.push(order);
     void this.#link?.send(order);

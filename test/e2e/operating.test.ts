@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { IDLE, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
-import { commandOf, kill } from "../support/processes.ts";
+import { commandOf, isAlive, kill } from "../support/processes.ts";
 import { Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
 
@@ -121,8 +121,13 @@ test("add, remove, scale and signal change the running tree, and added children 
     "app/extra",
     "once",
   ]);
+  const scaled = userPids(await project.children());
   await project.ok("scale", "app/web", "1");
-  expect(project.processes().filter((pid) => commandOf(pid) === "sleep 1000")).toHaveLength(3);
+  expect(Object.keys(scaled).filter((path) => isAlive(scaled[path]))).toEqual([
+    "app/web.1",
+    "app/extra",
+    "once",
+  ]);
   expect((await project.child("app/web.1")).pid).toBe(before["app/web.1"]);
 
   const refusals = [
