@@ -13,6 +13,7 @@ import { toDuration, toMs } from "../../lib/rpc/time.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { countOf, type Decision, decide, type Policy } from "./core/decide.ts";
 import type { Histories } from "./histories.ts";
+import type { IncidentHandlers } from "./incidents/handlers.ts";
 
 type WireDecision = MessageInitShape<typeof DecisionSchema>;
 
@@ -42,6 +43,7 @@ function toWire(path: string, run: number, decision: Decision | null): WireDecis
 export function restartImplementation(
   service: Service,
   histories: Histories,
+  incidents: IncidentHandlers,
 ): Implementation<typeof RestartService> {
   const decisions = new Counter({
     name: "heartwood_restart_decisions_total",
@@ -49,7 +51,7 @@ export function restartImplementation(
     labelNames: ["action"],
     registers: [service.metrics],
   });
-  let saving = true;
+  for (const action of ["restart", "park", "escalate", "undecided"]) decisions.inc({ action }, 0);
 
   const answer = (wire: WireReport): WireDecision => {
     const report = { ...wire, ageMs: toMs(wire.age) ?? 0, exitCode: wire.exitCode ?? null };
@@ -61,21 +63,11 @@ export function restartImplementation(
     return toWire(wire.path, wire.run, decision);
   };
 
-  const save = (): void => {
-    try {
-      histories.save();
-      saving = true;
-    } catch (error) {
-      if (saving)
-        service.log.error({ err: error }, "the restart histories cannot be stored, and are kept in memory");
-      saving = false;
-    }
-  };
-
   return {
     service: RestartService,
-    access: { listHistories: ["read"], decide: [] },
+    access: { listHistories: ["read"], decide: [], listIncidents: ["read"], reportTroubles: [] },
     handlers: {
+      ...incidents,
       listHistories(request) {
         const { items, nextPageToken } = pageOf(histories.list(), request);
         const listed = items.map(([path, { restarts, last, undecided }]) => ({
@@ -89,7 +81,7 @@ export function restartImplementation(
       async *decide(requests) {
         for await (const { reports } of requests) {
           const answers = reports.map(answer);
-          save();
+          histories.save();
           yield { decisions: answers };
         }
       },

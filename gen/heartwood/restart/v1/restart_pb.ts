@@ -4,15 +4,15 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file heartwood/restart/v1/restart.proto.
  */
 export const file_heartwood_restart_v1_restart: GenFile = /*@__PURE__*/
-  fileDesc("CiJoZWFydHdvb2QvcmVzdGFydC92MS9yZXN0YXJ0LnByb3RvEhRoZWFydHdvb2QucmVzdGFydC52MSI9ChRMaXN0SGlzdG9yaWVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJiChVMaXN0SGlzdG9yaWVzUmVzcG9uc2USMAoJaGlzdG9yaWVzGAEgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuSGlzdG9yeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkihgEKB0hpc3RvcnkSDAoEcGF0aBgBIAEoCRIaChJyZXN0YXJ0c19pbl93aW5kb3cYAiABKA0SGgoSdW5kZWNpZGVkX2ZhaWx1cmVzGAMgASgNEjUKDWxhc3RfZGVjaXNpb24YBCABKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpc2lvbiI+Cg1EZWNpZGVSZXF1ZXN0Ei0KB3JlcG9ydHMYASADKAsyHC5oZWFydHdvb2QucmVzdGFydC52MS5SZXBvcnQiQwoORGVjaWRlUmVzcG9uc2USMQoJZGVjaXNpb25zGAEgAygLMh4uaGVhcnR3b29kLnJlc3RhcnQudjEuRGVjaXNpb24i5wEKBlJlcG9ydBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIUCgxoaXN0b3J5X2Zyb20YAyABKA0SJgoDYWdlGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKCWV4aXRfY29kZRgFIAEoBUgAiAEBEg4KBnNpbGVudBgGIAEoCBINCgV0cmlhbBgHIAEoCBIRCgl1bmRlY2lkZWQYCCABKAgSLAoGcG9saWN5GAkgASgLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUG9saWN5QgwKCl9leGl0X2NvZGUisAIKBlBvbGljeRIZCgxtYXhfcmVzdGFydHMYASABKA1IAIgBARIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMYmFja29mZl9iYXNlGAMgASgBEi4KC21heF9iYWNrb2ZmGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjMKEHJlY292ZXJ5X3RpbWVvdXQYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGAoQZmF0YWxfZXhpdF9jb2RlcxgHIAMoBRIQCghlc2NhbGF0ZRgIIAEoCEIPCg1fbWF4X3Jlc3RhcnRzIo0BCghEZWNpc2lvbhIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIsCgZhY3Rpb24YAyABKA4yHC5oZWFydHdvb2QucmVzdGFydC52MS5BY3Rpb24SKAoFZGVsYXkYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDgoGcmVhc29uGAUgASgJKloKBkFjdGlvbhIWChJBQ1RJT05fVU5TUEVDSUZJRUQQABISCg5BQ1RJT05fUkVTVEFSVBABEg8KC0FDVElPTl9QQVJLEAISEwoPQUNUSU9OX0VTQ0FMQVRFEAMy0wEKDlJlc3RhcnRTZXJ2aWNlEmgKDUxpc3RIaXN0b3JpZXMSKi5oZWFydHdvb2QucmVzdGFydC52MS5MaXN0SGlzdG9yaWVzUmVxdWVzdBorLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RIaXN0b3JpZXNSZXNwb25zZRJXCgZEZWNpZGUSIy5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpZGVSZXF1ZXN0GiQuaGVhcnR3b29kLnJlc3RhcnQudjEuRGVjaWRlUmVzcG9uc2UoATABYgZwcm90bzM", [file_google_protobuf_duration]);
+  fileDesc("CiJoZWFydHdvb2QvcmVzdGFydC92MS9yZXN0YXJ0LnByb3RvEhRoZWFydHdvb2QucmVzdGFydC52MSI9ChRMaXN0SGlzdG9yaWVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJiChVMaXN0SGlzdG9yaWVzUmVzcG9uc2USMAoJaGlzdG9yaWVzGAEgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuSGlzdG9yeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkihgEKB0hpc3RvcnkSDAoEcGF0aBgBIAEoCRIaChJyZXN0YXJ0c19pbl93aW5kb3cYAiABKA0SGgoSdW5kZWNpZGVkX2ZhaWx1cmVzGAMgASgNEjUKDWxhc3RfZGVjaXNpb24YBCABKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpc2lvbiI+Cg1EZWNpZGVSZXF1ZXN0Ei0KB3JlcG9ydHMYASADKAsyHC5oZWFydHdvb2QucmVzdGFydC52MS5SZXBvcnQiQwoORGVjaWRlUmVzcG9uc2USMQoJZGVjaXNpb25zGAEgAygLMh4uaGVhcnR3b29kLnJlc3RhcnQudjEuRGVjaXNpb24i5wEKBlJlcG9ydBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIUCgxoaXN0b3J5X2Zyb20YAyABKA0SJgoDYWdlGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKCWV4aXRfY29kZRgFIAEoBUgAiAEBEg4KBnNpbGVudBgGIAEoCBINCgV0cmlhbBgHIAEoCBIRCgl1bmRlY2lkZWQYCCABKAgSLAoGcG9saWN5GAkgASgLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUG9saWN5QgwKCl9leGl0X2NvZGUisAIKBlBvbGljeRIZCgxtYXhfcmVzdGFydHMYASABKA1IAIgBARIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMYmFja29mZl9iYXNlGAMgASgBEi4KC21heF9iYWNrb2ZmGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjMKEHJlY292ZXJ5X3RpbWVvdXQYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGAoQZmF0YWxfZXhpdF9jb2RlcxgHIAMoBRIQCghlc2NhbGF0ZRgIIAEoCEIPCg1fbWF4X3Jlc3RhcnRzIo0BCghEZWNpc2lvbhIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIsCgZhY3Rpb24YAyABKA4yHC5oZWFydHdvb2QucmVzdGFydC52MS5BY3Rpb24SKAoFZGVsYXkYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDgoGcmVhc29uGAUgASgJIn8KFExpc3RJbmNpZGVudHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEjIKBXN0YXRlGAMgASgOMiMuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTdGF0ZRIMCgRwYXRoGAQgASgJInUKFUxpc3RJbmNpZGVudHNSZXNwb25zZRIxCglpbmNpZGVudHMYASADKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoId2FybmluZ3MYAyADKAki8QIKCEluY2lkZW50EgoKAmlkGAEgASgJEgwKBHBhdGgYAiABKAkSMAoEa2luZBgDIAEoDjIiLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50S2luZBIyCgVzdGF0ZRgEIAEoDjIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50U3RhdGUSDQoFY291bnQYBSABKA0SDQoFb3duZXIYBiABKAkSDQoFY2F1c2UYByABKAkSEgoKbGFzdF9saW5lcxgIIAMoCRItCglvcGVuX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxyZXNvbHZlX3RpbWUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnJlc29sdXRpb24YDCABKAki2AEKFVJlcG9ydFRyb3VibGVzUmVxdWVzdBIOCgZzb3VyY2UYASABKAkSOAoIc2V0dGluZ3MYAiABKAsyJi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudFNldHRpbmdzEi8KCHRyb3VibGVzGAMgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuVHJvdWJsZRIyCgpyZWNvdmVyaWVzGAQgAygLMh4uaGVhcnR3b29kLnJlc3RhcnQudjEuUmVjb3ZlcnkSEAoIY29tcGxldGUYBSABKAgiGAoWUmVwb3J0VHJvdWJsZXNSZXNwb25zZSKKAQoHVHJvdWJsZRIMCgRwYXRoGAEgASgJEjAKBGtpbmQYAiABKA4yIi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudEtpbmQSDQoFY291bnQYAyABKA0SDQoFb3duZXIYBCABKAkSDQoFY2F1c2UYBSABKAkSEgoKbGFzdF9saW5lcxgGIAMoCSJeCghSZWNvdmVyeRIMCgRwYXRoGAEgASgJEjAKBGtpbmQYAiABKA4yIi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudEtpbmQSEgoKcmVzb2x1dGlvbhgDIAEoCSK2AgoQSW5jaWRlbnRTZXR0aW5ncxIpCgVzaW5rcxgBIAMoCzIaLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlNpbmsSQgoGb3duZXJzGAIgAygLMjIuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTZXR0aW5ncy5Pd25lcnNFbnRyeRJPCg1oaWRkZW5fdmFsdWVzGAMgAygLMjguaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTZXR0aW5ncy5IaWRkZW5WYWx1ZXNFbnRyeRotCgtPd25lcnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjMKEUhpZGRlblZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEilQEKBFNpbmsSCgoCaWQYASABKAkSNAoHd2ViaG9vaxgCIAEoCzIhLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLldlYmhvb2tTaW5rSAASLgoEcG9vbBgDIAEoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlBvb2xTaW5rSAASEQoHcHJvYmxlbRgEIAEoCUgAQggKBnRhcmdldCIqCgtXZWJob29rU2luaxILCgN1cmwYASABKAkSDgoGc2VjcmV0GAIgASgJIiYKCFBvb2xTaW5rEgwKBHBvb2wYASABKAkSDAoEdGFzaxgCIAEoCSpaCgZBY3Rpb24SFgoSQUNUSU9OX1VOU1BFQ0lGSUVEEAASEgoOQUNUSU9OX1JFU1RBUlQQARIPCgtBQ1RJT05fUEFSSxACEhMKD0FDVElPTl9FU0NBTEFURRADKr0BCgxJbmNpZGVudEtpbmQSHQoZSU5DSURFTlRfS0lORF9VTlNQRUNJRklFRBAAEhgKFElOQ0lERU5UX0tJTkRfUEFSS0VEEAESHgoaSU5DSURFTlRfS0lORF9TRVRVUF9GQUlMRUQQAhIbChdJTkNJREVOVF9LSU5EX0VTQ0FMQVRFRBADEhoKFklOQ0lERU5UX0tJTkRfRkxBUFBJTkcQBBIbChdJTkNJREVOVF9LSU5EX0RFQURfVEFTSxAFKmUKDUluY2lkZW50U3RhdGUSHgoaSU5DSURFTlRfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNJTkNJREVOVF9TVEFURV9PUEVOEAESGwoXSU5DSURFTlRfU1RBVEVfUkVTT0xWRUQQAjKuAwoOUmVzdGFydFNlcnZpY2USaAoNTGlzdEhpc3RvcmllcxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RIaXN0b3JpZXNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEhpc3Rvcmllc1Jlc3BvbnNlElcKBkRlY2lkZRIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkRlY2lkZVJlcXVlc3QaJC5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpZGVSZXNwb25zZSgBMAESaAoNTGlzdEluY2lkZW50cxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RJbmNpZGVudHNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEluY2lkZW50c1Jlc3BvbnNlEm8KDlJlcG9ydFRyb3VibGVzEisuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXF1ZXN0GiwuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Asks for a page of histories, ordered by path.
@@ -351,6 +351,479 @@ export const DecisionSchema: GenMessage<Decision> = /*@__PURE__*/
   messageDesc(file_heartwood_restart_v1_restart, 7);
 
 /**
+ * Asks for a page of incidents.
+ *
+ * @generated from message heartwood.restart.v1.ListIncidentsRequest
+ */
+export type ListIncidentsRequest = Message<"heartwood.restart.v1.ListIncidentsRequest"> & {
+  /**
+   * The most to return: 1,000 when unset, and never more.
+   *
+   * @generated from field: uint32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * The next_page_token of the page before.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+
+  /**
+   * Only incidents in this state. Unset: all.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentState state = 3;
+   */
+  state: IncidentState;
+
+  /**
+   * Only those of this child, its replicas or its subtree. Unset: all.
+   *
+   * @generated from field: string path = 4;
+   */
+  path: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListIncidentsRequest.
+ * Use `create(ListIncidentsRequestSchema)` to create a new message.
+ */
+export const ListIncidentsRequestSchema: GenMessage<ListIncidentsRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 8);
+
+/**
+ * A page of incidents.
+ *
+ * @generated from message heartwood.restart.v1.ListIncidentsResponse
+ */
+export type ListIncidentsResponse = Message<"heartwood.restart.v1.ListIncidentsResponse"> & {
+  /**
+   * The incidents.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Incident incidents = 1;
+   */
+  incidents: Incident[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+
+  /**
+   * What keeps incidents from being stored or delivered, for people.
+   *
+   * @generated from field: repeated string warnings = 3;
+   */
+  warnings: string[];
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListIncidentsResponse.
+ * Use `create(ListIncidentsResponseSchema)` to create a new message.
+ */
+export const ListIncidentsResponseSchema: GenMessage<ListIncidentsResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 9);
+
+/**
+ * A lasting failure. At most one is open for each path and kind.
+ *
+ * @generated from message heartwood.restart.v1.Incident
+ */
+export type Incident = Message<"heartwood.restart.v1.Incident"> & {
+  /**
+   * Unique. A failure that comes back after its incident was resolved gets a new one.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The child or supervisor, `/` for the root, or `pools/NAME`.
+   *
+   * @generated from field: string path = 2;
+   */
+  path: string;
+
+  /**
+   * What kind of failure it is.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentKind kind = 3;
+   */
+  kind: IncidentKind;
+
+  /**
+   * Whether it still lasts.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentState state = 4;
+   */
+  state: IncidentState;
+
+  /**
+   * How often it has happened: parkings, escalations, failures, or the dead tasks that the pool keeps.
+   *
+   * @generated from field: uint32 count = 5;
+   */
+  count: number;
+
+  /**
+   * The `owner` in the config, if there is one.
+   *
+   * @generated from field: string owner = 6;
+   */
+  owner: string;
+
+  /**
+   * What went wrong, for people.
+   *
+   * @generated from field: string cause = 7;
+   */
+  cause: string;
+
+  /**
+   * The end of the failed run's output, or a dead task's stack. It is a child's text: show it as text.
+   *
+   * @generated from field: repeated string last_lines = 8;
+   */
+  lastLines: string[];
+
+  /**
+   * When it was opened.
+   *
+   * @generated from field: google.protobuf.Timestamp open_time = 9;
+   */
+  openTime?: Timestamp | undefined;
+
+  /**
+   * When it last changed.
+   *
+   * @generated from field: google.protobuf.Timestamp update_time = 10;
+   */
+  updateTime?: Timestamp | undefined;
+
+  /**
+   * When it was resolved. Unset while it is open.
+   *
+   * @generated from field: google.protobuf.Timestamp resolve_time = 11;
+   */
+  resolveTime?: Timestamp | undefined;
+
+  /**
+   * Why it was resolved, for people.
+   *
+   * @generated from field: string resolution = 12;
+   */
+  resolution: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Incident.
+ * Use `create(IncidentSchema)` to create a new message.
+ */
+export const IncidentSchema: GenMessage<Incident> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 10);
+
+/**
+ * A source's troubles. Each stream tells all of them and then each change, so saying a thing twice changes nothing.
+ *
+ * @generated from message heartwood.restart.v1.ReportTroublesRequest
+ */
+export type ReportTroublesRequest = Message<"heartwood.restart.v1.ReportTroublesRequest"> & {
+  /**
+   * The service that speaks, the same throughout a stream.
+   *
+   * @generated from field: string source = 1;
+   */
+  source: string;
+
+  /**
+   * From the supervisor, in its first request and whenever a config is applied.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentSettings settings = 2;
+   */
+  settings?: IncidentSettings | undefined;
+
+  /**
+   * Troubles that are new or have changed.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Trouble troubles = 3;
+   */
+  troubles: Trouble[];
+
+  /**
+   * Troubles that are over.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Recovery recoveries = 4;
+   */
+  recoveries: Recovery[];
+
+  /**
+   * The stream has now told every trouble, so any other of this source's is over.
+   *
+   * @generated from field: bool complete = 5;
+   */
+  complete: boolean;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ReportTroublesRequest.
+ * Use `create(ReportTroublesRequestSchema)` to create a new message.
+ */
+export const ReportTroublesRequestSchema: GenMessage<ReportTroublesRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 11);
+
+/**
+ * One request has been applied.
+ *
+ * @generated from message heartwood.restart.v1.ReportTroublesResponse
+ */
+export type ReportTroublesResponse = Message<"heartwood.restart.v1.ReportTroublesResponse"> & {
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ReportTroublesResponse.
+ * Use `create(ReportTroublesResponseSchema)` to create a new message.
+ */
+export const ReportTroublesResponseSchema: GenMessage<ReportTroublesResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 12);
+
+/**
+ * Something that is wrong now.
+ *
+ * @generated from message heartwood.restart.v1.Trouble
+ */
+export type Trouble = Message<"heartwood.restart.v1.Trouble"> & {
+  /**
+   * As in Incident.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * As in Incident.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentKind kind = 2;
+   */
+  kind: IncidentKind;
+
+  /**
+   * As in Incident.
+   *
+   * @generated from field: uint32 count = 3;
+   */
+  count: number;
+
+  /**
+   * As in Incident. When it is empty, a pool's comes from the settings.
+   *
+   * @generated from field: string owner = 4;
+   */
+  owner: string;
+
+  /**
+   * As in Incident.
+   *
+   * @generated from field: string cause = 5;
+   */
+  cause: string;
+
+  /**
+   * As in Incident.
+   *
+   * @generated from field: repeated string last_lines = 6;
+   */
+  lastLines: string[];
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Trouble.
+ * Use `create(TroubleSchema)` to create a new message.
+ */
+export const TroubleSchema: GenMessage<Trouble> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 13);
+
+/**
+ * The end of a trouble.
+ *
+ * @generated from message heartwood.restart.v1.Recovery
+ */
+export type Recovery = Message<"heartwood.restart.v1.Recovery"> & {
+  /**
+   * The trouble's path.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * The trouble's kind.
+   *
+   * @generated from field: heartwood.restart.v1.IncidentKind kind = 2;
+   */
+  kind: IncidentKind;
+
+  /**
+   * Why it is over, for people.
+   *
+   * @generated from field: string resolution = 3;
+   */
+  resolution: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Recovery.
+ * Use `create(RecoverySchema)` to create a new message.
+ */
+export const RecoverySchema: GenMessage<Recovery> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 14);
+
+/**
+ * What the config says of incidents. It holds secrets, so it is never stored, logged or returned.
+ *
+ * @generated from message heartwood.restart.v1.IncidentSettings
+ */
+export type IncidentSettings = Message<"heartwood.restart.v1.IncidentSettings"> & {
+  /**
+   * In the config's order.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Sink sinks = 1;
+   */
+  sinks: Sink[];
+
+  /**
+   * The owner of each pool that has one, by `pools/NAME`.
+   *
+   * @generated from field: map<string, string> owners = 2;
+   */
+  owners: { [key: string]: string };
+
+  /**
+   * Environment values to keep out of incidents, each with the name that stands in for it.
+   *
+   * @generated from field: map<string, string> hidden_values = 3;
+   */
+  hiddenValues: { [key: string]: string };
+};
+
+/**
+ * Describes the message heartwood.restart.v1.IncidentSettings.
+ * Use `create(IncidentSettingsSchema)` to create a new message.
+ */
+export const IncidentSettingsSchema: GenMessage<IncidentSettings> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 15);
+
+/**
+ * Somewhere that incidents are delivered.
+ *
+ * @generated from message heartwood.restart.v1.Sink
+ */
+export type Sink = Message<"heartwood.restart.v1.Sink"> & {
+  /**
+   * The same for as long as the config spells its URL, or its pool and task, the same way.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * How it is reached.
+   *
+   * @generated from oneof heartwood.restart.v1.Sink.target
+   */
+  target: {
+    /**
+     * By an HTTP POST.
+     *
+     * @generated from field: heartwood.restart.v1.WebhookSink webhook = 2;
+     */
+    value: WebhookSink;
+    case: "webhook";
+  } | {
+    /**
+     * By a task.
+     *
+     * @generated from field: heartwood.restart.v1.PoolSink pool = 3;
+     */
+    value: PoolSink;
+    case: "pool";
+  } | {
+    /**
+     * Why it cannot be reached for now. Its deliveries wait.
+     *
+     * @generated from field: string problem = 4;
+     */
+    value: string;
+    case: "problem";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Sink.
+ * Use `create(SinkSchema)` to create a new message.
+ */
+export const SinkSchema: GenMessage<Sink> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 16);
+
+/**
+ * A webhook, with its variables filled in.
+ *
+ * @generated from message heartwood.restart.v1.WebhookSink
+ */
+export type WebhookSink = Message<"heartwood.restart.v1.WebhookSink"> & {
+  /**
+   * An http or https URL.
+   *
+   * @generated from field: string url = 1;
+   */
+  url: string;
+
+  /**
+   * The key of its signatures. Empty sends none.
+   *
+   * @generated from field: string secret = 2;
+   */
+  secret: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.WebhookSink.
+ * Use `create(WebhookSinkSchema)` to create a new message.
+ */
+export const WebhookSinkSchema: GenMessage<WebhookSink> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 17);
+
+/**
+ * A pool that takes incidents as tasks.
+ *
+ * @generated from message heartwood.restart.v1.PoolSink
+ */
+export type PoolSink = Message<"heartwood.restart.v1.PoolSink"> & {
+  /**
+   * The pool's name.
+   *
+   * @generated from field: string pool = 1;
+   */
+  pool: string;
+
+  /**
+   * The task's name.
+   *
+   * @generated from field: string task = 2;
+   */
+  task: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.PoolSink.
+ * Use `create(PoolSinkSchema)` to create a new message.
+ */
+export const PoolSinkSchema: GenMessage<PoolSink> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 18);
+
+/**
  * What can be done about a failure.
  *
  * @generated from enum heartwood.restart.v1.Action
@@ -392,7 +865,96 @@ export const ActionSchema: GenEnum<Action> = /*@__PURE__*/
   enumDesc(file_heartwood_restart_v1_restart, 0);
 
 /**
- * Keeps each child's restart history, and decides on backoff and parking.
+ * The kinds of lasting failure.
+ *
+ * @generated from enum heartwood.restart.v1.IncidentKind
+ */
+export enum IncidentKind {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: INCIDENT_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The child is no longer restarted.
+   *
+   * @generated from enum value: INCIDENT_KIND_PARKED = 1;
+   */
+  PARKED = 1,
+
+  /**
+   * A set-up step failed and is not tried again.
+   *
+   * @generated from enum value: INCIDENT_KIND_SETUP_FAILED = 2;
+   */
+  SETUP_FAILED = 2,
+
+  /**
+   * A supervisor gave up.
+   *
+   * @generated from enum value: INCIDENT_KIND_ESCALATED = 3;
+   */
+  ESCALATED = 3,
+
+  /**
+   * The child failed ten times in an hour without spending its budget.
+   *
+   * @generated from enum value: INCIDENT_KIND_FLAPPING = 4;
+   */
+  FLAPPING = 4,
+
+  /**
+   * A pool has a task with no attempt left.
+   *
+   * @generated from enum value: INCIDENT_KIND_DEAD_TASK = 5;
+   */
+  DEAD_TASK = 5,
+}
+
+/**
+ * Describes the enum heartwood.restart.v1.IncidentKind.
+ */
+export const IncidentKindSchema: GenEnum<IncidentKind> = /*@__PURE__*/
+  enumDesc(file_heartwood_restart_v1_restart, 1);
+
+/**
+ * Whether an incident still lasts.
+ *
+ * @generated from enum heartwood.restart.v1.IncidentState
+ */
+export enum IncidentState {
+  /**
+   * Never sent. As a filter, any state.
+   *
+   * @generated from enum value: INCIDENT_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It lasts.
+   *
+   * @generated from enum value: INCIDENT_STATE_OPEN = 1;
+   */
+  OPEN = 1,
+
+  /**
+   * It is over.
+   *
+   * @generated from enum value: INCIDENT_STATE_RESOLVED = 2;
+   */
+  RESOLVED = 2,
+}
+
+/**
+ * Describes the enum heartwood.restart.v1.IncidentState.
+ */
+export const IncidentStateSchema: GenEnum<IncidentState> = /*@__PURE__*/
+  enumDesc(file_heartwood_restart_v1_restart, 2);
+
+/**
+ * Keeps each child's restart history, decides on backoff and parking, and keeps and delivers incidents.
  *
  * @generated from service heartwood.restart.v1.RestartService
  */
@@ -416,6 +978,26 @@ export const RestartService: GenService<{
     methodKind: "bidi_streaming";
     input: typeof DecideRequestSchema;
     output: typeof DecideResponseSchema;
+  },
+  /**
+   * Lists incidents: the open ones and then the resolved, each newest first.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.ListIncidents
+   */
+  listIncidents: {
+    methodKind: "unary";
+    input: typeof ListIncidentsRequestSchema;
+    output: typeof ListIncidentsResponseSchema;
+  },
+  /**
+   * Between services: one tells what is wrong now. A source's new stream ends its last.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.ReportTroubles
+   */
+  reportTroubles: {
+    methodKind: "bidi_streaming";
+    input: typeof ReportTroublesRequestSchema;
+    output: typeof ReportTroublesResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_heartwood_restart_v1_restart, 0);
