@@ -43,6 +43,7 @@ export class Checks {
       for (const path of paths) if (!tree.nodes.has(path)) paths.delete(path);
     for (const effect of effects) {
       if (effect.type === "spawn") this.#maySpawn(tree, effect.path);
+      if (effect.type === "stop") this.#mayStop(tree, effect.path);
       if (effect.type !== "note") continue;
       this.#world.record(`${effect.note.path} ${effect.note.run} ${describeNote(effect.note)}`);
       this.#world.count(effect.note.kind === "failed" ? effect.note.failure.fault.kind : effect.note.kind);
@@ -77,6 +78,13 @@ export class Checks {
         `${path} was spawned, though ${link} is disabled`,
       );
     }
+  }
+
+  /** Covers the tree's own timeouts, which no outage of ours may run out. */
+  #mayStop(tree, path: string): void {
+    const failure = tree.nodes.get(path)?.phase.failure;
+    const process = this.#world.machine.families.get(path);
+    ok(!failure || !process?.alive || process.hung, `${path} is healthy, and is being stopped as a failure`);
   }
 
   #isWhole(tree, nowMs: number): void {

@@ -86,6 +86,9 @@ export class Process {
 
 /** The families that exist, whatever any supervisor believes. */
 export class Machine {
+  readonly alive = true;
+  /** While it is paused, no supervisor starts. */
+  frozenUntilMs = 0;
   readonly families = new Map<string, Process>();
   readonly #world;
   #lastRun = 0;

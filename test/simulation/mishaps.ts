@@ -65,7 +65,10 @@ const MISHAPS = {
   "freeze a service": [2, (world) => freeze(world, [someProcess(world, isService)])],
   "kill the supervisor": [1, (world) => world.supervisor.die()],
   "freeze the supervisor": [1, (world) => freeze(world, [world.supervisor])],
-  "pause the machine": [1, (world) => freeze(world, [world.supervisor, ...world.machine.families.values()])],
+  "pause the machine": [
+    1,
+    (world) => freeze(world, [world.machine, world.supervisor, ...world.machine.families.values()]),
+  ],
   "break a stream": [
     1,
     (world) => {

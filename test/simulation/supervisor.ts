@@ -4,7 +4,6 @@ import { SteadyClock } from "../../lib/clock.ts";
 import { isLive, isUp } from "../../services/supervisor/tree/model.ts";
 import { nextDeadlineMs } from "../../services/supervisor/tree/step.ts";
 import { SERVICES } from "./services.ts";
-import { NATURE } from "./timeline.ts";
 
 export class Supervisor {
   alive = true;
@@ -53,7 +52,9 @@ export class Supervisor {
     const { random, timeline } = this.#world;
     this.alive = false;
     this.#world.record("the supervisor dies");
-    timeline.after(random.between(50, random.pick([300, 6000])), NATURE, () => this.#world.startSupervisor());
+    timeline.after(random.between(50, random.pick([300, 6000])), this.#world.machine, () =>
+      this.#world.startSupervisor(),
+    );
   }
 
   shutDown(): void {

@@ -6,8 +6,6 @@ export interface Actor {
   frozenUntilMs: number;
 }
 
-export const NATURE: Actor = { alive: true, frozenUntilMs: 0 };
-
 /** The fake clock, and all that is due on it. */
 export class Timeline {
   nowMs = 0;
