@@ -5,6 +5,7 @@ import { attachCommand } from "./commands/attach.ts";
 import { controlCommands } from "./commands/control.ts";
 import { downCommand } from "./commands/down.ts";
 import { eventsCommand } from "./commands/events.ts";
+import { incidentsCommand } from "./commands/incidents.ts";
 import { logsCommand } from "./commands/logs.ts";
 import { poolsCommand } from "./commands/pools.ts";
 import { reloadCommand } from "./commands/reload.ts";
@@ -34,6 +35,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
   logsCommand,
   eventsCommand,
   whyCommand,
+  incidentsCommand,
   attachCommand,
   taskCommand,
   poolsCommand,

@@ -1,6 +1,7 @@
 // Turns what the user wrote into a Config, or into the list of its mistakes.
 import { resolve } from "node:path";
 import { isLoopback } from "../instance/endpoints.ts";
+import { resolveIncidents } from "./incidents.ts";
 import { resolveLogs, resolveRestart, resolveStop, type Scope, within } from "./resolve-common.ts";
 import { resolvePool } from "./resolve-pool.ts";
 import { resolveHeartbeat, resolveProgram } from "./resolve-program.ts";
@@ -184,6 +185,7 @@ export function resolveConfig(written: unknown, folder: string): Resolved {
     pools: Object.entries(top.worker_pools ?? {}).map(([name, input]) =>
       resolvePool(within(scope, "worker_pools", name), name, input),
     ),
+    incidents: resolveIncidents(scope),
     shutdown: {
       timeoutMs: top.shutdown?.timeout ?? null,
       drainTimeoutMs: top.shutdown?.task_drain_timeout ?? 30_000,

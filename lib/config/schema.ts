@@ -2,6 +2,7 @@
 import { isIP } from "node:net";
 import * as z from "zod/mini";
 import { MAX_BASE_PORT } from "../instance/endpoints.ts";
+import { MAX_NAME_CHARACTERS } from "../tasks/limits.ts";
 import {
   command,
   decimal,
@@ -190,6 +191,18 @@ const pool = section(
   { queue: NOT_YET, limits: NOT_YET, priority: NOT_YET, affinity: NOT_YET },
 );
 
+const sink = section({
+  webhook: target("a URL such as https://example.org/hook", isHttpUrl),
+  secret: template,
+  pool: text,
+  task: text.check(
+    z.refine(
+      (name) => name.length <= MAX_NAME_CHARACTERS,
+      `must be at most ${MAX_NAME_CHARACTERS} characters`,
+    ),
+  ),
+});
+
 const bind = scalar("an IP address, such as 127.0.0.1", (value) => {
   if (value === "localhost") return "127.0.0.1";
   return typeof value === "string" && isIP(value) !== 0 ? value : undefined;
@@ -199,6 +212,7 @@ export const configSchema = section(
   {
     children,
     worker_pools: named(pool),
+    incidents: section({ sinks: listOf(sink) }),
     ...environment,
     login_env: oneOf("path", "all", "none"),
     api: section({ port: integer(1, MAX_BASE_PORT), bind, insecure: flag }, { tls: NOT_YET }),
@@ -212,9 +226,10 @@ export const configSchema = section(
     }),
     shutdown: section({ timeout: duration(1), task_drain_timeout: duration(), sigkill_timeout: duration() }),
   },
-  { jobs: NOT_YET, incidents: NOT_YET, isolation: NOT_YET, require_owner: NOT_YET, deadman_url: NOT_YET },
+  { jobs: NOT_YET, isolation: NOT_YET, require_owner: NOT_YET, deadman_url: NOT_YET },
 );
 
 export type ConfigInput = z.output<typeof configSchema>;
 export type PoolInput = z.output<typeof pool>;
+export type SinkInput = z.output<typeof sink>;
 export type RestartInput = z.output<typeof restartKeys>;

@@ -124,6 +124,17 @@ export interface PoolConfig extends Surroundings {
   readonly logs: LogsConfig;
 }
 
+/** A webhook's URL and secret may hold ${VAR}. */
+export type SinkConfig =
+  | { readonly kind: "webhook"; readonly url: string; readonly secret: string | null }
+  | { readonly kind: "pool"; readonly pool: string; readonly task: string };
+
+export interface IncidentsConfig {
+  readonly sinks: readonly SinkConfig[];
+  /** The top-level environment, if a webhook is to be filled in from it. */
+  readonly env: readonly EnvLayer[];
+}
+
 export interface Config {
   /** Relative paths start here. */
   readonly folder: string;
@@ -131,6 +142,7 @@ export interface Config {
   readonly root: SupervisorConfig;
   readonly exitOnExhausted: boolean;
   readonly pools: readonly PoolConfig[];
+  readonly incidents: IncidentsConfig;
   readonly shutdown: { readonly timeoutMs: number | null; readonly drainTimeoutMs: number };
   /** For processes that have no settings of their own. */
   readonly defaults: { readonly stop: StopConfig; readonly logs: LogsConfig };

@@ -32,6 +32,7 @@ function entriesOf(config: Config): Map<string, Entry> {
   visit(config.root);
   entries.set("/", { ...entries.get("/"), onExhausted: config.exitOnExhausted });
   for (const pool of config.pools) entries.set(`pools/${pool.name}`, { ...pool });
+  entries.set("(incidents)", { sinks: config.incidents.sinks });
   return entries.set("(shutdown)", config.shutdown);
 }
 

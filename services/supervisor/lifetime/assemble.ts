@@ -13,6 +13,7 @@ import { Logs } from "../logs/logs.ts";
 import { OWN_PATH, type Parts, type ShutdownRequest } from "../parts.ts";
 import { connectDecisions } from "../peers/decisions.ts";
 import { Heartbeats } from "../peers/heartbeats.ts";
+import { connectIncidents } from "../peers/incidents.ts";
 import { sendSamples } from "../peers/samples.ts";
 import { Pools } from "../pools/pools.ts";
 import { Errands } from "../process/errand.ts";
@@ -142,6 +143,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   });
   recordNotes({ driver, journal, runner, logs, metrics: service.metrics });
   connectDecisions(service, driver, catalog);
+  connectIncidents({ service, driver, catalog, journal, store });
   const heartbeats = new Heartbeats(service, driver, runner, recipeOf);
   const usage = new UsageMeter(host, runner, clock);
   sendSamples(service, driver, usage);

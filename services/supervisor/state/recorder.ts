@@ -3,7 +3,7 @@ import type { Logs } from "../logs/logs.ts";
 import type { Runner } from "../process/runner.ts";
 import { isNamed } from "../tree/lifecycle.ts";
 import type { Cause, Note } from "../tree/model.ts";
-import { STATES, viewTree } from "../tree/view.ts";
+import { STATES, type View, viewTree } from "../tree/view.ts";
 import { chainOf, describeNote } from "../tree/wording.ts";
 import type { Driver } from "./driver.ts";
 import type { Entry, Journal } from "./journal.ts";
@@ -20,8 +20,20 @@ function entryOf(note: Note, runner: Runner): Omit<Entry, "revision" | "wallMs">
   return { ...entry, message, exit: note.exit ?? undefined, lastLines: supervised?.run.streams.lastLines };
 }
 
-/** A label with few values. */
-function labelOf(cause: Cause): string {
+const CAUSES = [
+  "exit",
+  "cannot_start",
+  "not_ready",
+  "unhealthy",
+  "silent",
+  "gave_up",
+  "command",
+  "trial",
+  "sibling",
+  "ancestor",
+] as const;
+
+function labelOf(cause: Cause): (typeof CAUSES)[number] {
   if (cause.kind === "failure") return cause.failure.fault.kind;
   return cause.kind === "outside" ? "command" : cause.kind;
 }
@@ -42,13 +54,38 @@ export function recordNotes(parts: {
     labelNames: ["cause"],
     registers,
   });
+  // A series that first appears at 1 shows no increase.
+  for (const cause of CAUSES) restarts.inc({ cause }, 0);
+  const shown = (): View[] =>
+    viewTree(driver.tree, driver.clock.nowMs()).filter((view) => isNamed(view.node));
+  new Gauge({
+    name: "heartwood_child_state",
+    help: "Always 1: each child has one series, for the state that it is in. `failed` is parked.",
+    labelNames: ["path", "state"],
+    registers,
+    collect() {
+      this.reset();
+      for (const { node, state } of shown()) this.set({ path: node.spec.path, state }, 1);
+    },
+  });
+  new Counter({
+    name: "heartwood_child_restarts_total",
+    help: "Restarts of each child, for any cause.",
+    labelNames: ["path"],
+    registers,
+    collect() {
+      this.reset();
+      for (const node of driver.tree.nodes.values())
+        if (isNamed(node)) this.inc({ path: node.spec.path }, Math.max(node.starts - 1, 0));
+    },
+  });
   new Gauge({
     name: "heartwood_children",
     help: "Children in each state.",
     labelNames: ["state"],
     registers,
     collect() {
-      const views = viewTree(driver.tree, driver.clock.nowMs()).filter((view) => isNamed(view.node));
+      const views = shown();
       for (const state of STATES) this.set({ state }, views.filter((view) => view.state === state).length);
     },
   });

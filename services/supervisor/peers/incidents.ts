@@ -1,0 +1,167 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  IncidentKind,
+  type ReportTroublesRequestSchema,
+  RestartService,
+} from "../../../gen/heartwood/restart/v1/restart_pb.ts";
+import { Bell } from "../../../lib/async/bell.ts";
+import { sleep } from "../../../lib/async/wait.ts";
+import type { Config } from "../../../lib/config/types.ts";
+import type { Parts } from "../parts.ts";
+import { Shelf } from "../state/store.ts";
+import type { Step } from "../tree/step.ts";
+import {
+  afterNote,
+  type Dossier,
+  EMPTY,
+  type Kind,
+  originOf,
+  review,
+  type Witness,
+} from "./incident-rules.ts";
+import { incidentSettingsOf } from "./incident-settings.ts";
+import { keepStreamTo } from "./peer-stream.ts";
+
+const REVIEW_MS = 250;
+const BATCH_CHILDREN = 100;
+/** A failure is among its child's last few events when its trouble is raised. */
+const EVENTS_READ = 20;
+/** Past this many, the oldest untold recovery is forgotten. Its incident still resolves, with no reason. */
+const MAX_RECOVERIES = 20_000;
+
+const KIND_CODES: Readonly<Record<Kind, IncidentKind>> = {
+  parked: IncidentKind.PARKED,
+  setup_failed: IncidentKind.SETUP_FAILED,
+  escalated: IncidentKind.ESCALATED,
+  flapping: IncidentKind.FLAPPING,
+};
+
+type Needs = Pick<Parts, "service" | "driver" | "catalog" | "journal" | "store">;
+type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
+
+/** The tree's troubles. They are stored with the step that raises them, and outlast a shutdown. */
+class Troubles {
+  readonly #parts: Needs;
+  readonly #shelf: Shelf<Dossier>;
+  readonly #dossiers: Map<string, Dossier>;
+  readonly #changed = new Bell();
+  /** The children whose troubles the current stream has yet to tell. */
+  #untold = new Set<string>();
+  readonly #recoveries = new Map<string, { path: string; kind: IncidentKind; resolution: string }>();
+
+  constructor(parts: Needs) {
+    this.#parts = parts;
+    this.#shelf = new Shelf(parts.store, "dossier");
+    this.#dossiers = this.#shelf.load();
+  }
+
+  record({ tree, effects }: Step): void {
+    const { driver, journal } = this.#parts;
+    const witness: Witness = (path, run) => {
+      const entry = journal
+        .about(path, null, EVENTS_READ)
+        .find((each) => each.kind === "failed" && each.run === run);
+      return { message: entry?.message ?? "failed", lastLines: entry?.lastLines ?? [] };
+    };
+    for (const effect of effects) {
+      if (effect.type !== "note") continue;
+      const { note } = effect;
+      const node = tree.nodes.get(note.path);
+      if (node)
+        this.#put(note.path, afterNote(this.#get(note.path), note, node, driver.clock.nowMs(), witness));
+      if (note.kind !== "failed" || note.failure.fault.kind !== "gave_up") continue;
+      // These failures have spent a supervisor's budget, so they are its trouble and not the child's too.
+      const { path } = originOf(note.failure);
+      this.#put(path, { ...this.#get(path), failures: [] });
+    }
+  }
+
+  /** Looks for recoveries for as long as there is anything to recover from. */
+  async watch(signal: AbortSignal): Promise<void> {
+    const { driver, store } = this.#parts;
+    while (await this.#changed.until(() => this.#dossiers.size > 0, signal)) {
+      await sleep(REVIEW_MS, signal);
+      if (signal.aborted) return;
+      const nowMs = driver.clock.nowMs();
+      for (const [path, before] of this.#dossiers) {
+        const { dossier, recoveries } = review(before, driver.tree, path, nowMs);
+        for (const { kind, why } of recoveries)
+          this.#recoveries.set(`${kind} ${path}`, { path, kind: KIND_CODES[kind], resolution: why });
+        this.#put(path, dossier);
+      }
+      for (const oldest of this.#recoveries.keys()) {
+        if (this.#recoveries.size <= MAX_RECOVERIES) break;
+        this.#recoveries.delete(oldest);
+      }
+      // Stored before it is told, or the next supervisor would open the incident again.
+      if (!this.#shelf.isEmpty() && !store.problem) store.flush();
+    }
+  }
+
+  /** The requests of one stream: the settings and every trouble, and then each change. */
+  requests(signal: AbortSignal): AsyncIterable<Request> {
+    const { catalog } = this.#parts;
+    let toldConfig: Config | undefined;
+    let toldAll = false;
+    this.#untold = new Set(this.#dossiers.keys());
+    void (async () => {
+      while (!signal.aborted) {
+        await catalog.changed.wait(signal);
+        this.#changed.ring();
+      }
+    })();
+    return this.#changed.stream((): Request | undefined => {
+      const isNewConfig = toldConfig !== catalog.config;
+      if (!isNewConfig && this.#untold.size === 0 && this.#recoveries.size === 0 && toldAll) return undefined;
+      toldConfig = catalog.config;
+      const paths = [...this.#untold].slice(0, BATCH_CHILDREN);
+      for (const path of paths) this.#untold.delete(path);
+      const recoveries = [...this.#recoveries.values()];
+      this.#recoveries.clear();
+      toldAll ||= this.#untold.size === 0;
+      return {
+        source: "supervisor",
+        settings: isNewConfig ? incidentSettingsOf(catalog) : undefined,
+        troubles: paths.flatMap((path) => this.#describe(path)),
+        recoveries,
+        complete: toldAll,
+      };
+    }, signal);
+  }
+
+  #describe(path: string): NonNullable<Request["troubles"]> {
+    return this.#get(path).troubles.map(({ kind, count, cause, lastLines, culprit }) => {
+      const ownerOf = (child: string): string | undefined => this.#parts.catalog.child(child)?.owner;
+      const owner = ownerOf(path) || ownerOf(culprit);
+      return { path, kind: KIND_CODES[kind], count, owner, cause, lastLines: [...lastLines] };
+    });
+  }
+
+  #get(path: string): Dossier {
+    return this.#dossiers.get(path) ?? EMPTY;
+  }
+
+  #put(path: string, dossier: Dossier): void {
+    const before = this.#get(path);
+    if (dossier === before) return;
+    const isEmpty = dossier.troubles.length === 0 && dossier.failures.length === 0;
+    if (isEmpty) this.#dossiers.delete(path);
+    else this.#dossiers.set(path, dossier);
+    this.#shelf.set(path, isEmpty ? undefined : dossier);
+    if (dossier.troubles.length === 0) this.#untold.delete(path);
+    else if (dossier.troubles !== before.troubles) this.#untold.add(path);
+    this.#changed.ring();
+  }
+}
+
+/** Keeps the restart-manager told of what is wrong. Call it after the journal has been joined to the driver. */
+export function connectIncidents(parts: Needs): void {
+  const { service, driver } = parts;
+  const troubles = new Troubles(parts);
+  driver.observe({ record: (step) => troubles.record(step) });
+  void troubles.watch(service.signal);
+  keepStreamTo(service, driver, "restart-manager", async (signal) => {
+    const client = service.peer("restart-manager").client(RestartService);
+    for await (const _ of client.reportTroubles(troubles.requests(signal), { signal }));
+  });
+}
