@@ -103,7 +103,12 @@ test("all mistakes of form are reported at once, each with its line and column",
 
 test.each([
   ["children: {a: {command: x}, a: {command: y}}", "not valid YAML: Map keys must be unique"],
-  ["children:\n\ta: 1", "not valid YAML"],
+  ["children:\n  a:\n\tcommand: x\n  b: {}", "3:1: this is not valid YAML: this line is indented with a tab"],
+  [
+    "children:\n  a:\n    cwd:\u00a0x\n    command: x",
+    "3:1: this is not valid YAML: this line has a no-break space",
+  ],
+  ["# nothing\n", "the config is empty"],
   ["- a list", "must be a map"],
   ["children: &c {a: {children: *c}}", "nested more than 16 deep"],
   ["children: {a: }", "children.a needs `command`"],

@@ -42,6 +42,24 @@ function readConfigText(file: string): string {
   }
 }
 
+/** Only the first, since the others mostly follow from it. What cannot be seen in an editor is named. */
+function syntaxMistake(document: Document, text: string): { offset: number; text: string } | undefined {
+  const [first] = [...document.errors, ...document.warnings];
+  if (!first) return undefined;
+  const unseen = [
+    [/^ *\t+ *[^\s#]/m, "this line is indented with a tab; use spaces"],
+    [/^[^#"'\n]*\u00a0/m, "this line has a no-break space; use a plain one"],
+    [/^```/m, "this line is a Markdown fence; remove it"],
+  ] as const;
+  const [found] = unseen.flatMap(([pattern, cause]) =>
+    pattern.test(text) ? [{ offset: text.search(pattern), cause }] : [],
+  );
+  return {
+    offset: found?.offset ?? first.pos[0],
+    text: `this is not valid YAML: ${found?.cause ?? first.message}`,
+  };
+}
+
 /** Keeps 1.10, 007 and True as they were typed, since an argument or a variable must not be rewritten. */
 function keepSpelling(document: Document): void {
   visit(document, {
@@ -88,7 +106,8 @@ function whereWritten(written: unknown, problem: Problem): Problem {
 /** Reads and checks a config file. It throws a ConfigError that lists the mistakes. */
 export function loadConfig(file: string): LoadedConfig {
   const lineCounter = new LineCounter();
-  const document = parseDocument(readConfigText(file), { lineCounter, merge: true, prettyErrors: false });
+  const text = readConfigText(file);
+  const document = parseDocument(text, { lineCounter, merge: true, prettyErrors: false });
   const failure = (mistakes: readonly { offset: number; text: string }[]): ConfigError => {
     const all = mistakes
       .toSorted((a, b) => a.offset - b.offset)
@@ -100,19 +119,19 @@ export function loadConfig(file: string): LoadedConfig {
     const more = lines.splice(MAX_PROBLEMS_SHOWN).length;
     return new ConfigError([...lines, ...(more > 0 ? [`and ${more} more`] : [])].join("\n"));
   };
-  const syntax = [...document.errors, ...document.warnings];
-  if (syntax.length > 0)
-    throw failure(
-      syntax.map((error) => ({ offset: error.pos[0], text: `this is not valid YAML: ${error.message}` })),
-    );
+  const syntax = syntaxMistake(document, text);
+  if (syntax) throw failure([syntax]);
 
   keepSpelling(document);
   let content: unknown;
   try {
-    content = document.toJS({ maxAliasCount: MAX_ALIASES }) ?? {};
+    content = document.toJS({ maxAliasCount: MAX_ALIASES });
   } catch (error) {
     throw failure([{ offset: 0, text: `this is not valid YAML: ${messageOf(error)}` }]);
   }
+  // A file that was cut short must not be taken for a wish to stop everything.
+  if (content === null)
+    throw failure([{ offset: 0, text: "the config is empty; write `children: {}` to run nothing" }]);
   if (!isPlainMap(content))
     throw failure([{ offset: 0, text: "the config must be a map with keys such as children" }]);
   // As in a compose file, keys that begin with x- hold what anchors refer to.
