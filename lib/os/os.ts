@@ -27,7 +27,7 @@ export type Exit =
   | { readonly kind: "unknown" };
 
 export interface SpawnRequest {
-  /** Marks the process and all its descendants. 0 leaves it unmarked, and in no family. */
+  /** Marks the process and all its descendants, and is higher than any adopted run. 0 leaves it in no family. */
   readonly run: number;
   readonly argv: readonly string[];
   readonly cwd: string;

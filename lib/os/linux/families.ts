@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { FamilyHead, ProcessId } from "../os.ts";
 import type { Marks } from "./mark.ts";
-import { allStats, childrenOfThread, type Stat, statOf, treeOf } from "./proc.ts";
+import { childrenOfThread, numbersIn, type Stat, statOf, treeOf } from "./proc.ts";
 
 function idOf({ pid, startTime }: Stat): ProcessId {
   return { pid, startTime };
@@ -18,8 +18,8 @@ export class Families {
   readonly #marks: Marks;
   /** Each of our own children that we spawned, with its run. */
   readonly #spawned: ReadonlyMap<number, { readonly run: number }>;
-  /** Runs that began under this process. As a subreaper it inherits all their orphans, so they are cheap to find. */
-  readonly #bornHere = new Set<number>();
+  /** This run and all later ones began here. As a subreaper we inherit their orphans, so they are cheap to find. */
+  #firstBornHere = Number.POSITIVE_INFINITY;
   readonly #listsChildren = existsSync(`/proc/self/task/${process.pid}/children`);
 
   constructor(marks: Marks, spawned: ReadonlyMap<number, { readonly run: number }>) {
@@ -28,29 +28,31 @@ export class Families {
   }
 
   noteBirth(run: number): void {
-    if (run !== 0 && this.#listsChildren) this.#bornHere.add(run);
+    if (run !== 0 && this.#listsChildren) this.#firstBornHere = Math.min(this.#firstBornHere, run);
   }
 
   of(heads: readonly FamilyHead[]): Map<number, ProcessId[]> {
     const sessions = new Map(heads.map(({ run, main }) => [main.pid, run]));
     const wanted = new Set(heads.map(({ run }) => run));
     const families = new Map<number, ProcessId[]>();
-    const adopted = heads.filter(({ run }) => !this.#bornHere.has(run));
+    const adopted = heads.filter(({ run }) => run < this.#firstBornHere);
     if (adopted.length < heads.length) {
       // Our own zombies count until they are reaped: only then are their children sure to be in the list.
       for (const pid of childrenOfThread(process.pid, process.pid)) {
-        const run = this.#spawned.get(pid)?.run ?? this.#runOf(pid, sessions);
-        if (run !== undefined && wanted.has(run) && this.#bornHere.has(run))
+        const run =
+          this.#spawned.get(pid)?.run ??
+          this.#marks.inLimit(pid) ??
+          this.#runOfUnmarked(statOf(pid), sessions);
+        if (run !== undefined && wanted.has(run) && run >= this.#firstBornHere)
           addTo(families, run, treeOf(pid));
       }
     }
     if (adopted.length > 0) {
-      let all = this.#visitAll(sessions);
+      let all = this.#visitAll(sessions, wanted);
       // A process that forks and exits during one visit can be missed along with its child.
-      if (adopted.some(({ run }) => !all.has(run))) all = this.#visitAll(sessions);
+      if (adopted.some(({ run }) => !all.has(run))) all = this.#visitAll(sessions, wanted);
       for (const { run } of adopted) families.set(run, all.get(run) ?? []);
     }
-    for (const run of wanted) if (!families.get(run)?.length) this.#bornHere.delete(run);
     return families;
   }
 
@@ -63,31 +65,33 @@ export class Families {
     return orphans.flatMap(treeOf).map(idOf);
   }
 
-  #runOf(pid: number, sessions: ReadonlyMap<number, number>, stat?: Stat): number | undefined {
-    return (
-      this.#marks.inLimit(pid) ??
-      sessions.get((stat ?? statOf(pid))?.session ?? 0) ??
-      this.#marks.inEnvironment(pid)
-    );
+  #runOfUnmarked(stat: Stat | undefined, sessions: ReadonlyMap<number, number>): number | undefined {
+    return stat && (sessions.get(stat.session) ?? this.#marks.inEnvironment(stat.pid));
   }
 
-  #visitAll(sessions: ReadonlyMap<number, number>): Map<number, ProcessId[]> {
-    const stats = new Map(allStats().map((stat) => [stat.pid, stat]));
-    // An `up` that was typed in a marked shell must not sweep itself away.
+  /** A mark is one system call, so /proc is read only for the processes that have a wanted one, or none. */
+  #visitAll(sessions: ReadonlyMap<number, number>, wanted?: ReadonlySet<number>): Map<number, ProcessId[]> {
     const runs = new Map<number, number | undefined>();
-    for (let own = stats.get(process.pid); own && !runs.has(own.pid); own = stats.get(own.parent))
-      runs.set(own.pid, undefined);
-    const runOf = (stat: Stat | undefined): number | undefined => {
-      if (!stat) return undefined;
-      if (!runs.has(stat.pid)) {
-        runs.set(stat.pid, undefined);
-        runs.set(stat.pid, this.#runOf(stat.pid, sessions, stat) ?? runOf(stats.get(stat.parent)));
+    const stats = new Map<number, Stat>();
+    for (const pid of numbersIn("/proc")) {
+      const run = this.#marks.inLimit(pid);
+      if (run !== undefined) runs.set(pid, run);
+      const stat = run === undefined || !wanted || wanted.has(run) ? statOf(pid) : undefined;
+      if (stat) stats.set(pid, stat);
+    }
+    // An `up` that was typed in a marked shell must not sweep itself away.
+    for (let own = statOf(process.pid); own; own = statOf(own.parent)) runs.set(own.pid, undefined);
+    const runOf = (pid: number): number | undefined => {
+      const stat = stats.get(pid);
+      if (stat && !runs.has(pid)) {
+        runs.set(pid, undefined);
+        runs.set(pid, this.#runOfUnmarked(stat, sessions) ?? runOf(stat.parent));
       }
-      return runs.get(stat.pid);
+      return runs.get(pid);
     };
     const families = new Map<number, ProcessId[]>();
     for (const stat of stats.values()) {
-      const run = stat.dead ? undefined : runOf(stat);
+      const run = stat.dead ? undefined : runOf(stat.pid);
       if (run !== undefined) addTo(families, run, [stat]);
     }
     return families;

@@ -69,10 +69,6 @@ export function numbersIn(folder: string): number[] {
     .filter(Number.isInteger);
 }
 
-export function allStats(): Stat[] {
-  return numbersIn("/proc").flatMap((pid) => statOf(pid) ?? []);
-}
-
 /** The children of one thread. Orphans go to a subreaper's main thread. */
 export function childrenOfThread(pid: number, thread: number): number[] {
   return readProc(`${pid}/task/${thread}/children`).split(" ").filter(Boolean).map(Number);

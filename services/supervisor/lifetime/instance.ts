@@ -270,7 +270,10 @@ export class Instance implements Lifetime {
       driver.clock.nowMs();
       this.#launcher.tell({ type: "alive" });
       logs.tidy((path) => driver.tree.nodes.has(path));
-      if (++ticks % TICKS_PER_SAMPLE === 0) usage.sample();
+      if (++ticks % TICKS_PER_SAMPLE === 0) {
+        usage.sample();
+        driver.saveCounters();
+      }
       store.flush();
       // With its lock file gone, nothing could reach this instance or keep a second one from starting.
       if (driver.tree.nodes.size > 0 && inodeOf(folder.lockFile, lockInode) !== lockInode) {

@@ -33,22 +33,23 @@ export class Families {
     }
   }
 
-  /** Resolves when the family is empty or the signal fires. `each` sees the members at every look. */
+  /** Resolves to true when the family is empty, or to false when the signal fires. `each` sees the members at every look. */
   async untilGone(
     head: FamilyHead,
     signal: AbortSignal | undefined,
     each?: (members: ProcessId[]) => void,
-  ): Promise<void> {
+  ): Promise<boolean> {
     for (let pollMs = 1; !signal?.aborted; pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
       const members = await this.members(head);
-      if (members.length === 0) return;
+      if (members.length === 0) return true;
       each?.(members);
       await sleep(pollMs, signal);
     }
+    return false;
   }
 
   /** Kills at every look, which also catches what is forked meanwhile. */
-  kill(head: FamilyHead): Promise<void> {
-    return this.untilGone(head, undefined, (members) => this.signal(members, "SIGKILL"));
+  async kill(head: FamilyHead): Promise<void> {
+    await this.untilGone(head, undefined, (members) => this.signal(members, "SIGKILL"));
   }
 }

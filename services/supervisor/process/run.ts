@@ -53,6 +53,7 @@ export class Run {
   #record: RunRecord;
   #setting: Setting | undefined;
   #exit: Exit | undefined;
+  #killed = false;
   /** Set once it is told to stop. It fires when the time to stop gracefully is up. */
   #grace: AbortController | undefined;
 
@@ -147,6 +148,7 @@ export class Run {
   }
 
   kill(): void {
+    this.#killed = true;
     this.#grace ??= new AbortController();
     this.#grace.abort();
     this.changed.ring();
@@ -154,27 +156,28 @@ export class Run {
 
   /** Sees the run through. It resolves when the whole family is gone and its output is stored. */
   async live(): Promise<RunEnd> {
-    const { families, clock, notice } = this.#context;
     const problem = await this.#awaitPidFile();
     await this.changed.until(() => this.#exit !== undefined || this.#grace !== undefined);
-    if (this.#grace && !this.#grace.signal.aborted) await this.#stopGracefully(this.#grace.signal);
+    const gone =
+      this.#grace && !this.#grace.signal.aborted && (await this.#stopGracefully(this.#grace.signal));
     this.kill();
-
-    const patience = new AbortController();
-    void clock.sleep(SLOW_KILL_MS, patience.signal).then(() => {
-      if (!patience.signal.aborted)
-        notice(this.path, "has a process that SIGKILL does not end; nothing replaces it until that is gone");
-    });
-    if (this.#exit === undefined) this.signalMain("SIGKILL");
-    await families.kill(this.#record);
-    await this.changed.until(() => this.#exit !== undefined);
-    patience.abort();
+    if (!gone) await this.#killFamily();
     this.streams.close();
     return { exit: this.#exit ?? { kind: "unknown" }, problem };
   }
 
-  /** The main process first, so that a master can let its workers finish; then whatever it left. */
-  async #stopGracefully(timeUp: AbortSignal): Promise<void> {
+  async #killFamily(): Promise<void> {
+    const { families, notice } = this.#context;
+    const text = "has a process that SIGKILL does not end; nothing replaces it until that is gone";
+    const warning = setTimeout(() => notice(this.path, text), SLOW_KILL_MS);
+    if (this.#exit === undefined) this.signalMain("SIGKILL");
+    await families.kill(this.#record);
+    await this.changed.until(() => this.#exit !== undefined);
+    clearTimeout(warning);
+  }
+
+  /** The main process first, so that a master can let its workers finish; then whatever it left. True if all are gone. */
+  async #stopGracefully(timeUp: AbortSignal): Promise<boolean> {
     const { families, notice } = this.#context;
     const { signal, command, target, timeoutMs } = this.recipe.program.stop;
     const stoppedByCommand =
@@ -184,15 +187,13 @@ export class Run {
     else if (!stoppedByCommand) families.signal([this.#record.main], signal);
     await this.changed.until(() => this.#exit !== undefined, timeUp);
     let signalled = allAtOnce;
-    await families.untilGone(this.#record, timeUp, (members) => {
+    const gone = await families.untilGone(this.#record, timeUp, (members) => {
       if (!signalled) families.signal(members, signal);
       signalled = true;
     });
-    if (timeUp.aborted)
-      notice(
-        this.path,
-        `is being killed: it has not stopped, and its stop timeout is ${formatDuration(timeoutMs)}`,
-      );
+    if (!gone && !this.#killed)
+      notice(this.path, `is being killed: it has not stopped within ${formatDuration(timeoutMs)}`);
+    return gone;
   }
 
   async #runStopCommand(command: Command, timeUp: AbortSignal): Promise<boolean> {

@@ -69,6 +69,7 @@ export class Driver {
 
   stop(): void {
     this.#running = false;
+    this.saveCounters();
     clearTimeout(this.#timer);
   }
 
@@ -93,14 +94,18 @@ export class Driver {
     this.#tree = result.tree;
     for (const path of result.changed) this.#nodes.set(path, result.tree.nodes.get(path));
     for (const observer of this.#observers) observer.record?.(result);
-    if (result.changed.size > 0)
-      this.#counters.set({ nextRun: result.tree.nextRun, clockMs: this.clock.nowMs() });
+    if (result.changed.size > 0) this.saveCounters();
     // A stop by hand has to outlast a reboot. While the disk is full, the once-a-second retry is enough.
     const synced = batch.some(({ type }) => type === "stop" || type === "start");
     if (!this.#store.problem) this.#store.flush({ synced });
     for (const observer of this.#observers) observer.act?.(result);
     this.#arm();
     this.stepped.ring();
+  }
+
+  /** Call it now and then too, or a quiet time would age no window once the supervisor has been replaced. */
+  saveCounters(): void {
+    this.#counters.set({ nextRun: this.#tree.nextRun, clockMs: this.clock.nowMs() });
   }
 
   #arm(): void {
