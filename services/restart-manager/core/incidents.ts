@@ -18,6 +18,8 @@ export interface Trouble extends Subject {
   readonly owner: string;
   readonly cause: string;
   readonly lastLines: readonly string[];
+  /** Stands for the cause and the lines as they were before masking. */
+  readonly fingerprint: string;
 }
 
 /** Times are wall-clock milliseconds. */
@@ -45,12 +47,6 @@ export interface Change {
 
 export function keyOf({ path, kind }: Subject): string {
   return `${kind} ${path}`;
-}
-
-function isSame(a: Trouble, b: Trouble): boolean {
-  const told = ({ count, owner, cause, lastLines }: Trouble): string =>
-    JSON.stringify([count, owner, cause, lastLines]);
-  return told(a) === told(b);
 }
 
 /** `open` holds the open incidents by `keyOf`. The changes are to be applied in order. */
@@ -81,7 +77,10 @@ export function changesOf(
     const known = current(keyOf(trouble));
     const fresh = { ...trouble, source, updatedAtMs: wallMs, resolved: null };
     if (!known) change("opened", { ...fresh, id: newId(), openedAtMs: wallMs });
-    else if (!isSame(known, trouble)) change("updated", { ...known, ...fresh });
+    else if (known.fingerprint !== trouble.fingerprint) change("updated", { ...known, ...fresh });
+    // Text that is told again keeps its first masking, since a secret in it may have been replaced since.
+    else if (known.count !== trouble.count || known.owner !== trouble.owner)
+      change("updated", { ...known, count: trouble.count, owner: trouble.owner, updatedAtMs: wallMs });
   }
   if (all)
     for (const key of open.keys()) if (!all.has(key)) resolve(key, `the ${source} no longer reports it`);

@@ -9,13 +9,13 @@ import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
 import { batchLength } from "../../../lib/tasks/limits.ts";
-import { isWithin, keyOf, type News } from "../core/incidents.ts";
-import type { Incidents } from "./incidents.ts";
+import { isWithin, keyOf } from "../core/incidents.ts";
+import type { Incidents, RawNews } from "./incidents.ts";
 import { incidentMessage, kindOf, sinkOf, stateOf } from "./wire.ts";
 
 export type IncidentHandlers = Pick<Handlers<typeof RestartService>, "listIncidents" | "reportTroubles">;
 
-function newsOf({ source, troubles, recoveries }: ReportTroublesRequest): Omit<News, "all"> {
+function newsOf({ source, troubles, recoveries }: ReportTroublesRequest): Omit<RawNews, "all"> {
   return {
     source,
     troubles: troubles.flatMap(({ path, kind: code, count, owner, cause, lastLines }) => {

@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { Bell } from "../../../lib/async/bell.ts";
 import { clip } from "../../../lib/tasks/limits.ts";
@@ -25,6 +25,13 @@ export interface Settings {
   readonly sinks: readonly Sink[];
   readonly owners: Readonly<Record<string, string>>;
   readonly hiddenValues: Readonly<Record<string, string>>;
+}
+
+/** As a source tells it. */
+export type RawTrouble = Omit<Trouble, "fingerprint">;
+
+export interface RawNews extends Omit<News, "troubles"> {
+  readonly troubles: readonly RawTrouble[];
 }
 
 /** Every incident. A change is stored in one synced commit with the deliveries that announce it. */
@@ -79,7 +86,7 @@ export class Incidents {
     return this.#configured.until(() => this.#settings !== undefined, signal);
   }
 
-  apply(news: News): void {
+  apply(news: RawNews): void {
     const troubles = news.troubles.map((trouble) => this.#presentable(trouble));
     const changes = changesOf(this.#open, { ...news, troubles }, Date.now(), randomUUID);
     for (const { event, incident } of changes) {
@@ -107,9 +114,12 @@ export class Incidents {
   }
 
   /** Masks before it cuts, since half a secret would no longer be recognised. */
-  #presentable(trouble: Trouble): Trouble {
+  #presentable(trouble: RawTrouble): Trouble {
     return {
       ...trouble,
+      fingerprint: createHash("sha256")
+        .update([trouble.cause, ...trouble.lastLines].join("\n"))
+        .digest("base64"),
       owner: trouble.owner || (this.#settings?.owners[trouble.path] ?? ""),
       cause: clip(this.#mask(trouble.cause), MAX_CAUSE_CHARACTERS),
       lastLines: trouble.lastLines

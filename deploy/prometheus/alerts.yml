@@ -1,0 +1,84 @@
+groups:
+  - name: heartwood-children
+    rules:
+      - alert: HeartwoodChildParked
+        expr: heartwood_child_state{state="failed"}
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.path }} has failed and is not being restarted"
+          description: "`heartwood why {{ $labels.path }}` gives the cause."
+      - alert: HeartwoodChildRestarting
+        expr: increase(heartwood_child_restarts_total{path!~"pools/.*"}[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.path }} has restarted more than 5 times in 15 minutes"
+          description: "`heartwood why {{ $labels.path }}` lists its runs."
+      - alert: HeartwoodHeartbeatsLate
+        expr: heartwood_heartbeat_senders{level="warning"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} children are late with their heartbeats, or report themselves degraded"
+          description: "`heartwood status` names them."
+
+  - name: heartwood-incidents
+    rules:
+      - alert: HeartwoodIncidentOpen
+        expr: heartwood_incidents_open > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Incidents of kind {{ $labels.kind }} have been open for 15 minutes"
+          description: "`heartwood incidents` gives each one's cause and owner."
+      - alert: HeartwoodSinkFailing
+        expr: heartwood_outbox_oldest_age_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "An incident has waited 5 minutes for incidents.sinks[{{ $labels.sink }}]"
+          description: "`heartwood incidents` says why the sink takes no deliveries."
+      - alert: HeartwoodDeliveriesDropped
+        expr: increase(heartwood_outbox_deliveries_total{outcome="dropped"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The outbox of incidents.sinks[{{ $labels.sink }}] is full"
+          description: "Its oldest deliveries are being dropped."
+
+  - name: heartwood-pools
+    rules:
+      - alert: HeartwoodPoolHasNoWorkers
+        expr: heartwood_pool_tasks{state="queued"} > 0 and ignoring (state) heartwood_pool_workers == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} has queued tasks and no worker"
+          description: "`heartwood pools` says whether it is stopped or its workers fail to start."
+      - alert: HeartwoodTasksWaiting
+        expr: histogram_quantile(0.95, rate(heartwood_task_wait_seconds_bucket[10m])) > 300
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tasks in pool {{ $labels.pool }} wait more than 5 minutes to start"
+          description: "It may need a higher max_workers."
+
+  - name: heartwood-services
+    rules:
+      - alert: HeartwoodServiceDown
+        expr: up{job="heartwood"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Heartwood's {{ $labels.component }} does not answer"
+          description: "A service that fails is replaced within seconds, so Heartwood or its machine may be down."
+      - alert: HeartwoodBreakerOpen
+        expr: heartwood_breaker_state{state="closed"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Heartwood's {{ $labels.component }} cannot reach its {{ $labels.peer }}"
+          description: "`heartwood logs system/{{ $labels.peer }}` may say why."
+      - alert: HeartwoodLogsDropped
+        expr: increase(heartwood_log_dropped_bytes_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Children's output is being dropped"
+          description: "`heartwood status` names the cause, which is usually a full disk."
