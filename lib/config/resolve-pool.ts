@@ -9,6 +9,12 @@ function sourceOf({ module, exec, command }: PoolInput): PoolConfig["source"] {
   return command === undefined ? { kind: "external" } : { kind: "command", command };
 }
 
+/** Outside workers are welcome in any number, unless the pool says otherwise. */
+function usualRange(type: PoolConfig["type"], source: PoolConfig["source"]): [min: number, max: number] {
+  if (source.kind === "external" && type !== "thread") return [0, 1000];
+  return type === "async" ? [1, 1] : [2, Math.max(2, availableParallelism())];
+}
+
 export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolConfig {
   const type = input.pool_type ?? "prefork";
   const source = sourceOf(input);
@@ -17,7 +23,7 @@ export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolC
   else if (type === "thread" && first && first !== "module")
     scope.report([first], "cannot run in a thread; a thread pool takes `module`");
   if (source.kind === "external") {
-    for (const key of ["cwd", "env", "env_file", "user", "logs"] as const) {
+    for (const key of ["cwd", "env", "env_file", "user", "logs", "max_tasks_per_child"] as const) {
       if (input[key])
         scope.report([key], "has no effect: with no module, exec or command, workers connect from outside");
     }
@@ -26,7 +32,7 @@ export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolC
     scope.report(["max_concurrency"], "applies only to `pool_type: async`; use max_workers");
   }
 
-  const [usualMin, usualMax] = type === "async" ? [1, 1] : [2, Math.max(2, availableParallelism())];
+  const [usualMin, usualMax] = usualRange(type, source);
   const maxWorkers = input.max_workers ?? Math.max(usualMax, input.min_workers ?? 0);
   const minWorkers = input.min_workers ?? Math.min(usualMin, maxWorkers);
   if (minWorkers > maxWorkers)

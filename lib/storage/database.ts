@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
+import { messageOf } from "../errors.ts";
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
 
@@ -44,7 +45,7 @@ export function openDatabase(file: string, { migrations, synced }: DatabaseOptio
       database.prepare<{ user_version: number }>("PRAGMA user_version").get()?.user_version ?? 0;
     if (version > migrations.length) {
       throw new Error(
-        `${file} was written by a newer Heartwood (format ${version}, and this one reads up to ${migrations.length}); upgrade to open it`,
+        `it was written by a newer Heartwood (format ${version}, and this one reads up to ${migrations.length}); upgrade to use it`,
       );
     }
     database.exec("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608");
@@ -55,7 +56,7 @@ export function openDatabase(file: string, { migrations, synced }: DatabaseOptio
     return database;
   } catch (error) {
     database.close();
-    throw error;
+    throw new Error(`${file} cannot be opened: ${messageOf(error)}`, { cause: error });
   }
 }
 

@@ -2,8 +2,8 @@ import { cpSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
-import { Shelf, Store } from "../../services/supervisor/state/store.ts";
 import { COUNTER, pidsOf, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
+import { editDatabase } from "../support/database.ts";
 import { commandOf, isAlive, kill, statOf } from "../support/processes.ts";
 import { Project, ROOT } from "../support/project.ts";
 import { until } from "../support/until.ts";
@@ -146,19 +146,12 @@ test("a registry that points at an unrelated process neither adopts nor signals 
     detached: true,
   }).child;
 
-  const store = new Store(join(project.stateDir, "supervisor.db"));
-  const shelf = new Shelf(store, "run");
-  const records = shelf.load();
-  shelf.set("reused", {
-    ...records.get("reused"),
-    main: { ...records.get("reused").main, pid: stranger.pid },
-  });
-  shelf.set("rebooted", {
-    ...records.get("rebooted"),
-    bootId: "an earlier boot",
-    main: { pid: stranger.pid, startTime: statOf(stranger.pid)[19] },
-  });
-  store.close();
+  const point = (path, changes) =>
+    `UPDATE entries SET value = json_set(value, '$.main.pid', ${stranger.pid}${changes}) WHERE kind = 'run' AND key = '${path}'`;
+  const earlierBoot = `, '$.main.startTime', '${statOf(stranger.pid)[19]}', '$.bootId', 'an earlier boot'`;
+  for (const sql of [point("reused", ""), point("rebooted", earlierBoot)]) {
+    expect(editDatabase(join(project.stateDir, "supervisor.db"), sql)).toBe(1);
+  }
 
   await project.ok("up", "-d");
   const after = await project.children();

@@ -3,8 +3,8 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { allPorts } from "../../lib/instance/endpoints.ts";
-import { closeDatabase, openDatabase } from "../../lib/storage/database.ts";
 import { sleeper } from "../support/children.ts";
+import { editDatabase } from "../support/database.ts";
 import { CLI, Project } from "../support/project.ts";
 
 async function occupy(port) {
@@ -129,20 +129,12 @@ test("a base port that was set and is taken is an error, and otherwise a free on
 test("a state folder in a newer format is refused by name, and left as it is", async () => {
   const project = await Project.start({ children: { child: sleeper() } });
   await project.ok("down");
-  const setFormat = (name, version) => {
-    const database = openDatabase(project.path(`.heartwood/${name}.db`), {
-      migrations: Array(100).fill("SELECT 1"),
-      synced: false,
-    });
-    database.exec(`PRAGMA user_version = ${version}`);
-    closeDatabase(database);
-  };
   for (const name of ["restart-manager", "supervisor"]) {
-    setFormat(name, 99);
+    editDatabase(project.path(`.heartwood/${name}.db`), "PRAGMA user_version = 99");
     const before = readFileSync(project.path(`.heartwood/${name}.db`));
     expect(await project.run("up", "-d")).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining(`${name}.db was written by a newer Heartwood`),
+      stderr: expect.stringContaining(`${name}.db cannot be opened: it was written by a newer Heartwood`),
     });
     expect(readFileSync(project.path(`.heartwood/${name}.db`)).equals(before)).toBe(true);
     expect(project.processes()).toEqual([]);

@@ -164,6 +164,20 @@ test("an outside worker keeps its lease across a reconnect, and is fenced once i
   ]);
 });
 
+test("a pool takes no more outside workers than max_workers, and says how many it wants", async () => {
+  const project = await startPools({ p: { module: undefined, min_workers: 1, max_workers: 2 } });
+  const pool = poolOf(project, "p");
+  const connect = (workerId) => outsideWorker(pool.client, { hello: { pool: "p", workerId } });
+  await pool.until("wants its minimum", ({ wantedWorkers }) => wantedWorkers === 1);
+  await pool.submitAll("t", [1, 2, 3]);
+  await pool.until("wants its maximum", ({ wantedWorkers }) => wantedWorkers === 2);
+  const [first] = [connect("a"), connect("b")];
+  await pool.until("has both", ({ workers }) => workers === 2);
+  expect(await connect("c").ended).toBe("TOO_MANY_WORKERS");
+  connect("a");
+  expect(await first.ended).toBe("CUT_OFF");
+});
+
 test("each token can do what its scope says and no more, and a bad call is refused whole", async () => {
   const project = await startPools({ p: { module: undefined }, q: { module: undefined } });
   const { client, submit, until: untilPool } = poolOf(project, "p");

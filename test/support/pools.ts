@@ -16,6 +16,7 @@ const note = (file, line) => appendFileSync(file, line + "\\n");
 
 export const echo = (payload) => payload;
 export const square = async (n) => { if (n % 50 === 0) await sleep(5); return n * n; };
+export const say = (line) => console.log(line);
 export const nap = (ms) => sleep(ms, "rested");
 export const whoami = () => process.pid + "/" + threadId;
 export const setting = () => process.env.SETTING;

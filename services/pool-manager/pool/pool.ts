@@ -68,10 +68,14 @@ export class Pool {
       paused: this.#paused,
       streams: capacities.length,
       workers: this.settings.type === "thread" ? capacity : capacities.length,
-      wantedWorkers: this.settings.spawns ? this.#target : 0,
+      wantedWorkers: this.#target,
       capacity,
       storeProblem: this.#recorder.problem ?? this.#claimProblem,
     };
+  }
+
+  isConnected(worker: string): boolean {
+    return this.#links.has(worker);
   }
 
   progressOf(taskId: string): Progress | undefined {

@@ -30,15 +30,15 @@ export function describePool(
   const { alone: _, ...tasks } = counts;
   if (!pool) return { name, ...tasks, state: PoolState.REMOVED, detail: "it is no longer in the config" };
   const { workers, wantedWorkers, capacity } = pool.status();
-  const { type, minWorkers, maxWorkers, spawns } = pool.settings;
-  const range = spawns ? { minWorkers, maxWorkers } : {};
+  const { type, minWorkers, maxWorkers } = pool.settings;
   return {
     name,
     type: TYPE_CODES[type],
     workers,
     wantedWorkers,
     capacity,
-    ...range,
+    minWorkers,
+    maxWorkers,
     ...tasks,
     ...condition(pool, counts),
   };

@@ -23,11 +23,14 @@ async function identify(
   { caller, signal }: Context,
 ): Promise<string> {
   if (caller.scope !== "child") {
-    if (pool.status().streams < MAX_STREAMS) return OUTSIDE + (hello.workerId || randomUUID());
+    const { spawns, type, maxWorkers } = pool.settings;
+    const most = spawns || type === "thread" ? MAX_STREAMS : maxWorkers;
+    const id = OUTSIDE + (hello.workerId || randomUUID());
+    if (pool.status().streams < most || pool.isConnected(id)) return id;
     throw new RpcError(
       Status.RESOURCE_EXHAUSTED,
       "TOO_MANY_WORKERS",
-      `pool ${pool.name} already has ${MAX_STREAMS} workers`,
+      `pool ${pool.name} already has ${most} workers, which is the most that it takes`,
     );
   }
   if (poolOfWorker(caller.path) !== pool.name) {

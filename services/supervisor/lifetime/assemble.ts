@@ -1,4 +1,5 @@
 // Builds the supervisor's parts and joins them. Nothing here starts a process.
+import { ownEnvironment } from "../../../lib/config/environment.ts";
 import { loadConfig } from "../../../lib/config/load.ts";
 import { type Endpoints, SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
@@ -129,6 +130,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   const notice = (path: string, text: string): void => journal.notice(text, path);
   const runner: Runner = new Runner({
     host,
+    own: ownEnvironment(),
     login,
     instance: service,
     clock,

@@ -69,6 +69,14 @@ export class Pools {
     return this.#stateOf(name)?.stopped ?? true;
   }
 
+  /** Every path at which a worker may have run, and so have a log. */
+  get workerPaths(): string[] {
+    const spawning = [...this.#configs.values()].filter(({ source }) => source.kind !== "external");
+    return spawning.flatMap(({ name, maxWorkers }) =>
+      Array.from({ length: maxWorkers }, (_, index) => `pools/${name}/worker.${index + 1}`),
+    );
+  }
+
   recipe(path: string): Recipe | undefined {
     const name = parseWorkerPath(path);
     const pool = name && this.#configs.get(name.pool);

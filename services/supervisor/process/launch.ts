@@ -1,7 +1,7 @@
 // Turns a recipe into what is spawned. Errors quote the config's text, never a value filled into it.
 import { delimiter, resolve } from "node:path";
 import { signToken } from "../../../lib/access/tokens.ts";
-import { type Environment, layerEnvironment, ownEnvironment } from "../../../lib/config/environment.ts";
+import { type Environment, layerEnvironment } from "../../../lib/config/environment.ts";
 import type { Command } from "../../../lib/config/types.ts";
 import { fillIn } from "../../../lib/config/variables.ts";
 import { messageOf } from "../../../lib/errors.ts";
@@ -20,6 +20,8 @@ import type { LoginEnvironment } from "./login-env.ts";
 
 export interface LaunchContext {
   readonly host: ProcessHost;
+  /** Heartwood's own environment, which is slow to read. */
+  readonly own: Environment;
   readonly login: LoginEnvironment;
   readonly instance: { readonly folder: StateFolder; readonly endpoints: Endpoints; readonly secret: string };
 }
@@ -50,8 +52,7 @@ function heartwoodVariables(
 }
 
 /** Our own PATH stays first, so that an activated virtual environment keeps its place. */
-function baseEnvironment({ login }: LaunchContext, { program }: Recipe): Environment {
-  const own = ownEnvironment();
+function baseEnvironment({ login, own }: LaunchContext, { program }: Recipe): Environment {
   if (program.loginEnv === "none") return own;
   const folders = [own.PATH, login.value?.PATH].flatMap((path) => (path ? path.split(delimiter) : []));
   const path = folders.length > 0 && { PATH: [...new Set(folders)].join(delimiter) };

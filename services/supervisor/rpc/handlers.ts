@@ -150,7 +150,7 @@ export function supervisorImplementation(
         const scope = existingPath(driver.tree, path);
         const wanted = (other: string): boolean =>
           scope === TOP ? !other.startsWith("system/") : isWithin(other, scope);
-        const recipes = [OWN_PATH, ...driver.tree.nodes.keys()]
+        const recipes = [OWN_PATH, ...driver.tree.nodes.keys(), ...pools.workerPaths]
           .filter(wanted)
           .flatMap((other) => parts.recipeOf(other) ?? []);
         const files = new Map(recipes.map((recipe) => [recipe.path, logTargetOf(folder, recipe).file]));

@@ -1,7 +1,6 @@
 import { messageOf } from "../../../lib/errors.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import {
-  closeDatabase,
   type Database,
   openDatabase,
   type SqlValue,
@@ -160,7 +159,7 @@ export class Store {
 
   close(): void {
     this.flush();
-    closeDatabase(this.#database);
+    this.#database.close();
   }
 
   #prepared(sql: string): Statement {

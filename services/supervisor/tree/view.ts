@@ -11,7 +11,6 @@ import {
   type Node,
   nodeAt,
   ROOT,
-  subtreeOf,
   TOP,
   type Tree,
 } from "./model.ts";
@@ -179,8 +178,10 @@ export function summarize({ node, state, detail, cause }: View): string {
 export function isSettled(tree: Tree, path: string): boolean {
   const node = tree.nodes.get(path);
   if (!node) return true;
-  if (isBusy(tree, node) || subtreeOf(tree, node).some((under) => under.stop || under.roll || under.leaving))
-    return false;
+  const isChanging = (under: Node): boolean =>
+    Boolean(under.stop || under.roll || under.leaving) ||
+    under.children.some((child) => isChanging(nodeAt(tree, child)));
+  if (isChanging(node) || isBusy(tree, node)) return false;
   if (node.held || node.phase.kind !== "idle") return true;
   // It may only be waiting for others to stop, which will not last.
   return !ancestorsOf(tree, node).some(

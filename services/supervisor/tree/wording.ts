@@ -80,19 +80,24 @@ export function chainOf(cause: Cause): Link[] {
   return cause.kind === "ancestor" ? chainOf(cause.because) : failureChain(cause.failure);
 }
 
+/** An entry has a time of its own, which is near enough to that of a command. */
+function because(cause: Cause): string {
+  return cause.kind === "outside" ? cause.what : describeCause(cause);
+}
+
 /** A journal entry's message. It follows the child's name. */
 export function describeNote(note: Note): string {
   switch (note.kind) {
     case "started":
-      return `${note.again ? "restarted" : "started"} because ${describeCause(note.cause)}`;
+      return `${note.again ? "restarted" : "started"} because ${because(note.cause)}`;
     case "ready":
       return "is ready";
     case "recovered":
       return "stayed up through its trial, and has a fresh budget";
     case "stopping":
-      return `is being stopped because ${describeCause(note.cause)}`;
+      return `is being stopped because ${because(note.cause)}`;
     case "stopped":
-      return `was stopped because ${describeCause(note.cause)}${note.exit ? `; it ${describeExit(note.exit)}` : ""}`;
+      return `was stopped because ${because(note.cause)}${note.exit ? `; it ${describeExit(note.exit)}` : ""}`;
     case "exited":
       return describeExit(note.exit);
     case "failed": {
