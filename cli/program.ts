@@ -3,6 +3,7 @@ import { VERSION } from "../lib/instance/installation.ts";
 import { addCommand } from "./commands/add.ts";
 import { attachCommand } from "./commands/attach.ts";
 import { controlCommands } from "./commands/control.ts";
+import { dashboardCommand } from "./commands/dashboard.ts";
 import { downCommand } from "./commands/down.ts";
 import { eventsCommand } from "./commands/events.ts";
 import { incidentsCommand } from "./commands/incidents.ts";
@@ -36,6 +37,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
   eventsCommand,
   whyCommand,
   incidentsCommand,
+  dashboardCommand,
   attachCommand,
   taskCommand,
   poolsCommand,

@@ -8,7 +8,17 @@ import { promisify } from "node:util";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const stamp = join(root, "dist", ".built");
-const sources = ["cli", "gen", "lib", "sdk", "services", "scripts", "package.json", "package-lock.json"];
+const sources = [
+  "cli",
+  "dashboard",
+  "gen",
+  "lib",
+  "sdk",
+  "services",
+  "scripts",
+  "package.json",
+  "package-lock.json",
+];
 
 const entryPoints = {
   cli: "cli/main.ts",
@@ -58,6 +68,31 @@ async function bundle() {
     },
     write: false,
   });
+  writeAll(outputFiles);
+}
+
+async function bundleDashboard() {
+  const { build } = await import("esbuild");
+  const { outputFiles } = await build({
+    absWorkingDir: root,
+    entryPoints: {
+      index: "dashboard/index.html",
+      icon: "dashboard/icon.svg",
+      app: "dashboard/main.tsx",
+      style: "dashboard/styles/style.css",
+    },
+    outdir: "dist/dashboard",
+    loader: { ".html": "copy", ".svg": "copy" },
+    bundle: true,
+    format: "esm",
+    target: "es2023",
+    minify: true,
+    write: false,
+  });
+  writeAll(outputFiles);
+}
+
+function writeAll(outputFiles) {
   // A running instance restarts its services from these files, so none is ever missing or half written.
   for (const file of outputFiles) {
     mkdirSync(dirname(file.path), { recursive: true });
@@ -77,6 +112,6 @@ async function declare() {
 install();
 const sourcesChangedAtMs = Math.max(...sources.map((path) => changedAtMs(join(root, path))));
 if (process.argv.includes("--force") || changedAtMs(stamp) < sourcesChangedAtMs) {
-  await Promise.all([bundle(), declare()]);
+  await Promise.all([bundle(), bundleDashboard(), declare()]);
   writeFileSync(stamp, "");
 }

@@ -4,6 +4,7 @@ import { bearerToken, verifyToken } from "../../../lib/access/tokens.ts";
 import { VERSION } from "../../../lib/instance/installation.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
+import { dashboardFileAt, sendDashboardFile } from "./dashboard.ts";
 import { refusalOf } from "./guard.ts";
 import { answerPing, parsePing } from "./ping.ts";
 import { connectProxy, PROXIED } from "./proxy.ts";
@@ -14,7 +15,8 @@ function frontPage(host: string): string {
   return [
     `Heartwood ${VERSION}`,
     "",
-    "This port serves /metrics, the children's ping URLs, and these services as Connect/JSON:",
+    "This port serves the dashboard (run `heartwood dashboard`), /metrics, the children's ping URLs,",
+    "and these services as Connect/JSON:",
     "",
     ...PROXIED.map(([, { typeName }]) => `  ${typeName}`),
     "",
@@ -32,15 +34,17 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
     sendText(response, 404, "Not found. See / for what is here."),
   );
   return (request, response) => {
-    const { host, origin, authorization, "content-type": contentType } = request.headers;
+    const { host, origin, accept, authorization, "content-type": contentType } = request.headers;
     const path = request.url?.split("?")[0] ?? "";
     const ping = parsePing(path);
     const hasToken =
       verifyToken(service.secret, ping?.token ?? bearerToken(authorization) ?? "") !== undefined;
     const refusal = refusalOf(site, { host, origin, hasToken });
+    const file = dashboardFileAt(path, accept);
     if (refusal) sendText(response, 403, refusal);
     else if (ping) answerPing(request, response, ping, service.secret, relay);
     else if (path === "/metrics") void service.sendMetrics(response);
+    else if (file) void sendDashboardFile(request, response, file);
     else if (path === "/") sendText(response, 200, frontPage(host ?? ""));
     // This is what `curl -d` sends unless told otherwise, and Connect would refuse it without a word.
     else if (contentType === "application/x-www-form-urlencoded")

@@ -1,0 +1,70 @@
+import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const MINUTE = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const COUNT = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 });
+
+export function msOf(time: Timestamp | undefined): number {
+  return time ? timestampMs(time) : 0;
+}
+
+export function formatCount(count: number): string {
+  return COUNT.format(count);
+}
+
+export function formatPercent(percent: number): string {
+  return `${percent.toFixed(percent < 100 ? 1 : 0)}%`;
+}
+
+export function formatBytes(bytes: number): string {
+  if (bytes < 2 ** 20) return `${Math.round(bytes / 2 ** 10)} KB`;
+  const megabytes = bytes / 2 ** 20;
+  return megabytes < 1000
+    ? `${megabytes.toFixed(megabytes < 10 ? 1 : 0)} MB`
+    : `${(megabytes / 1024).toFixed(1)} GB`;
+}
+
+/** Its two largest units: "45s", "3m 20s", "2d 4h". */
+export function formatSpan(ms: number): string {
+  const seconds = Math.max(Math.floor(ms / 1000), 0);
+  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
+  if (seconds < 60) return `${seconds}s`;
+  if (minutes < 60) return `${minutes}m ${seconds % 60}s`;
+  return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+export function formatDay(wallMs: number): string {
+  return DAY.format(wallMs);
+}
+
+export function formatMinute(wallMs: number): string {
+  return MINUTE.format(wallMs);
+}
+
+/** The local time, with the day unless that is today. */
+export function formatTime(wallMs: number): string {
+  const today = new Date(wallMs).toDateString() === new Date().toDateString();
+  return today ? CLOCK.format(wallMs) : `${DAY.format(wallMs)} ${CLOCK.format(wallMs)}`;
+}
+
+/** Drops colour codes, and spells out the other characters that could hide or reorder text. */
+export function plainText(text: string): string {
+  return (
+    text
+      // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour code begins with ESC
+      .replace(/\x1b\[[\d;]*m|\r$/g, "")
+      .replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => {
+        if (character === "\t") return character;
+        const code = character.charCodeAt(0).toString(16);
+        return code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u${code}`;
+      })
+  );
+}
+
+/** A service's sentence, with its UTC times in the reader's own zone. */
+export function formatMessage(text: string): string {
+  return plainText(text).replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (time) =>
+    Number.isNaN(Date.parse(time)) ? time : formatTime(Date.parse(time)),
+  );
+}

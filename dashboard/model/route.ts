@@ -1,0 +1,18 @@
+export type Page = "tree" | "timeline" | "pools" | "incidents";
+
+export interface Route {
+  readonly page: Page;
+  /** The child that is open beside the tree. */
+  readonly path?: string;
+}
+
+export function routeOf(hash: string): Route {
+  const [, page, path] = /^#\/(\w+)(?:\/(.+))?$/.exec(hash) ?? [];
+  if (page === "timeline" || page === "pools" || page === "incidents") return { page };
+  return { page: "tree", path: page === "child" ? path : undefined };
+}
+
+/** A path holds only characters that are safe in a URL. */
+export function linkTo(path: string): string {
+  return path === "" || path === "/" ? "#/" : `#/child/${path}`;
+}
