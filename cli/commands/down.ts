@@ -16,19 +16,11 @@ import { print, printJson } from "../output/terminal.ts";
 import { isInterruption, supervisorOf } from "../supervisor.ts";
 
 const POLL_MS = 15;
-/** A process that has let go of the lock is gone a moment later, once its parent has reaped it. */
-const REAPING_MS = 500;
+/** A process lets go of the lock a moment before it has ended. */
+const ENDING_MS = 1000;
 
 interface DownOptions extends ClientOptions {
   readonly kill?: boolean;
-}
-
-function exists(pid: number): boolean {
-  try {
-    return pid > 0 && process.kill(pid, 0);
-  } catch {
-    return false;
-  }
 }
 
 /** Stops what a killed instance left running, with a supervisor that starts nothing. */
@@ -63,7 +55,8 @@ async function shutDown(connection: Connection, kill: boolean): Promise<object> 
       if (!isInterruption(error)) throw error;
     }
   }
-  for (let waitedMs = 0; pids.some(exists) && waitedMs < REAPING_MS; waitedMs += POLL_MS)
+  const { isRunning } = await loadOperatingSystem();
+  for (let waitedMs = 0; pids.some(isRunning) && waitedMs < ENDING_MS; waitedMs += POLL_MS)
     await sleep(POLL_MS);
   return response ?? {};
 }

@@ -14,6 +14,7 @@ import {
 } from "../../lib/instance/launcher-link.ts";
 import type { StateFolder } from "../../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../../lib/os/load.ts";
+import { HeldPipes } from "./held-pipes.ts";
 
 /** The supervisor speaks every second. Ticks are counted, not timed, so a pause of the machine is no silence. */
 const TICK_MS = 1000;
@@ -54,6 +55,7 @@ export function openLauncherLog(folder: StateFolder): number | "ignore" {
 /** Keeps the supervisor alive, and does nothing else. */
 export class Launcher {
   readonly #options: LauncherOptions;
+  readonly #pipes: HeldPipes;
   readonly #orders: ToSupervisor[] = [];
   #link: Link<FromSupervisor, ToSupervisor> | undefined;
   #childPid: number | undefined;
@@ -62,6 +64,7 @@ export class Launcher {
 
   constructor(options: LauncherOptions) {
     this.#options = options;
+    this.#pipes = new HeldPipes(options.folder.pipesFolder);
   }
 
   /** The first signal asks for a shutdown, and a second Ctrl-C for a kill. Returns what it asked for. */
@@ -106,6 +109,7 @@ export class Launcher {
       if (!existsSync(folder.lockFile))
         return { exitCode: 1, message: `${problem}, and its state folder is gone` };
 
+      this.#pipes.hold();
       if (last?.type === "upgrade") {
         [fallback, installation] = [installation, last.installation];
         next = { kind: "resume", because: "`upgrade` was asked for" };
@@ -167,6 +171,7 @@ export class Launcher {
       else this.#options.onMessage?.(message);
       if (message.type !== "listening") return;
       [listened, this.#listened] = [true, true];
+      this.#pipes.release();
       if (untilListening) handOver();
     });
     this.#link = link;
@@ -179,6 +184,7 @@ export class Launcher {
       )
         return;
       frozen = true;
+      this.#pipes.hold();
       // Its end of the link is still open, so the pid is still its own.
       process.kill(charge.pid, "SIGKILL");
     }, TICK_MS);

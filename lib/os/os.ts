@@ -9,6 +9,8 @@ export interface OperatingSystem {
    */
   lock(file: string): number | undefined;
   isLocked(file: string): boolean;
+  /** False for a process that has ended, even if its parent has yet to reap it. */
+  isRunning(pid: number): boolean;
   /** Reaps what a process inherits as pid 1. `own` names the children that Node.js will reap itself. */
   reapOrphans(own: () => readonly number[]): void;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */

@@ -1,4 +1,5 @@
 import { cpSync, rmSync, symlinkSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
@@ -105,6 +106,36 @@ test("what a child prints while there is no supervisor is in the log", async () 
   await until("the log is whole", () => project.log("child") === expected);
 });
 
+test("a child that ends while there is no supervisor keeps its last words", async () => {
+  const project = await Project.start({
+    children: { child: { command: `${untilFile("go")}; rm go; echo last words; exit 5` } },
+  });
+  const { launcherPid, pid } = await project.supervisor.getInstance({});
+  const child = await project.child("child");
+  // The next supervisor cannot get past reading this until the test lets it.
+  const record = project.read(".heartwood/instance.json");
+  const file = project.path(".heartwood/instance.json");
+  rmSync(file);
+  await project.spawnProgram("mkfifo", [file]).done;
+  kill(pid);
+  await until("the launcher has started another", () =>
+    project.processes().some((other) => other !== pid && Number(statOf(other)?.[1]) === launcherPid),
+  );
+  project.write("go", "");
+  await until("the child has ended and been reaped", () => statOf(child.pid) === undefined);
+  const gate = await open(file, "w");
+  rmSync(file);
+  project.write(".heartwood/instance.json", record);
+  await gate.writeFile(record).finally(() => gate.close());
+
+  await project.untilReplaced(child);
+  expect((await project.json("why", "child")).lastRun).toMatchObject({
+    run: child.run,
+    endReason: "ended, and its exit status is unknown",
+    lastLines: ["last words"],
+  });
+});
+
 test("after everything was killed, `up` adopts what is unchanged and sweeps the rest, and `down` sweeps it all", async () => {
   const leaver = { command: "(setsid env -i /bin/sleep 1001 &); exec sleep 1000" };
   const project = await Project.start({
@@ -122,7 +153,10 @@ test("after everything was killed, `up` adopts what is unchanged and sweeps the 
   await until("the removed child is gone", async () => (await project.child("removed")) === undefined);
   expect((await project.child("kept")).pid).toBe(before.kept.pid);
   expect([before.changed.pid, before.removed.pid, daemon].filter(isAlive)).toEqual([]);
-  expect(await project.ok("why", "leaver")).toContain("its exit status is unknown");
+  // Its status can be known only for as long as the machine's init has not reaped it.
+  expect(await project.ok("why", "leaver")).toMatch(
+    /restarted because it (was killed by SIGKILL|ended, and its exit status is unknown)/,
+  );
 
   await killHeartwood(project);
   takeOrder(project);

@@ -3,7 +3,7 @@ import { codeOf } from "../../errors.ts";
 import type { OperatingSystem } from "../os.ts";
 import { LinuxHost } from "./host.ts";
 import { Libc, WNOHANG } from "./libc.ts";
-import { childrenOfThread, numbersIn } from "./proc.ts";
+import { childrenOfThread, numbersIn, statOf } from "./proc.ts";
 
 const [F_SETFD, FD_CLOEXEC] = [2, 1];
 const LOCK = { shared: 1, exclusive: 2, noWait: 4 } as const;
@@ -32,6 +32,7 @@ export function linux(): OperatingSystem {
       if (fd !== undefined) closeSync(fd);
       return fd === undefined;
     },
+    isRunning: (pid) => statOf(pid)?.dead === false,
     reapOrphans(own) {
       process.on("SIGCHLD", () => {
         for (const pid of childrenOfThread(process.pid, process.pid)) {

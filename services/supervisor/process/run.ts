@@ -91,15 +91,15 @@ export class Run {
     return run;
   }
 
-  /** Undefined if its main process is gone. */
-  static adopt(context: RunContext, record: RunRecord): Run | undefined {
+  /** Opens its pipes again. If its main process is gone, there is only its output to take in. */
+  static adopt(context: RunContext, record: RunRecord): { run: Run; alive: boolean } {
     const run = new Run(context, record);
     const { host, instance } = context;
-    if (record.bootId !== host.bootId || !host.adopt(record.main, (exit) => run.#onExit(record.main, exit)))
-      return undefined;
+    const alive =
+      record.bootId === host.bootId && host.adopt(record.main, (exit) => run.#onExit(record.main, exit));
     run.streams.open(host, instance.folder, record.recipe);
     run.streams.closeTheirs();
-    return run;
+    return { run, alive };
   }
 
   get id(): number {

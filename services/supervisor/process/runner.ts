@@ -7,7 +7,7 @@ import { isLive, isUp } from "../tree/model.ts";
 import type { Step } from "../tree/step.ts";
 import type { Bridge, BridgeEnd } from "./bridge.ts";
 import { describeLaunchError } from "./launch.ts";
-import { Run, type RunContext, type RunRecord } from "./run.ts";
+import { Run, type RunContext, type RunEnd, type RunRecord } from "./run.ts";
 import { logTargetOf } from "./streams.ts";
 
 const ADOPTED_TAIL_LINES = 20;
@@ -35,7 +35,7 @@ export class Runner {
   readonly #context: RunContext;
   readonly #records: Shelf<RunRecord>;
   /** Runs whose end has been posted. */
-  readonly #ended: number[] = [];
+  readonly #ended = new Map<number, Run>();
 
   constructor(parts: RunnerParts) {
     const { store, driver } = parts;
@@ -50,7 +50,7 @@ export class Runner {
     };
     // A record goes in the same commit as the end of its run, so a crash between them cannot hide the end.
     const record = (): void => {
-      for (const id of this.#ended) this.#records.set(this.runs.get(id)?.run.path ?? "", undefined);
+      for (const { path } of this.#ended.values()) this.#records.set(path, undefined);
     };
     driver.observe({ record, act: (step) => this.#act(step) });
   }
@@ -58,6 +58,11 @@ export class Runner {
   /** The current run at this path. */
   at(path: string): Supervised | undefined {
     return this.runs.get(this.#parts.driver.tree.nodes.get(path)?.lastRun ?? 0);
+  }
+
+  /** The end of the output of a run that is live, or whose end the tree is taking in. */
+  lastLinesOf(id: number): string[] | undefined {
+    return (this.runs.get(id)?.run ?? this.#ended.get(id))?.streams.lastLines;
   }
 
   /** Takes over the runs that the stored tree has as live, and tells it of those that are gone. */
@@ -68,15 +73,17 @@ export class Runner {
       if (spec.kind !== "process" || !isLive(phase)) continue;
       const { path } = spec;
       const record = records.get(path);
-      const run = record?.run === phase.run ? Run.adopt(this.#context, record) : undefined;
-      if (run) {
-        records.delete(path);
-        this.#recallOutput(run);
-        this.#supervise(run, phase.kind === "running");
-      } else if (record?.run === phase.run) {
-        driver.post({ type: "ended", path, run: phase.run, exit: { kind: "unknown" } });
-      } else {
+      if (record?.run !== phase.run) {
         driver.post({ type: "lost", path, run: phase.run });
+        continue;
+      }
+      records.delete(path);
+      const { run, alive } = Run.adopt(this.#context, record);
+      this.#recallOutput(run);
+      if (alive) this.#supervise(run, phase.kind === "running");
+      else {
+        run.streams.close();
+        this.#onEnd(run, { exit: { kind: "unknown" } });
       }
     }
     for (const path of records.keys()) this.#records.set(path, undefined);
@@ -94,7 +101,8 @@ export class Runner {
   }
 
   #act({ effects }: Step): void {
-    for (const id of this.#ended.splice(0)) this.runs.delete(id);
+    for (const id of this.#ended.keys()) this.runs.delete(id);
+    this.#ended.clear();
     for (const effect of effects) {
       if (effect.type === "spawn") this.#spawn(effect.path, effect.run);
       if (effect.type === "stop") {
@@ -129,20 +137,24 @@ export class Runner {
 
   #supervise(run: Run, alreadyReady: boolean): void {
     const { driver, clock } = this.#parts;
-    const { id, path } = run;
     const monitor = new Monitor(run, clock, (event) => driver.post(event));
-    this.runs.set(id, { run, monitor });
+    this.runs.set(run.id, { run, monitor });
     void monitor.watch(alreadyReady);
-    void run.live().then(({ exit, problem }) => {
+    void run.live().then((end) => {
       monitor.end();
-      this.#ended.push(id);
-      driver.post(
-        problem === undefined
-          ? { type: "ended", path, run: id, exit }
-          : { type: "spawn_failed", path, run: id, problem },
-      );
-      this.#endClaim(path, run.streams.bridge, { exit });
+      this.#onEnd(run, end);
     });
+  }
+
+  #onEnd(run: Run, { exit, problem }: RunEnd): void {
+    const { id, path } = run;
+    this.#ended.set(id, run);
+    this.#parts.driver.post(
+      problem === undefined
+        ? { type: "ended", path, run: id, exit }
+        : { type: "spawn_failed", path, run: id, problem },
+    );
+    this.#endClaim(path, run.streams.bridge, { exit });
   }
 
   /** The detach reaches the tree along with the run's end, so that no next run is started for this client. */

@@ -54,7 +54,7 @@ function runOf(
     endTime: end && timestampFromMs(end.wallMs),
     endReason: end?.message,
     exit: end?.exit && exitOf(end.exit),
-    lastLines: withLines ? [...(end?.lastLines ?? runner.runs.get(run)?.run.streams.lastLines ?? [])] : [],
+    lastLines: withLines ? [...(end?.lastLines ?? runner.lastLinesOf(run) ?? [])] : [],
   };
 }
 

@@ -17,7 +17,7 @@ function entryOf(note: Note, runner: Runner): Omit<Entry, "revision" | "wallMs">
   const problem =
     note.kind === "failed" && note.failure.fault.kind === "not_ready" && supervised?.monitor.problem;
   const message = problem ? `${entry.message} (${problem})` : entry.message;
-  return { ...entry, message, exit: note.exit ?? undefined, lastLines: supervised?.run.streams.lastLines };
+  return { ...entry, message, exit: note.exit ?? undefined, lastLines: runner.lastLinesOf(run) };
 }
 
 const CAUSES = [
