@@ -13,7 +13,7 @@ import { type Client, Peer } from "../lib/rpc/client.ts";
 import { isNoAnswer, RpcError, Status } from "../lib/rpc/errors.ts";
 import { healthService } from "../lib/rpc/health.ts";
 import { CommandError, EXIT } from "./exit.ts";
-import { findStateDir, type LocateOptions } from "./locate.ts";
+import { findConfigFile, findStateDir, isSameFile, type LocateOptions } from "./locate.ts";
 
 /** How long a command waits for a service that is being restarted. */
 const PATIENCE_MS = 10_000;
@@ -32,6 +32,15 @@ export interface LocalInstance {
 
 export async function localInstance(options: LocateOptions): Promise<LocalInstance> {
   const folder = new StateFolder(await findStateDir(options));
+  // Two configs in one folder share its .heartwood, and a command for one must not reach the other.
+  const foundByFile = options.file !== undefined && !options.stateDir && !process.env.HEARTWOOD_STATE_DIR;
+  const running = foundByFile ? folder.readInstance()?.configFile : undefined;
+  if (running !== undefined && !isSameFile(findConfigFile(options), running)) {
+    throw new CommandError(
+      `${options.file} is not running: ${folder.path} belongs to ${running}`,
+      EXIT.notRunning,
+    );
+  }
   const os = await loadOperatingSystem();
   return { folder, isRunning: () => os.isLocked(folder.lockFile) };
 }

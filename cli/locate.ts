@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { readText } from "../lib/config/text.ts";
 
@@ -18,6 +18,14 @@ export function findConfigFile(options: LocateOptions): string {
     // An instance that was started with -f may have no heartwood.yaml beside its state folder.
     if (existsSync(join(folder, ".heartwood"))) return join(folder, "heartwood.yaml");
     if (dirname(folder) === folder) return resolve("heartwood.yaml");
+  }
+}
+
+export function isSameFile(one: string, other: string): boolean {
+  try {
+    return realpathSync(one) === realpathSync(other);
+  } catch {
+    return one === other;
   }
 }
 

@@ -1,6 +1,8 @@
 import type { Command } from "commander";
 import { ShutdownResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { sleep } from "../../lib/async/wait.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { loadOperatingSystem } from "../../lib/os/load.ts";
 import {
   type Connection,
   type LocalInstance,
@@ -16,6 +18,8 @@ import { print, printJson } from "../output/terminal.ts";
 import { isInterruption, supervisorOf } from "../supervisor.ts";
 
 const POLL_MS = 15;
+/** Long enough for the launcher to replace a frozen supervisor. */
+const PATIENCE_MS = 20_000;
 /** A process lets go of the lock a moment before it has ended. */
 const ENDING_MS = 1000;
 
@@ -39,6 +43,7 @@ async function shutDown(connection: Connection, kill: boolean): Promise<object> 
   const { local } = connection;
   let pids: number[] = [];
   let response: object | undefined;
+  const giveUpAtMs = performance.now() + PATIENCE_MS;
   for (;;) {
     try {
       if (local && response && !local.isRunning()) break;
@@ -53,11 +58,19 @@ async function shutDown(connection: Connection, kill: boolean): Promise<object> 
     } catch (error) {
       if (error instanceof CommandError && error.exitCode === EXIT.notRunning && (response || local)) break;
       if (!isInterruption(error)) throw error;
+      if (!response && performance.now() > giveUpAtMs) {
+        const said = local?.folder.lastLauncherLine();
+        throw new CommandError(
+          `${messageOf(error)}, so nothing was stopped${said ? `. The launcher says: ${said}` : ""}`,
+        );
+      }
     }
   }
   const { isRunning } = await loadOperatingSystem();
   for (let waitedMs = 0; pids.some(isRunning) && waitedMs < ENDING_MS; waitedMs += POLL_MS)
     await sleep(POLL_MS);
+  const trouble = local?.folder.readTrouble();
+  if (trouble) throw new CommandError(trouble);
   return response ?? {};
 }
 

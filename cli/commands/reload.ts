@@ -1,20 +1,11 @@
-import { realpathSync } from "node:fs";
 import type { Command } from "commander";
 import { ChangeKind, ReloadResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { CommandError, EXIT } from "../exit.ts";
-import { findConfigFile } from "../locate.ts";
+import { findConfigFile, isSameFile } from "../locate.ts";
 import { type ClientOptions, withClientOptions } from "../options.ts";
 import { hasFailed, printOutcome, throwIfAnyFailed } from "../output/children.ts";
 import { inert, print, printJson } from "../output/terminal.ts";
 import { UNTIL_DONE, withSupervisor } from "../supervisor.ts";
-
-function isSameFile(one: string, other: string): boolean {
-  try {
-    return realpathSync(one) === realpathSync(other);
-  } catch {
-    return one === other;
-  }
-}
 
 export function reloadCommand(program: Command): void {
   const command = program

@@ -204,7 +204,10 @@ export class Launcher {
     const log = openLauncherLog(this.#options.folder);
     if (log === "ignore") return;
     try {
-      writeSync(log, `${new Date().toISOString()} ${text}; starting another\n`);
+      writeSync(
+        log,
+        `${new Date().toISOString()} ${text}; the launcher (pid ${process.pid}) starts another\n`,
+      );
     } catch {
       // The disk is full. The next supervisor puts the same in its journal.
     }

@@ -10,7 +10,8 @@ export type Caller =
 
 export type Scope = Caller["scope"];
 
-const FORMAT = "hw1";
+export const TOKEN_PREFIX = "hw";
+const FORMAT = `${TOKEN_PREFIX}1`;
 
 function signature(secret: string, body: string): string {
   return createHmac("sha256", secret).update(body).digest("base64url");

@@ -109,6 +109,11 @@ test.each([
     "3:1: this is not valid YAML: this line has a no-break space",
   ],
   ["# nothing\n", "the config is empty"],
+  ["env:\n  A: !secret", "2:6: this is not valid YAML: a value that begins with ! or * must be quoted"],
+  ["env:\n  A: *secret", "2:6: this is not valid YAML: a value that begins with ! or * must be quoted"],
+  [child('logs: {file: "${DIR}/a.log"}'), "cannot hold a ${VAR}"],
+  [child("logs: {file: /dev/stdout}"), "cannot be Heartwood's own output"],
+  ["children: {a: {children: {}, restart: {fatal_exit_codes: 1}}}", "has no exit code"],
   ["- a list", "must be a map"],
   ["children: &c {a: {children: *c}}", "nested more than 16 deep"],
   ["children: {a: }", "children.a needs `command`"],
@@ -146,6 +151,7 @@ test.each([
   ["worker_pools: {p: {module: a.js, max_concurrency: 3}}", "applies only to `pool_type: async`"],
 ])("%j is refused: %s", (text, message) => {
   expect(load(text)).toEqual([expect.stringContaining(message)]);
+  expect(load(text)[0]).not.toContain("secret");
 });
 
 test("a variable that only a run can know is not asked for early", () => {

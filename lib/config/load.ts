@@ -42,10 +42,30 @@ function readConfigText(file: string): string {
   }
 }
 
+function danglingAliasOffset(document: Document): number | undefined {
+  const anchors = new Set<string>();
+  let offset: number | undefined;
+  visit(document, {
+    Node(_, node) {
+      if (isAlias(node) && !anchors.has(node.source)) offset ??= node.range?.[0];
+      if (node.anchor) anchors.add(node.anchor);
+    },
+  });
+  return offset;
+}
+
 /** Only the first, since the others mostly follow from it. What cannot be seen in an editor is named. */
 function syntaxMistake(document: Document, text: string): { offset: number; text: string } | undefined {
   const [first] = [...document.errors, ...document.warnings];
-  if (!first) return undefined;
+  // The parser's own words may quote the value, which may be a secret.
+  const unquoted = "this is not valid YAML: a value that begins with ! or * must be quoted";
+  if (first?.code === "TAG_RESOLVE_FAILED") return { offset: first.pos[0], text: unquoted };
+  if (!first) {
+    const offset = danglingAliasOffset(document);
+    return offset === undefined
+      ? undefined
+      : { offset, text: `${unquoted}, unless it names an earlier anchor` };
+  }
   const unseen = [
     [/^ *\t+ *[^\s#]/m, "this line is indented with a tab; use spaces"],
     [/^[^#"'\n]*\u00a0/m, "this line has a no-break space; use a plain one"],
@@ -56,7 +76,7 @@ function syntaxMistake(document: Document, text: string): { offset: number; text
   );
   return {
     offset: found?.offset ?? first.pos[0],
-    text: `this is not valid YAML: ${found?.cause ?? first.message}`,
+    text: `this is not valid YAML: ${found?.cause ?? first.message.replace(/: .*/s, "")}`,
   };
 }
 

@@ -87,6 +87,15 @@ export function resolveProgram(
   const refuse = (keys: readonly (keyof ProgramInput)[], why: string): void => {
     for (const key of keys) if (input[key]) scope.report([key], why);
   };
+  const unfilled = "cannot hold a ${VAR}, since it is used outside any one run";
+  if (input.watch?.some((path) => path.includes("${"))) scope.report(["watch"], unfilled);
+  if (input.logs?.file?.includes("${")) scope.report(["logs", "file"], unfilled);
+  if (/^\/(dev\/(stdout|stderr|fd\/)|proc\/)/.test(input.logs?.file ?? "")) {
+    scope.report(
+      ["logs", "file"],
+      "cannot be Heartwood's own output; `up` in the foreground already shows every child's",
+    );
+  }
   if (ready.kind === "exit")
     refuse(
       ["health", "heartbeat", "pid_file"],

@@ -88,6 +88,8 @@ function resolveChildren(
         `differs from ${twin} only in letter case, so on some systems they would share a log file`,
       );
     seen.set(name.toLowerCase(), name);
+    if ("children" in input && input.restart?.fatal_exit_codes)
+      own.report(["restart", "fatal_exit_codes"], "does not apply to a supervisor, which has no exit code");
     const common = {
       path,
       restart: resolveRestart(scope.top, input.restart),

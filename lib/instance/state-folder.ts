@@ -1,7 +1,15 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
-import { signToken } from "../access/tokens.ts";
+import { signToken, TOKEN_PREFIX } from "../access/tokens.ts";
 import { codeOf } from "../errors.ts";
 import type { Endpoints, ServiceName } from "./endpoints.ts";
 
@@ -24,8 +32,15 @@ export class StateFolder {
 
   /** Makes the folder, for its owner alone, unless it exists. */
   static create(path: string): StateFolder {
-    mkdirSync(path, { recursive: true, mode: 0o700 });
-    return new StateFolder(path);
+    const made = mkdirSync(path, { recursive: true, mode: 0o700 }) !== undefined;
+    const folder = new StateFolder(path);
+    if (made) writeFileSync(join(path, ".gitignore"), "*\n");
+    if (folder.adminToken()?.startsWith(TOKEN_PREFIX) === false) {
+      throw new Error(
+        `${path} has a file named token that is not Heartwood's; give it a state folder of its own`,
+      );
+    }
+    return folder;
   }
 
   get lockFile(): string {
@@ -63,10 +78,8 @@ export class StateFolder {
 
   /** Makes the secret and the admin token, unless they exist. Call it with the lock held. */
   ensureSecret(): void {
-    if (this.#read("secret") === undefined) {
+    if (this.#read("secret") === undefined)
       this.#write("secret", `${randomBytes(32).toString("base64url")}\n`);
-      this.#write(".gitignore", "*\n");
-    }
     const token = signToken(this.secret(), { scope: "admin" });
     if (this.adminToken() !== token) this.#write("token", `${token}\n`);
   }
@@ -77,6 +90,24 @@ export class StateFolder {
 
   adminToken(): string | undefined {
     return this.#read("token")?.trim();
+  }
+
+  lastLauncherLine(): string | undefined {
+    return this.#read("launcher.log")?.trimEnd().split("\n").at(-1);
+  }
+
+  /** What went wrong in the last shutdown, for the `down` that waited for it. */
+  readTrouble(): string | undefined {
+    return this.#read("trouble");
+  }
+
+  writeTrouble(text: string | undefined): void {
+    try {
+      if (text === undefined) rmSync(join(this.path, "trouble"), { force: true });
+      else this.#write("trouble", text);
+    } catch {
+      // The folder is gone or full. The launcher is told the same.
+    }
   }
 
   readInstance(): InstanceRecord | undefined {

@@ -6,7 +6,7 @@ import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
 import { COUNTER, pidsOf, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
 import { editDatabase } from "../support/database.ts";
 import { commandOf, isAlive, kill, statOf } from "../support/processes.ts";
-import { Project, ROOT } from "../support/project.ts";
+import { CLI, Project, ROOT } from "../support/project.ts";
 import { until } from "../support/until.ts";
 
 const SYSTEM = SERVICE_NAMES.map((name) => `system/${name}`);
@@ -211,6 +211,19 @@ test("a second `up` is refused, and the first is untouched", async () => {
     stderr: expect.stringContaining("already running"),
   });
   expect(pidsOf(await project.children())).toEqual(before);
+
+  // Nor does a copy of its folder, or another config beside its own, reach it.
+  cpSync(project.stateDir, project.path("copy"), {
+    recursive: true,
+    filter: (file) => !/pipes$|\.sock$/.test(file),
+  });
+  expect((await project.run("down", "--state-dir", "copy")).code).toBe(3);
+  project.write("staging.yaml", "children: {}");
+  expect(await project.run("down", "-f", "staging.yaml")).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("belongs to"),
+  });
+  expect(pidsOf(await project.children())).toEqual(before);
 });
 
 test("upgrade replaces Heartwood's own processes and no child, and falls back from a broken installation", async () => {
@@ -252,4 +265,37 @@ test("an instance whose state folder is removed shuts down, rather than run on o
   await until("the folder is removed", () => rmSync(project.stateDir, { recursive: true }) ?? true);
   await until("everything has stopped", () => project.processes().length === 0);
   expect(project.lines("order")).toEqual(["start child", "stop child"]);
+});
+
+test("with few descriptors and a log that cannot be reached, what was started can still be adopted", async () => {
+  const project = await Project.create({
+    restart: { max_restarts: 0, recovery_timeout: "never" },
+    children: {
+      unlogged: { command: "echo hello; exec sleep 999", logs: { file: "loop/a.log" } },
+      many: sleeper({ replicas: 60 }),
+    },
+  });
+  symlinkSync("loop", project.path("loop"));
+  const up = [
+    "-c",
+    'ulimit -n 160; exec "$@"',
+    "sh",
+    process.execPath,
+    CLI,
+    "up",
+    "-d",
+    "--port",
+    String(project.port),
+  ];
+  expect((await project.spawnProgram("sh", up).done).code).toBe(0);
+  expect((await project.untilState("many.60", "failed")).detail).toContain("limit of 160 open files");
+  const before = userPids(await project.children());
+  expect(Object.keys(before).length).toBeGreaterThan(10);
+
+  await project.untilReplaced(await project.kill("system/supervisor"));
+  expect(userPids(await project.children())).toEqual(before);
+  expect(project.processes().filter((pid) => commandOf(pid).startsWith("sleep"))).toHaveLength(
+    Object.keys(before).length,
+  );
+  await project.ok("logs");
 });

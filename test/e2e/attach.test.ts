@@ -90,6 +90,8 @@ test("attach carries opaque bytes, ends with EOF and the exit, and never carries
       pipe: { command: "cat", stdin: "attach" },
       shell: { command: "sh", stdin: "open" },
       closed: sleeper(),
+      absent: sleeper({ enabled: false }),
+      blocked: { command: "cat", stdin: "attach", depends_on: "absent" },
       eof: { command: "cat", ready: "exit" },
     },
   });
@@ -102,6 +104,14 @@ test("attach carries opaque bytes, ends with EOF and the exit, and never carries
   expect(await project.run("attach", "closed")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("has no stdin"),
+  });
+
+  const waiting = project.spawn("attach", "blocked");
+  await project.untilChild("blocked", "has a client", ({ detail }) => detail.includes("absent"));
+  await project.ok("stop", "blocked");
+  expect(await waiting.done).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("stopped or removed while it waited"),
   });
 
   // An open stdin outlives the supervisor, and one client after another.

@@ -19,7 +19,7 @@ const SERVER = `
 import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 while (!existsSync("open")) await new Promise((resolve) => setTimeout(resolve, 20));
-const server = createServer((_, response) => response.writeHead(existsSync("sick") ? 500 : 200).end());
+const server = createServer(({ url }, response) => response.writeHead(existsSync("sick") ? 500 : 200)[url === "/stream" ? "write" : "end"]("."));
 server.listen(process.env.PORT, "127.0.0.1");
 setInterval(() => process.argv[2] === "close" && existsSync("sick") && server.close(), 20);
 `;
@@ -56,7 +56,7 @@ test("each kind of readiness holds a child in `starting` until it is met, and ea
       command: "node server.mjs",
       port: port(1),
       ready: { http: "http://127.0.0.1:${PORT}/" },
-      health: { ...health, http: "http://127.0.0.1:${PORT}/" },
+      health: { ...health, http: "http://127.0.0.1:${PORT}/stream" },
     },
     grpc: { command: "node grpc.mjs", port: port(2), ready: { grpc }, health: { ...health, grpc } },
     command: sleeper({
@@ -283,4 +283,18 @@ test("`watch` restarts a child when a file changes, but not for its own logs, no
     expect(userPids(await project.children()).bystander).toBe(before.bystander.pid);
   }
   expect((await project.child("held")).state).toBe("stopped");
+
+  await project.ok(
+    "add",
+    "restless",
+    "--set",
+    "watch=[cache]",
+    "--",
+    "while :; do date +%N > cache; sleep 0.3; done",
+  );
+  await until("a child that sets off its own restarts is slowed", async () =>
+    (await project.events()).some(
+      ({ path, message }) => path === "restless" && message.startsWith("seems to change cache itself"),
+    ),
+  );
 });

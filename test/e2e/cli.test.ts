@@ -97,7 +97,7 @@ test("status --json is a flat list in tree order, and tokens have their scopes",
 test("the state folder is the flag's, else the variable's, else the config's, and is found from a subfolder", async () => {
   const project = await Project.create(
     (self) => ({ state_dir: "from config", api: { port: self.port }, children: { child: sleeper() } }),
-    { "sub/keep": "" },
+    { "sub/keep": "", "from config/.gitignore": "mine", "taken/token": "mine" },
   );
   project.stateDir = project.path("from config");
   await project.ok("up", "-d");
@@ -109,6 +109,12 @@ test("the state folder is the flag's, else the variable's, else the config's, an
   expect(await status(["-f", project.path("heartwood.yaml")], { cwd: "/" })).toBe(0);
   expect(await status([], { env })).toBe(3);
   expect(await status(["--state-dir", project.stateDir], { env })).toBe(0);
+
+  expect((await project.run("up", "--state-dir", "taken")).code).toBe(1);
+  expect(["from config/.gitignore", "taken/token"].map((file) => project.read(file))).toEqual([
+    "mine",
+    "mine",
+  ]);
 });
 
 test("a base port that was set and is taken is an error, and otherwise a free one is chosen, printed and remembered", async () => {

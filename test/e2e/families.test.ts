@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { IDLE, sleeper, untilFile } from "../support/children.ts";
 import { allPids, commandOf, isAlive, kill, statOf } from "../support/processes.ts";
@@ -242,4 +242,45 @@ test("as pid 1 it leaves no zombies, though a child keeps orphaning processes an
   await expectNoLastingZombies();
   kill(launcher, "SIGTERM");
   expect((await up.done).code).toBe(0);
+});
+
+test("with a container's few capabilities, another user's daemon is still found, and one that cannot be killed is reported", async (context) => {
+  needRoot(context);
+  const setpriv = needProgram(context, "setpriv");
+  const project = await Project.create(
+    { shutdown: { timeout: "200ms" }, children: { parent: { ...parent, user: "nobody" } } },
+    { "parent.sh": PARENT },
+  );
+  chmodSync(project.folder, 0o777);
+  const upWithout = async (capabilities) => {
+    const args = [
+      "--bounding-set",
+      capabilities,
+      process.execPath,
+      CLI,
+      "up",
+      "-d",
+      "--port",
+      String(project.port),
+    ];
+    expect((await project.spawnProgram(setpriv, args).done).code).toBe(0);
+  };
+  await upWithout("-sys_resource,-sys_ptrace");
+  for (const adopted of [false, true]) {
+    if (adopted) await project.untilReplaced(await project.kill("system/supervisor"));
+    const helpers = project.lines("helpers").map(Number);
+    await project.ok("restart", "parent");
+    expect(helpers.map(isAlive)).toEqual([false, false]);
+  }
+  expect(statSync(project.path(".heartwood/logs/parent.log")).mode & 0o077).toBe(0);
+  await project.ok("down");
+
+  await upWithout("-kill");
+  const { pid } = await project.child("parent");
+  expect(await project.run("down")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(new RegExp(`outlasted SIGKILL: .*${pid}`)),
+  });
+  await project.ok("down");
+  expect(project.processes()).toEqual([]);
 });

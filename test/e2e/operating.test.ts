@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { IDLE, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
 import { commandOf, isAlive, kill } from "../support/processes.ts";
@@ -110,6 +111,7 @@ test("add, remove, scale and signal change the running tree, and added children 
   ];
   expect(second.children[0].pid).toBe(first.children[0].pid);
   await project.ok("remove", "twice");
+  expect(readdirSync(project.path(".heartwood/pipes")).sort()).toEqual(["app", "once.out", "system"]);
 
   await project.ok("scale", "app/web", "4");
   await project.ok("reload");
@@ -234,7 +236,7 @@ test("a command is carried through though its caller goes away and the superviso
   const project = await Project.start({
     children: {
       slow: {
-        command: `trap '${untilFile("go")}; exit' TERM; echo up; ${IDLE}`,
+        command: `trap 'echo told' TERM; echo up; ${untilFile("go")}; rm go`,
         ready: { log: "up" },
         stop: { timeout: "1h" },
       },
@@ -242,11 +244,13 @@ test("a command is carried through though its caller goes away and the superviso
   });
   const before = await project.child("slow");
   const caller = project.spawn("restart", "slow");
-  await project.untilState("slow", "stopping");
+  await until("it has been told to stop", () => project.log("slow").includes("told"));
   caller.child.kill("SIGKILL");
   await project.untilReplaced(await project.kill("system/supervisor"));
   project.write("go", "");
   await project.untilReplaced(before);
+  // Many servers take a second signal as an order to abort.
+  expect(project.log("slow").match(/told/g)).toHaveLength(1);
 });
 
 test("commands that race each other, crashes and reloads end in a right state", async () => {

@@ -22,6 +22,9 @@ test("in the foreground it shows merged logs, and stops in order on SIGINT, SIGT
     await until("the output is shown", () => /group\/c +\| up\n/.test(up.stdout));
     expect(up.stdout.match(/\| up$/gm)).toHaveLength(3);
     takeOrder(project);
+    // With no terminal, as under nohup, a hangup ends nothing.
+    up.child.kill("SIGHUP");
+    await project.supervisor.startChild({ path: "a" });
     if (ending === "down") await project.ok("down");
     else up.child.kill(ending);
     const { code } = await up.done;

@@ -82,8 +82,11 @@ export async function upInForeground(
       );
     },
   });
+  const hasTerminal = process.stdout.isTTY || process.stderr.isTTY;
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(signal, () => {
+      // With no terminal there is none to hang up, as under nohup.
+      if (signal === "SIGHUP" && !hasTerminal) return;
       if (launcher.onSignal(signal) === "shutdown" && signal === "SIGINT")
         say("Stopping. Another Ctrl-C kills everything at once.");
     });

@@ -41,7 +41,7 @@ export class Families {
       for (const pid of childrenOfThread(process.pid, process.pid)) {
         const run =
           this.#spawned.get(pid)?.run ??
-          this.#marks.inLimit(pid) ??
+          this.#marks.inLimit(pid, true) ??
           this.#runOfUnmarked(statOf(pid), sessions);
         if (run !== undefined && wanted.has(run) && run >= this.#firstBornHere)
           addTo(families, run, treeOf(pid));
@@ -74,7 +74,7 @@ export class Families {
     const runs = new Map<number, number | undefined>();
     const stats = new Map<number, Stat>();
     for (const pid of numbersIn("/proc")) {
-      const run = this.#marks.inLimit(pid);
+      const run = this.#marks.inLimit(pid, false);
       if (run !== undefined) runs.set(pid, run);
       const stat = run === undefined || !wanted || wanted.has(run) ? statOf(pid) : undefined;
       if (stat) stats.set(pid, stat);

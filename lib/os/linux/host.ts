@@ -22,6 +22,11 @@ import { spawnProcess } from "./spawn.ts";
 import { findUser } from "./users.ts";
 
 const PR_SET_CHILD_SUBREAPER = 36;
+const RLIMIT_NOFILE = 7;
+/** For databases, connections, probes and reading /proc. */
+const SPARE_DESCRIPTORS = 80;
+/** Besides its pipes, a run needs its log file and, once it has been adopted, a pidfd. */
+const DESCRIPTORS_PER_RUN = 2;
 const MS_PER_TICK = 10;
 const SOCKET = { unix: 1, stream: 1 } as const;
 
@@ -36,6 +41,7 @@ export class LinuxHost implements ProcessHost {
   readonly #adopted = new Map<number, OnExit>();
   readonly #scratch = Buffer.allocUnsafe(READ_BYTES);
   readonly #pageBytes: number;
+  readonly #pipes = new Set<object>();
 
   constructor(libc: Libc, folderId: string) {
     this.#libc = libc;
@@ -58,13 +64,30 @@ export class LinuxHost implements ProcessHost {
     return findUser(this.#libc, name);
   }
 
+  checkRoom(): void {
+    const limit = new BigUint64Array(2);
+    this.#libc.must("int getrlimit(int, void *)", RLIMIT_NOFILE, limit);
+    const runs = this.#spawned.size + this.#adopted.size + 1;
+    if (this.#pipes.size + runs * DESCRIPTORS_PER_RUN + SPARE_DESCRIPTORS < Number(limit[0])) return;
+    throw new Error(
+      `Heartwood's limit of ${limit[0]} open files has no room for another child; raise it (ulimit -n, LimitNOFILE)`,
+    );
+  }
+
   spawn(request: SpawnRequest, onExit: OnExit): ProcessId {
     const { run } = request;
     const env = { ...request.env, ...this.#marks.variable(run) };
     const pid = this.#marks.wearing(run, () => spawnProcess(this.#libc, { ...request, env }));
-    this.#spawned.set(pid, { run, onExit });
-    this.#families.noteBirth(run);
-    return { pid, startTime: statOf(pid)?.startTime ?? "" };
+    try {
+      const startTime = statOf(pid)?.startTime ?? "";
+      this.#spawned.set(pid, { run, onExit });
+      this.#families.noteBirth(run);
+      return { pid, startTime };
+    } catch (error) {
+      // The caller will take it for a failed start, so it must not run.
+      process.kill(-pid, "SIGKILL");
+      throw error;
+    }
   }
 
   adopt(main: ProcessId, onExit: OnExit): boolean {
@@ -115,17 +138,26 @@ export class LinuxHost implements ProcessHost {
   }
 
   openOutput(name: string | null, onData: (bytes: Buffer) => void): Pipe<OutputPipe> {
-    return openOutput(this.#libc, name, this.#scratch, onData);
+    return this.#counted(openOutput(this.#libc, name, this.#scratch, onData));
   }
 
   openInput(name: string | null): Pipe<InputPipe> {
-    return openInput(this.#libc, name);
+    return this.#counted(openInput(this.#libc, name));
   }
 
   socketPair(): [number, number] {
     const ends = new Int32Array(2);
     this.#libc.must("int socketpair(int, int, int, void *)", SOCKET.unix, SOCKET.stream | O_CLOEXEC, 0, ends);
     return [ends[0] ?? -1, ends[1] ?? -1];
+  }
+
+  #counted<End extends { close(): void }>({ ours, theirs }: Pipe<End>): Pipe<End> {
+    this.#pipes.add(ours);
+    const close = (): void => {
+      this.#pipes.delete(ours);
+      ours.close();
+    };
+    return { ours: { ...ours, close }, theirs };
   }
 
   /** Waiting for any child is safe only because nothing in this process spawns through libuv. */

@@ -45,11 +45,20 @@ export class Marks {
     }
   }
 
-  /** The run whose mark the process has in its limit. */
-  inLimit(pid: number): number | undefined {
-    if (this.#libc.call(PRLIMIT, pid, RLIMIT_LOCKS, null, this.#limit) !== 0) return undefined;
-    const [soft = 0n] = this.#limit;
+  /**
+   * The run whose mark the process has in its limit. Any user could put the mark on a process of theirs,
+   * so unless it is `ours` by descent, it counts only if we may signal it.
+   */
+  inLimit(pid: number, ours: boolean): number | undefined {
+    const soft = this.#softLimit(pid, ours);
     return soft >> 32n === this.#tag ? Number(soft & 0xffff_ffffn) : undefined;
+  }
+
+  /** The system call is refused for a setuid or setgid program, and in most containers for another user's. */
+  #softLimit(pid: number, ours: boolean): bigint {
+    if (this.#libc.call(PRLIMIT, pid, RLIMIT_LOCKS, null, this.#limit) === 0) return this.#limit[0] ?? 0n;
+    if (!ours && this.#libc.call("int kill(int, int)", pid, 0) !== 0) return 0n;
+    return BigInt(/^Max file locks +(\d+)/m.exec(readProc(`${pid}/limits`))?.[1] ?? 0);
   }
 
   /** The run whose mark the process has in its environment. */

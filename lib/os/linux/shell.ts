@@ -1,6 +1,7 @@
-/** Words that only a shell can run, or that begin a compound command. */
+/** Words that a shell runs itself, or that begin a compound command. */
 const SHELL_WORDS = new Set(
-  `! . : [[ { alias bg break case cd command continue eval exec exit export fg for function getopts hash if jobs
+  `! . : [ [[ { echo false kill printf pwd test true
+   alias bg break case cd command continue eval exec exit export fg for function getopts hash if jobs
    read readonly return select set shift source time times trap type ulimit umask unalias unset until wait while`.split(
     /\s+/,
   ),

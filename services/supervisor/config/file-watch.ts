@@ -2,6 +2,7 @@ import { basename, dirname, extname, relative, resolve, sep } from "node:path";
 import { watch } from "chokidar";
 import { childController } from "../../../lib/async/wait.ts";
 import { type Config, type ProgramConfig, programsOf } from "../../../lib/config/types.ts";
+import { formatDuration } from "../../../lib/config/units.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
@@ -9,6 +10,10 @@ import type { Catalog } from "./catalog.ts";
 
 /** A save, a checkout or a build touches many files, and should restart a child once. */
 const QUIET_MS = 200;
+/** A change this soon after a restart may be the child's own doing, so each in a row waits twice as long. */
+const ECHO_MS = 2000;
+const LONGEST_QUIET_MS = 60_000;
+const SUSPICIOUS_QUIET_MS = 3000;
 const SKIPPED_FOLDERS = new Set([".git", "node_modules", "__pycache__"]);
 
 interface Parts {
@@ -38,17 +43,34 @@ function watchProgram(
 ): void {
   const { folder } = catalog.config;
   const roots = program.watch.map((path) => resolve(folder, path));
+  const pidFile = program.pidFile === null ? undefined : resolve(folder, program.pidFile);
   const isOwn = ownFileTest(catalog.config, stateDir);
   const watcher = watch(roots, {
     ignoreInitial: true,
     ignored: (file) =>
-      isOwn(file) || (SKIPPED_FOLDERS.has(basename(file)) && !roots.some((root) => root.startsWith(file))),
+      isOwn(file) ||
+      file === pidFile ||
+      (SKIPPED_FOLDERS.has(basename(file)) && !roots.some((root) => root.startsWith(file))),
   });
   let timer: NodeJS.Timeout | undefined;
+  let quietMs = QUIET_MS;
+  let restartedAtMs = Number.NEGATIVE_INFINITY;
   watcher.on("all", (_, file) => {
+    const name = relative(folder, file) || ".";
+    if (timer === undefined) {
+      quietMs =
+        performance.now() - restartedAtMs < ECHO_MS ? Math.min(quietMs * 2, LONGEST_QUIET_MS) : QUIET_MS;
+      if (quietMs > SUSPICIOUS_QUIET_MS)
+        journal.notice(
+          `seems to change ${name} itself, so its restart waits ${formatDuration(quietMs)}`,
+          program.path,
+        );
+    }
     clearTimeout(timer);
-    const what = `the watched path ${relative(folder, file) || "."} changed`;
-    timer = setTimeout(() => driver.post({ type: "refresh", path: program.path, what }), QUIET_MS);
+    timer = setTimeout(() => {
+      [timer, restartedAtMs] = [undefined, performance.now()];
+      driver.post({ type: "refresh", path: program.path, what: `the watched path ${name} changed` });
+    }, quietMs);
   });
   watcher.once("ready", () =>
     journal.notice(`is restarted when ${program.watch.join(" or ")} changes`, program.path),

@@ -88,7 +88,10 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   const history = new Cell<History>(store, "history", { restarts: 0, upgrades: 0, shutdown: null });
   const records = new Shelf<RunRecord>(store, "run");
   const alive = [...records.load()]
-    .filter(([, { bootId, main }]) => bootId === host.bootId && host.isAlive(main))
+    .filter(
+      ([, { bootId, folderId, main }]) =>
+        folderId === folder.id && bootId === host.bootId && host.isAlive(main),
+    )
     .map(([path]) => path);
 
   // After a shutdown or a reboot, `up` starts afresh. While children still run, it carries on from where they are.

@@ -1,10 +1,9 @@
-import { fstatSync, statSync } from "node:fs";
 import { sleep } from "../../../lib/async/wait.ts";
 import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
 import { programsOf } from "../../../lib/config/types.ts";
-import { codeOf, messageOf } from "../../../lib/errors.ts";
+import { messageOf } from "../../../lib/errors.ts";
 import { type Installation, thisInstallation, VERSION } from "../../../lib/instance/installation.ts";
-import { type FromSupervisor, LOCK_FD, type Mode } from "../../../lib/instance/launcher-link.ts";
+import type { FromSupervisor, Mode } from "../../../lib/instance/launcher-link.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { watchFiles } from "../config/file-watch.ts";
 import { plainGroup, plainProcess, planOf } from "../config/plan.ts";
@@ -20,6 +19,7 @@ import { describeCause } from "../tree/wording.ts";
 import type { Assembly } from "./assemble.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
 import { sweepUnadopted } from "./leftovers.ts";
+import { ownsFolder } from "./ownership.ts";
 import { shutDown, shutdownTimeoutMs } from "./shutdown.ts";
 
 /** `up` fails when one of our own services has been started this often and has never run. */
@@ -134,7 +134,8 @@ export class Instance implements Lifetime {
   }
 
   async #finish({ what, keepHolds, exitCode }: ShutdownRequest): Promise<FromSupervisor> {
-    const { catalog, driver, pools } = this.#parts;
+    const { catalog, driver, folder, pools } = this.#parts;
+    folder.writeTrouble("Heartwood was killed before it had stopped everything; run `heartwood down` again");
     const survivors = await shutDown(this.#parts, what, this.#mode.kind !== "down", this.#hurry);
     catalog.leave(afterShutdown(catalog.settings, keepHolds));
     if (!keepHolds) {
@@ -142,12 +143,10 @@ export class Instance implements Lifetime {
       driver.forget();
       pools.forgetStops();
     }
-    if (survivors.length > 0)
-      return {
-        type: "finished",
-        exitCode: 1,
-        message: `these processes outlasted SIGKILL: ${survivors.join(", ")}`,
-      };
+    const trouble =
+      survivors.length > 0 ? `these processes outlasted SIGKILL: ${survivors.join(", ")}` : undefined;
+    folder.writeTrouble(trouble);
+    if (trouble) return { type: "finished", exitCode: 1, message: trouble };
     return { type: "finished", exitCode, message: exitCode === 1 ? `shut down because ${what}` : "" };
   }
 
@@ -178,6 +177,7 @@ export class Instance implements Lifetime {
     const { catalog, driver, journal, pools, runner, service } = this.#parts;
     const { history, holds, login, portNotice } = this.#assembly;
     const mode = this.#mode;
+    runner.refresh();
     if (mode.kind === "down") {
       driver.start([{ type: "recovered" }, { type: "shutdown", what: "`down` was asked for" }]);
       return;
@@ -200,7 +200,6 @@ export class Instance implements Lifetime {
       void login.read();
     openFolderToUsers(this.#parts);
     pools.refresh();
-    runner.refresh();
     driver.observe({
       act: ({ effects }) => {
         for (const effect of effects) {
@@ -264,7 +263,6 @@ export class Instance implements Lifetime {
 
   #startTicker(): NodeJS.Timeout {
     const { driver, folder, logs, store, usage } = this.#parts;
-    const lockInode = fstatSync(LOCK_FD).ino;
     let ticks = 0;
     return setInterval(() => {
       driver.clock.nowMs();
@@ -276,18 +274,9 @@ export class Instance implements Lifetime {
       }
       store.flush();
       // With its lock file gone, nothing could reach this instance or keep a second one from starting.
-      if (driver.tree.nodes.size > 0 && inodeOf(folder.lockFile, lockInode) !== lockInode) {
+      if (driver.tree.nodes.size > 0 && !ownsFolder(folder)) {
         this.shutdown({ what: "its state folder was removed", keepHolds: false, exitCode: 1 });
       }
     }, CLOCK_TICK_MS);
-  }
-}
-
-/** 0 if the file is gone. Any other error says nothing about it. */
-function inodeOf(file: string, otherwise: number): number {
-  try {
-    return statSync(file).ino;
-  } catch (error) {
-    return codeOf(error) === "ENOENT" ? 0 : otherwise;
   }
 }

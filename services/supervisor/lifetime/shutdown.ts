@@ -4,6 +4,7 @@ import { formatDuration } from "../../../lib/config/units.ts";
 import type { Parts } from "../parts.ts";
 import { sweep } from "../process/sweep.ts";
 import { isLive, TOP } from "../tree/model.ts";
+import { ownsFolder } from "./ownership.ts";
 
 const USUAL_TIMEOUT_MS = 60_000;
 /** For our own services, and for what takes no time in principle. */
@@ -32,7 +33,7 @@ export async function shutDown(
   drain: boolean,
   hurry: AbortController,
 ): Promise<number[]> {
-  const { catalog, driver, host, journal, pools, runner, service } = parts;
+  const { catalog, driver, folder, host, journal, pools, runner, service } = parts;
   const timeoutMs = shutdownTimeoutMs(catalog.config);
   void driver.clock.sleep(timeoutMs, hurry.signal).then(() => {
     if (!hurry.signal.aborted)
@@ -50,9 +51,10 @@ export async function shutDown(
 
   const lastResort = driver.clock.abortAfter(LAST_RESORT_MS);
   for (const { run } of runner.runs.values()) run.kill();
+  // A folder that was removed may have been made again, and then the mark is another instance's too.
   const { survivors } = await sweep(
     host,
-    () => false,
+    () => !ownsFolder(folder),
     lastResort.signal,
     () => host.strays(),
   );

@@ -34,8 +34,13 @@ function segmentsOf(file: string, names: readonly string[]): Segment[] {
     [file, rotatedName(file, (sequences.at(-1) ?? 0) + 1)],
   ];
   return all.flatMap((names) => {
-    const stats = statSync(names[0] ?? file, { throwIfNoEntry: false });
-    return stats?.isFile() ? [{ names, inode: stats.ino, sizeBytes: stats.size }] : [];
+    try {
+      const stats = statSync(names[0] ?? file, { throwIfNoEntry: false });
+      return stats?.isFile() ? [{ names, inode: stats.ino, sizeBytes: stats.size }] : [];
+    } catch {
+      // One log that cannot be reached must not hide the others. `status` warns of it.
+      return [];
+    }
   });
 }
 

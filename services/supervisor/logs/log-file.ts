@@ -21,6 +21,8 @@ export interface LogTarget {
   readonly file: string;
   readonly maxSizeBytes: number;
   readonly maxFiles: number;
+  /** Whether other users may read it, as they usually may a file that the config names. */
+  readonly shared?: boolean;
 }
 
 /**
@@ -77,7 +79,7 @@ export class LogFile {
     if (this.#fd !== undefined) return this.#fd;
     const { file } = this.target;
     mkdirSync(dirname(file), { recursive: true });
-    this.#fd = openSync(file, OPEN_FLAGS, 0o644);
+    this.#fd = openSync(file, OPEN_FLAGS, this.target.shared ? 0o644 : 0o600);
     const stats = fstatSync(this.#fd);
     this.#rotates = stats.isFile() && !file.startsWith("/dev/");
     if (!stats.isFile()) return this.#fd;

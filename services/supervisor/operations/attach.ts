@@ -8,8 +8,15 @@ import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Parts } from "../parts.ts";
 import { Bridge } from "../process/bridge.ts";
 import { exitOf } from "../rpc/wire.ts";
-import { ancestorsOf, isUp } from "../tree/model.ts";
+import { ancestorsOf, isUp, type Tree } from "../tree/model.ts";
 import { refusal, targetOf } from "./paths.ts";
+
+function canStart(tree: Tree, path: string): boolean {
+  const node = tree.nodes.get(path);
+  return (
+    node !== undefined && [node, ...ancestorsOf(tree, node)].every(({ held, leaving }) => !held && !leaving)
+  );
+}
 
 /** Takes the child for this bridge, and returns what gives it up again. */
 function claim({ driver, runner, catalog }: Parts, given: string, bridge: Bridge): () => void {
@@ -28,7 +35,7 @@ function claim({ driver, runner, catalog }: Parts, given: string, bridge: Bridge
     run.streams.attach(bridge, run.id);
     return () => run.streams.detach();
   }
-  if ([node, ...ancestorsOf(driver.tree, node)].some(({ held }) => held))
+  if (!canStart(driver.tree, path))
     throw refusal("NOT_RUNNING", `${path} is stopped; \`heartwood start ${path}\` lets clients attach`);
   runner.claims.set(path, bridge);
   driver.dispatch({ type: "attach", path, what: "a client attached" });
@@ -52,8 +59,9 @@ export async function* attach(
     throw new RpcError(Status.INVALID_ARGUMENT, "NO_PATH", "the first message must name a path");
   const bridge = new Bridge();
   const release = claim(parts, first.value.path, bridge);
-  const endsInput =
-    parts.runner.claims.get(targetOf(parts.driver.tree, first.value.path).spec.path) === bridge;
+  const { driver, runner } = parts;
+  const { path } = targetOf(driver.tree, first.value.path).spec;
+  const endsInput = runner.claims.get(path) === bridge;
   const over = childController(callSignal);
   const { signal } = over;
   const feed = async (): Promise<void> => {
@@ -66,8 +74,14 @@ export async function* attach(
     // A child with `stdin: open` keeps its stdin for the next client.
     if (endsInput) bridge.endInput();
   };
+  const isWaiting = (): boolean => bridge.run === undefined && bridge.end === undefined;
+  void driver.stepped
+    .until(() => !isWaiting() || !canStart(driver.tree, path), signal)
+    .then(() => {
+      if (isWaiting()) bridge.finish({ problem: "it was stopped or removed while it waited" });
+    });
   try {
-    await bridge.changed.until(() => bridge.run !== undefined || bridge.end !== undefined, signal);
+    await bridge.changed.until(() => !isWaiting(), signal);
     if (bridge.run !== undefined) {
       feed().catch(() => over.abort());
       yield { message: { case: "run", value: bridge.run } };

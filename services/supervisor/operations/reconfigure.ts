@@ -1,5 +1,5 @@
 // Changes to what should run: add, remove, scale and reload. Each is stored before it is acted on.
-import { chmodSync } from "node:fs";
+import { chmodSync, statSync } from "node:fs";
 import { ownEnvironment } from "../../../lib/config/environment.ts";
 import { ConfigError, type LoadedConfig, loadConfig } from "../../../lib/config/load.ts";
 import { preflight } from "../../../lib/config/preflight.ts";
@@ -40,7 +40,7 @@ function effective(settings: Settings): Effective {
 export function openFolderToUsers({ catalog, folder }: Pick<Parts, "catalog" | "folder">): void {
   const { root, pools } = catalog.config;
   if ([...programsOf(root), ...pools].some(({ user }) => user !== null) && process.geteuid?.() === 0)
-    chmodSync(folder.path, 0o711);
+    chmodSync(folder.path, statSync(folder.path).mode | 0o011);
 }
 
 function apply(parts: Parts, settings: Settings, next: Effective, what: string): void {

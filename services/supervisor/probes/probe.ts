@@ -14,6 +14,8 @@ import { healthService, SERVING } from "../../../lib/rpc/health.ts";
 import type { Run } from "../process/run.ts";
 import { describeExit } from "../tree/wording.ts";
 
+const BODY_MS = 100;
+
 /** A port alone means this machine, on which a server may have taken either loopback address. */
 async function atAddress(
   target: string,
@@ -47,12 +49,19 @@ function http(url: string, signal: AbortSignal): Promise<void> {
     const get = /^https/i.test(url) ? httpsGet : httpGet;
     get(url, { signal, agent: false }, (response) => {
       const { statusCode = 0 } = response;
-      // Read to the end, so that the server sees no broken pipe. The probe's signal ends an endless body.
+      const settle = (): void =>
+        statusCode < 400 ? resolve() : reject(new Error(`it answered ${statusCode}`));
+      // A short body is read to its end, so that the server sees no broken pipe. A stream never ends.
+      const timer = setTimeout(settle, BODY_MS);
       response
         .on("error", () => {})
-        .on("close", () => (statusCode < 400 ? resolve() : reject(new Error(`it answered ${statusCode}`))));
+        .on("close", () => {
+          clearTimeout(timer);
+          settle();
+        });
+      signal.addEventListener("abort", settle);
       response.resume();
-    }).on("error", reject);
+    }).on("error", (error) => setImmediate(reject, error));
   });
 }
 

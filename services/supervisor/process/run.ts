@@ -6,6 +6,7 @@ import type { SteadyClock } from "../../../lib/clock.ts";
 import type { Command } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
 import { fillIn } from "../../../lib/config/variables.ts";
+import { messageOf } from "../../../lib/errors.ts";
 import type { Exit, FamilyHead, ProcessId } from "../../../lib/os/os.ts";
 import type { Recipe } from "../config/recipes.ts";
 import type { Logs } from "../logs/logs.ts";
@@ -21,10 +22,14 @@ const SLOW_KILL_MS = 10_000;
 /** What the next supervisor needs in order to adopt a run. */
 export interface RunRecord extends FamilyHead {
   readonly bootId: string;
+  /** A copy of the state folder has these records too, and must leave their processes alone. */
+  readonly folderId: string;
   readonly recipe: Recipe;
   readonly startedWallMs: number;
   /** The pid file that has yet to name the real main process. */
   readonly awaitedPidFile: string | null;
+  /** When its time to stop gracefully is up, once it has been asked to. It is never asked twice. */
+  readonly stopByMs?: number;
 }
 
 export interface RunContext extends LaunchContext {
@@ -54,6 +59,7 @@ export class Run {
   #setting: Setting | undefined;
   #exit: Exit | undefined;
   #killed = false;
+  #stopByMs: number | undefined;
   /** Set once it is told to stop. It fires when the time to stop gracefully is up. */
   #grace: AbortController | undefined;
 
@@ -70,9 +76,17 @@ export class Run {
   static spawn(context: RunContext, recipe: Recipe, id: number): Run {
     const { host, instance } = context;
     const { command, pidFile } = recipe.program;
+    host.checkRoom();
     const setting = settingOf(context, recipe, id);
     const awaitedPidFile = pidFile === null ? null : resolve(recipe.folder, fillIn(pidFile, setting.env));
-    const record = { run: id, bootId: host.bootId, recipe, startedWallMs: Date.now(), awaitedPidFile };
+    const record = {
+      run: id,
+      bootId: host.bootId,
+      folderId: instance.folder.id,
+      recipe,
+      startedWallMs: Date.now(),
+      awaitedPidFile,
+    };
     const run = new Run(context, { ...record, main: { pid: 0, startTime: "" } });
     try {
       const stdio = run.streams.open(host, instance.folder, recipe);
@@ -97,7 +111,14 @@ export class Run {
     const { host, instance } = context;
     const alive =
       record.bootId === host.bootId && host.adopt(record.main, (exit) => run.#onExit(record.main, exit));
-    run.streams.open(host, instance.folder, record.recipe);
+    try {
+      run.streams.open(host, instance.folder, record.recipe);
+    } catch (error) {
+      context.notice(
+        run.path,
+        `was adopted without its output, which is lost until it restarts: ${messageOf(error)}`,
+      );
+    }
     run.streams.closeTheirs();
     return { run, alive };
   }
@@ -143,7 +164,12 @@ export class Run {
   }
 
   stop(): void {
-    this.#grace ??= this.#context.clock.abortAfter(this.recipe.program.stop.timeoutMs);
+    const { clock } = this.#context;
+    this.#stopByMs ??= Math.min(
+      this.#record.stopByMs ?? Number.POSITIVE_INFINITY,
+      clock.nowMs() + this.recipe.program.stop.timeoutMs,
+    );
+    this.#grace ??= clock.abortAfter(this.#stopByMs - clock.nowMs());
     this.changed.ring();
   }
 
@@ -180,11 +206,15 @@ export class Run {
   async #stopGracefully(timeUp: AbortSignal): Promise<boolean> {
     const { families, notice } = this.#context;
     const { signal, command, target, timeoutMs } = this.recipe.program.stop;
-    const stoppedByCommand =
-      command !== null && this.#exit === undefined && (await this.#runStopCommand(command, timeUp));
-    const allAtOnce = target === "family" && !stoppedByCommand;
-    if (allAtOnce) families.signal(await families.members(this.#record), signal);
-    else if (!stoppedByCommand) families.signal([this.#record.main], signal);
+    let allAtOnce = target === "family" && command === null;
+    if (this.#record.stopByMs === undefined) {
+      const stoppedByCommand =
+        command !== null && this.#exit === undefined && (await this.#runStopCommand(command, timeUp));
+      allAtOnce = target === "family" && !stoppedByCommand;
+      if (allAtOnce) families.signal(await families.members(this.#record), signal);
+      else if (!stoppedByCommand) families.signal([this.#record.main], signal);
+      this.#save({ ...this.#record, stopByMs: this.#stopByMs });
+    }
     await this.changed.until(() => this.#exit !== undefined, timeUp);
     let signalled = allAtOnce;
     const gone = await families.untilGone(this.#record, timeUp, (members) => {
@@ -205,7 +235,7 @@ export class Run {
       if (!exit || (exit.kind === "code" && exit.code === 0)) return true;
       problem = `it ${describeExit(exit)}`;
     } catch (error) {
-      problem = (error as Error).message;
+      problem = messageOf(error);
     }
     this.#context.notice(this.path, `gets the stop signal, because its stop command failed: ${problem}`);
     return false;

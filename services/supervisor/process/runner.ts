@@ -8,7 +8,7 @@ import type { Step } from "../tree/step.ts";
 import type { Bridge, BridgeEnd } from "./bridge.ts";
 import { describeLaunchError } from "./launch.ts";
 import { Run, type RunContext, type RunEnd, type RunRecord } from "./run.ts";
-import { logTargetOf } from "./streams.ts";
+import { logTargetOf, removePipes } from "./streams.ts";
 
 const ADOPTED_TAIL_LINES = 20;
 
@@ -73,7 +73,7 @@ export class Runner {
       if (spec.kind !== "process" || !isLive(phase)) continue;
       const { path } = spec;
       const record = records.get(path);
-      if (record?.run !== phase.run) {
+      if (record?.run !== phase.run || record.folderId !== this.#parts.instance.folder.id) {
         driver.post({ type: "lost", path, run: phase.run });
         continue;
       }
@@ -100,7 +100,8 @@ export class Runner {
     }
   }
 
-  #act({ effects }: Step): void {
+  #act({ effects, changed, tree }: Step): void {
+    for (const path of changed) if (!tree.nodes.has(path)) removePipes(this.#parts.instance.folder, path);
     for (const id of this.#ended.keys()) this.runs.delete(id);
     this.#ended.clear();
     for (const effect of effects) {

@@ -1,4 +1,4 @@
-import { closeSync } from "node:fs";
+import { closeSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
 import type { InputPipe, OutputPipe, ProcessHost } from "../../../lib/os/os.ts";
@@ -15,12 +15,22 @@ export function logTargetOf(
 ): LogTarget {
   const { file, maxSizeBytes, maxFiles } = program.logs;
   if (file === null) return { file: join(folder.logsFolder, `${path}.log`), maxSizeBytes, maxFiles };
-  const shared = program.replicas === null || file.startsWith("/dev/");
+  const plain = program.replicas === null || file.startsWith("/dev/");
   return {
-    file: shared ? resolve(base, file) : withSuffix(resolve(base, file), `.${replica}`),
+    file: plain ? resolve(base, file) : withSuffix(resolve(base, file), `.${replica}`),
     maxSizeBytes,
     maxFiles,
+    shared: true,
   };
+}
+
+function pipeName(folder: StateFolder, path: string, stream: string): string {
+  return join(folder.pipesFolder, `${path}.${stream}`);
+}
+
+/** For a child that has left the tree. */
+export function removePipes(folder: StateFolder, path: string): void {
+  for (const stream of ["in", "out", "err"]) rmSync(pipeName(folder, path, stream), { force: true });
 }
 
 /** A run's stdin, stdout and stderr. Text is latin1. */
@@ -44,7 +54,7 @@ export class Streams {
    * pipe for both outputs keeps their order; they are apart only where a client can attach.
    */
   open(host: ProcessHost, folder: StateFolder, { path, program }: Recipe): (number | null)[] {
-    const named = (suffix: string): string => join(folder.pipesFolder, `${path}.${suffix}`);
+    const named = (stream: string): string => pipeName(folder, path, stream);
     const output = (name: string | null, onData: (bytes: Buffer) => void): number => {
       const { ours, theirs } = host.openOutput(name, onData);
       this.#outputs.push(ours);
