@@ -10,6 +10,8 @@ import type { Catalog } from "./catalog.ts";
 
 /** A save, a checkout or a build touches many files, and should restart a child once. */
 const QUIET_MS = 200;
+/** Changes that never let up must not put the restart off for ever. */
+const LONGEST_BURST_MS = 1500;
 /** A change this soon after a restart may be the child's own doing, so each in a row waits twice as long. */
 const ECHO_MS = 2000;
 const LONGEST_QUIET_MS = 60_000;
@@ -54,12 +56,14 @@ function watchProgram(
   });
   let timer: NodeJS.Timeout | undefined;
   let quietMs = QUIET_MS;
+  let dueByMs = 0;
   let restartedAtMs = Number.NEGATIVE_INFINITY;
   watcher.on("all", (_, file) => {
     const name = relative(folder, file) || ".";
     if (timer === undefined) {
       quietMs =
         performance.now() - restartedAtMs < ECHO_MS ? Math.min(quietMs * 2, LONGEST_QUIET_MS) : QUIET_MS;
+      dueByMs = performance.now() + Math.max(quietMs, LONGEST_BURST_MS);
       if (quietMs > SUSPICIOUS_QUIET_MS)
         journal.notice(
           `seems to change ${name} itself, so its restart waits ${formatDuration(quietMs)}`,
@@ -67,10 +71,13 @@ function watchProgram(
         );
     }
     clearTimeout(timer);
-    timer = setTimeout(() => {
-      [timer, restartedAtMs] = [undefined, performance.now()];
-      driver.post({ type: "refresh", path: program.path, what: `the watched path ${name} changed` });
-    }, quietMs);
+    timer = setTimeout(
+      () => {
+        [timer, restartedAtMs] = [undefined, performance.now()];
+        driver.post({ type: "refresh", path: program.path, what: `the watched path ${name} changed` });
+      },
+      Math.max(Math.min(quietMs, dueByMs - performance.now()), 0),
+    );
   });
   watcher.once("ready", () =>
     journal.notice(`is restarted when ${program.watch.join(" or ")} changes`, program.path),
