@@ -194,7 +194,12 @@ export class Pool {
     const backlog = await this.#context.store.counts(this.name);
     const { settings } = this;
     const nowMs = this.#ticker.now();
-    const demand = { running: this.#leases.active(), queued: backlog.queued };
+    const isolating = [...this.#links.keys()].filter((worker) => this.#leases.isolating(worker)).length;
+    const demand = {
+      running: this.#leases.active(),
+      queued: backlog.queued,
+      alone: backlog.alone + isolating,
+    };
     this.#target = this.#paused ? 0 : this.#autoscaler.update(demand, settings, nowMs);
     this.crew.adjust(this.#target, settings, (worker) => this.#leases.active(worker), nowMs);
     if (this.crew.revision !== this.#toldRevision) this.#context.events.changed();
