@@ -65,6 +65,7 @@ test("a timeout starts when its task does, and ends the task in the way of its p
     async thread(pool) {
       const pid = await overrun(pool, "spin", "thread");
       expect((await pool.run("whoami")).result).toBe(`${pid}/2`);
+      expect(await project.ok("logs", "pools/thread", "--raw")).toBe("first words\nlast words\n");
     },
     async async(pool) {
       const pid = await overrun(pool, "hold", "heeds");
@@ -100,6 +101,19 @@ test("failures are retried with their cause kept, and a cancelled task is stoppe
       { state: "dead", attempts: 1, error: error("BigInt") },
     ]);
     expect(await pool.run("stray")).toMatchObject({ attempts: 2, error: error("uncaught", "tasks.mjs:") });
+    expect(await pool.runAll("careless", ["", "unhandled", "", ""])).toMatchObject([
+      { state: "succeeded", attempts: 1 },
+      { state: "dead", attempts: 2, error: error("unhandled", "tasks.mjs:") },
+      { state: "succeeded", attempts: 1 },
+      { state: "succeeded", attempts: 1 },
+    ]);
+    if (type === "prefork") {
+      const { ids } = await pool.client.submitTasks({
+        pool: type,
+        tasks: [{ name: "afterthought" }, { name: "echo" }],
+      });
+      expect(await pool.waitAll(ids)).toMatchObject(Array(2).fill({ state: "succeeded", attempts: 1 }));
+    }
     expect(await pool.run("quit")).toMatchObject({ state: "dead", error: error("exited with code 7") });
 
     const held = await pool.begin("hold", type);

@@ -29,8 +29,10 @@ export function refuse() { throw Object.assign(new Error("never"), { permanent: 
 export function flaky(_, { attempt }) { if (attempt < 2) throw new Error("not yet"); return attempt; }
 export function poison(gate) { note(gate, process.pid); process.kill(process.pid, "SIGKILL"); }
 export function stray() { setTimeout(() => { throw new Error("uncaught"); }); return new Promise(() => {}); }
+export function careless(message) { if (message) Promise.reject(new Error(message)); }
 export function quit() { process.exit(7); }
-export function spin(gate) { note(gate, process.pid); for (;;); }
+export function spin(gate) { note(gate, process.pid); console.log("first words"); console.log("last words"); for (;;); }
+export function afterthought() { setImmediate(() => setImmediate(() => { throw new Error("too late"); })); }
 export function block(gate) { note(gate, process.pid); while (!existsSync(gate + ".open")) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10); return process.pid; }
 export function deaf(gate) { note(gate, process.pid); return new Promise(() => {}); }
 export function subprocess(gate) { note(gate, spawn("sleep", ["600"], { detached: true }).pid); return new Promise(() => {}); }

@@ -46,11 +46,12 @@ const session = new WorkSession(launch.pool, await runnerFor(launch).catch(fail)
 const leave = (code: number): void =>
   void session.leave(AbortSignal.timeout(LEAVE_MS)).then(() => process.exit(code));
 process.on("SIGTERM", () => leave(0));
-// The process still dies of an error that nothing catches, but its task keeps the message and stack.
+// The process still dies of an error that nothing catches, but its task keeps the message and stack,
+// and tasks that have ended or not begun lose nothing.
 process.on("uncaughtException", (error) => {
   if (process.listenerCount("uncaughtException") > 1) return;
   console.error(error);
-  if (session.blameLoneTask(failureFrom(error))) leave(1);
+  if (session.blame(failureFrom(error))) leave(1);
   else process.exit(1);
 });
 await keepOpen(

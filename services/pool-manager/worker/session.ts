@@ -30,6 +30,8 @@ export class WorkSession {
   readonly #bell = new Bell();
   readonly #running = new Map<string, Running>();
   readonly #unrecorded = new Map<string, Result>();
+  /** Leases that crossed with the news that it is leaving, until the pool-manager has taken them back. */
+  readonly #declined = new Set<string>();
   readonly #progress = new Map<string, { fraction: number; message: string }>();
   #unsent: Unsent | undefined;
   #progressTimer: NodeJS.Timeout | undefined;
@@ -54,7 +56,11 @@ export class WorkSession {
     this.#unsent = unsent;
     try {
       const requests = this.#bell.stream(() => this.#nextRequest(unsent), signal);
-      for await (const response of client.work(requests, { signal })) this.#receive(response, unsent);
+      for await (const response of client.work(requests, { signal })) {
+        this.#receive(response, unsent);
+        // The next stream's hello leaves the declined leases out, which frees them at no cost.
+        if (this.#leaving && response.leases.length > 0) return;
+      }
     } finally {
       this.#unsent = undefined;
     }
@@ -68,21 +74,30 @@ export class WorkSession {
     this.#leaving = true;
     for (const running of this.#running.values()) running.abort();
     this.#bell.ring();
-    await this.#bell.until(() => this.#running.size === 0 && this.#unrecorded.size === 0, signal);
+    await this.#bell.until(
+      () => this.#running.size + this.#unrecorded.size + this.#declined.size === 0,
+      signal,
+    );
   }
 
-  /** If just one task is running, it fails with this result. With more, the culprit is not known. */
-  blameLoneTask(result: Result): boolean {
+  /** Fails the running task, if there is one, with this result. False with several: the culprit is not known. */
+  blame(result: Result): boolean {
     const [lease, ...others] = this.#running.keys();
-    if (lease === undefined || others.length > 0 || this.#leaving) return false;
-    this.#end(lease, result);
+    if (others.length > 0) return false;
+    if (lease !== undefined) this.#end(lease, result);
     return true;
   }
 
   #receive({ leases, aborts, recorded, threads }: WorkResponse, unsent: Unsent): void {
-    for (const lease of recorded) this.#unrecorded.delete(lease);
+    for (const lease of recorded) {
+      this.#unrecorded.delete(lease);
+      this.#declined.delete(lease);
+    }
     if (threads) this.#runner.threads?.plan(threads.count, threads.maxTasksEach);
-    if (!this.#leaving) for (const lease of leases) this.#start(lease);
+    for (const lease of leases) {
+      if (this.#leaving) this.#declined.add(lease.id);
+      else this.#start(lease);
+    }
     for (const lease of aborts) this.#running.get(lease)?.abort();
     if (aborts.length > 0) unsent.answer = true;
     if (aborts.length > 0 || this.#leaving) this.#bell.ring();

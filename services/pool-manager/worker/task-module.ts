@@ -20,6 +20,14 @@ function functionsOf(exports: unknown): [string, TaskFunction][] {
     .map(([name, task]) => [name, task.bind(exports)]);
 }
 
+/**
+ * A rejection that a task leaves unhandled ends its process or thread when this turn of the event loop
+ * does. Until then the task must count as running, or the next one would take the blame.
+ */
+function afterThisTurn(result: Result): Promise<Result> {
+  return new Promise((resolve) => setImmediate(resolve, result));
+}
+
 /** Runs a JavaScript module's exported functions in this thread. */
 export class TaskModule implements Runner {
   readonly #tasks: ReadonlyMap<string, TaskFunction>;
@@ -59,7 +67,7 @@ export class TaskModule implements Runner {
       progress: (fraction, message = "") =>
         report(Number(fraction), clip(String(message), MAX_PROGRESS_CHARACTERS)),
     };
-    return { result: this.#call(job, context), abort: () => aborter().abort() };
+    return { result: this.#call(job, context).then(afterThisTurn), abort: () => aborter().abort() };
   }
 
   async #call({ name, payload }: Job, context: TaskContext): Promise<Result> {

@@ -1,11 +1,13 @@
 import { parentPort, workerData } from "node:worker_threads";
 import type { Job } from "../runner.ts";
 import { TaskModule } from "../task-module.ts";
+import { writeOutputDirectly } from "./output.ts";
 import { type FromThread, movable, type ThreadSetup } from "./protocol.ts";
 
 /** A task that reports in a tight loop must not flood the main thread. */
 const PROGRESS_INTERVAL_MS = 10;
 
+writeOutputDirectly();
 const { module, pool, shared } = workerData as ThreadSetup;
 const tasks = await TaskModule.load(module, pool, shared);
 const send = (message: FromThread, transfer?: ArrayBuffer[]): void =>
