@@ -1,5 +1,5 @@
 import { messageOf } from "../lib/errors.ts";
-import { invalid } from "./options.ts";
+import { checkFunction, invalid } from "./options.ts";
 import type { Report } from "./problems.ts";
 
 const MIN_HEALTH_TIMEOUT_MS = 5000;
@@ -15,7 +15,7 @@ export interface Component {
   /** Throws if it cannot start, leaving nothing to stop. */
   start(): unknown;
   stop(): unknown;
-  /** It is unhealthy if this returns false, throws or hangs. */
+  /** It is unhealthy unless this returns true: also if it throws or hangs. */
   health(): boolean | Promise<boolean>;
   readonly description?: string;
   /** A label of your choice, such as "gateway" or "tool". */
@@ -42,8 +42,7 @@ function checkShapes(components: readonly Component[]): void {
     if (typeof supervised !== "boolean") throw invalid(`${name}.supervised`, "true or false", supervised);
     for (const [key, text] of Object.entries({ description, type }))
       if (typeof text !== "string") throw invalid(`${name}.${key}`, "text", text);
-    for (const key of ["start", "stop", "health"] as const)
-      if (typeof component[key] !== "function") throw invalid(`${name}.${key}`, "a function", component[key]);
+    for (const key of ["start", "stop", "health"] as const) checkFunction(`${name}.${key}`, component[key]);
   }
 }
 

@@ -22,6 +22,15 @@ export function countUpTo(name: string, value: number, most: number): number {
   throw invalid(name, `a whole number from 1 to ${most}`, value);
 }
 
+export function checkName(name: string, text: string): string {
+  if (typeof text !== "string" || text === "") throw invalid(name, "text that is not empty", text);
+  return text;
+}
+
+export function checkFunction(name: string, value: unknown): void {
+  if (typeof value !== "function") throw invalid(name, "a function", value);
+}
+
 /** Refuses a misspelt option, which would otherwise do nothing in silence. */
 export function checkKeys<Options extends object>(
   what: string,

@@ -11,7 +11,7 @@ import { Courier } from "./heartbeats/courier.ts";
 import { Pulse } from "./heartbeats/pulse.ts";
 import { type SelfReport, Vitals } from "./heartbeats/vitals.ts";
 import { type CommandHandler, type EventHandler, Messenger } from "./messages/messenger.ts";
-import { checkKeys, countUpTo, type Duration, invalid, positiveMs } from "./options.ts";
+import { checkFunction, checkKeys, countUpTo, type Duration, invalid, positiveMs } from "./options.ts";
 import { notSupervised, type Report, reporter } from "./problems.ts";
 import { stopOnSignals } from "./signals.ts";
 import { Tasks } from "./tasks.ts";
@@ -58,6 +58,7 @@ export class Supervised {
   private constructor(options: SupervisedOptions, identity: Identity | undefined) {
     const { type = "", components = [], checkInterval = 5, maxCommands = 16 } = options;
     if (typeof type !== "string") throw invalid("type", "text", type);
+    if (options.onError !== undefined) checkFunction("onError", options.onError);
     const automatic = isAuto("heartbeat", options.heartbeat);
     this.path = identity?.path;
     this.run = identity?.run;
@@ -138,6 +139,7 @@ export class Supervised {
 
   /** Runs the hook at SIGTERM, SIGINT or `stop()`. Hooks run one at a time, last added first. */
   onShutdown(hook: () => unknown): void {
+    checkFunction("a shutdown hook", hook);
     this.#hooks.push(hook);
     this.#catchSignals();
   }

@@ -2,7 +2,7 @@ import { type Task, TaskState } from "../gen/heartwood/pool/v1/pool_pb.ts";
 import { parseDuration } from "../lib/config/units.ts";
 import { type PoolClient, type Submission, submitTasks, waitForTasks } from "../lib/tasks/client.ts";
 import { decode, encode, fromData } from "../lib/tasks/data.ts";
-import { checkKeys, type Duration, invalid } from "./options.ts";
+import { checkKeys, checkName, type Duration, invalid } from "./options.ts";
 
 export interface SubmitOptions {
   /** Higher goes first. */
@@ -41,7 +41,9 @@ function submissionOf(
   if (delay !== undefined && delayMs === undefined)
     throw invalid("delay", 'a duration, such as 30 or "30s"', delay);
   if ((priority | 0) !== priority) throw invalid("priority", "a 32-bit whole number", priority);
-  return { name, payload: encode(payload), priority, key, delayMs };
+  // On the wire every object would be the same key, and all but the first of their tasks would be dropped.
+  if (key !== undefined) checkName("key", key);
+  return { name: checkName("a task's name", name), payload: encode(payload), priority, key, delayMs };
 }
 
 /** Submits tasks and waits for them. Every call rides out a restart of the pool-manager, and queues nothing twice. */
@@ -69,6 +71,7 @@ export class Tasks {
     options: Omit<SubmitOptions, "key"> = {},
   ): Promise<string[]> {
     checkKeys("submitAll", options, ["priority", "delay", "signal"]);
+    if (!Array.isArray(payloads)) throw invalid("payloads", "an array", payloads);
     const submissions = payloads.map((payload) => submissionOf(name, payload, options));
     return submitTasks(this.#client(), pool, submissions, { signal: options.signal });
   }
@@ -76,6 +79,7 @@ export class Tasks {
   /** The task's result, once it has succeeded. Otherwise it throws a TaskFailedError. */
   async result<Result = unknown>(id: string, options: ResultOptions = {}): Promise<Result> {
     checkKeys("result", options, ["signal", "onProgress"]);
+    checkName("a task's id", id);
     const { signal, onProgress: listener } = options;
     const onProgress =
       listener && (({ progress }: Task) => progress && listener(progress.fraction, progress.message));

@@ -22,7 +22,7 @@ import {
 } from "../../lib/messages/protocol.ts";
 import { matchesTopic, patternProblem } from "../../lib/messages/topics.ts";
 import type { Peer } from "../../lib/rpc/client.ts";
-import { invalid } from "../options.ts";
+import { checkFunction, checkName, invalid } from "../options.ts";
 import { notSupervised, type Report } from "../problems.ts";
 import { Link } from "./link.ts";
 
@@ -44,11 +44,6 @@ function checkFields(name: string, fields: Fields): Fields {
   return fields;
 }
 
-function checkName(name: string, text: string): string {
-  if (typeof text !== "string" || text === "") throw invalid(name, "text that is not empty", text);
-  return text;
-}
-
 /** A program's commands and events. While it has a handler it is a server, and keeps the program alive. */
 export class Messenger {
   readonly #link: Link | undefined;
@@ -57,7 +52,8 @@ export class Messenger {
   readonly #commands = new Map<string, CommandHandler>();
   readonly #subscriptions = new Set<{ readonly pattern: string; readonly handler: EventHandler }>();
   readonly #finished = new Bell();
-  #inHand = 0;
+  #taken = 0;
+  #answered = 0;
   #draining = false;
   #keepAlive: NodeJS.Timeout | undefined;
 
@@ -85,7 +81,12 @@ export class Messenger {
     return this.#commands.size + this.#subscriptions.size > 0;
   }
 
+  get #inHand(): number {
+    return this.#taken - this.#answered;
+  }
+
   onCommand(command: string, handler: CommandHandler): () => void {
+    checkFunction("a command's handler", handler);
     if (this.#commands.has(checkName("command", command)))
       throw new TypeError(`"${command}" already has a handler`);
     if (this.#draining) return () => {};
@@ -99,6 +100,7 @@ export class Messenger {
   }
 
   onEvent(pattern: string, handler: EventHandler): () => void {
+    checkFunction("an event's handler", handler);
     const problem = patternProblem(checkName("topic", pattern));
     if (problem) throw new TypeError(problem);
     if (this.#draining) return () => {};
@@ -155,7 +157,8 @@ export class Messenger {
   }
 
   #receiveMessage(): IPCMessage {
-    const window = this.#commands.size > 0 && !this.#draining ? this.#window : 0;
+    const takesMore = this.#commands.size > 0 && !this.#draining && this.#inHand <= this.#window;
+    const window = takesMore ? this.#window : 0;
     return commandMessage(ROUTER, "receive", { window: String(window) });
   }
 
@@ -170,16 +173,25 @@ export class Messenger {
   async #receive(message: IPCMessage): Promise<void> {
     if (message.type === MessageType.ERROR) this.#report("the router says", errorOf(failureOf(message)));
     else if (message.type === MessageType.EVENT) this.#dispatch(message);
-    else if (message.type === MessageType.COMMAND) {
-      this.#inHand += 1;
-      try {
-        const reply = await this.#carryOut(message);
-        this.#link?.tell(reply);
-      } finally {
-        this.#inHand -= 1;
-        this.#link?.update();
-        this.#finished.ring();
-      }
+    else if (message.type === MessageType.COMMAND) await this.#answer(message);
+  }
+
+  /**
+   * The router frees a command's place when its sender times out or the stream breaks, though the handler
+   * runs on. A command that comes in that place waits its turn here, and the rest are left in the mailbox.
+   */
+  async #answer(message: IPCMessage): Promise<void> {
+    const turn = this.#taken++;
+    if (this.#inHand === this.#window + 1) this.#link?.tell(this.#receiveMessage());
+    try {
+      while (turn >= this.#answered + this.#window) await this.#finished.wait();
+      const reply = await this.#carryOut(message);
+      this.#link?.tell(reply);
+    } finally {
+      this.#answered += 1;
+      if (this.#inHand === this.#window) this.#link?.tell(this.#receiveMessage());
+      this.#link?.update();
+      this.#finished.ring();
     }
   }
 

@@ -135,6 +135,17 @@ test("a bad argument is named, but a bad heartbeat figure is only reported", asy
   const self = await supervised({ onError: (error) => errors.push(error.message) });
   await expect(self.busy("soon")).rejects.toThrow("'soon'");
   await expect(self.send("a", "b", { n: 1 })).rejects.toThrow("args.n must be a string");
+  for (const key of [{ id: 7 }, ""])
+    await expect(self.tasks.submit("a", "b", null, { key })).rejects.toThrow("key must be text");
+  await expect(self.tasks.submit("a", { text: "payload" })).rejects.toThrow("a task's name must be");
+  await expect(self.tasks.result(Promise.resolve("a.1"))).rejects.toThrow("a task's id must be");
+  for (const add of [
+    () => self.onShutdown(Promise.resolve()),
+    () => self.onCommand("a"),
+    () => self.onEvent("a"),
+  ])
+    expect(add).toThrow("must be a function");
+  await expect(supervised({ onError: console })).rejects.toThrow("onError must be a function");
   await self.beat({ activeTasks: -1, helth: "fine" });
   expect(errors).toEqual([expect.stringContaining("activeTasks"), expect.stringContaining("helth")]);
 });

@@ -226,6 +226,28 @@ test("a restart answers the command in hand, and leaves the rest of the mail to 
   expect((await answers).map(({ result }) => result.kind.value)).toEqual([before.run, after.run]);
 });
 
+test("maxCommands holds while a handler runs on after its sender has timed out", async () => {
+  const { project, heartwood, up, noted } = await start({
+    server: [
+      `const self = await supervised({ ready: "manual", maxCommands: 1 });
+      self.onCommand("step", async ({ name }) => { note(name); await untilFile("release"); note(name + " done"); });
+      self.onEvent("mark", () => note("mark"));
+      await self.ready();`,
+      { ready: "heartbeat" },
+    ],
+  });
+  await up;
+  const step = (name, how) =>
+    heartwood.router.sendCommand({ target: "server", command: "step", args: { name }, ...how });
+  await expect(step("a", { timeout: { nanos: 200e6 } })).rejects.toThrow("may still carry it out");
+  for (const name of ["b", "c"]) await step(name, { noReply: true });
+  await heartwood.router.publish({ topic: "mark" });
+  await noted("server", "mark");
+  project.write("release", "");
+  await noted("server", "c done");
+  expect(project.lines("server.notes")).toEqual(["a", "mark", "a done", "b", "b done", "c", "c done"]);
+});
+
 test("heartwood send prints the reply, and says why there is none", async () => {
   const { project, up, noted } = await start({ server: [SERVER, { ready: "heartbeat" }] });
   await up;
