@@ -1,4 +1,5 @@
 import type { StartService } from "../../lib/service/run.ts";
+import { reportDeadTasks } from "./dead-tasks.ts";
 import { PoolMetrics } from "./metrics.ts";
 import { Pools } from "./pool/pools.ts";
 import { pruneTasks } from "./retention.ts";
@@ -31,6 +32,7 @@ export const startPoolManager: StartService = async (service) => {
   metrics.watch(pools, store);
   await service.listen(poolService({ store, pools, watchers, metrics }));
   linkToSupervisor(service, pools);
+  reportDeadTasks(service, store, pools);
   const pruning = pruneTasks(store, pools, service.signal);
   return async () => {
     pools.close();

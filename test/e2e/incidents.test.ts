@@ -211,6 +211,9 @@ test("a root that gives up and ends Heartwood is announced first", async () => {
     incidents: { sinks: { webhook: `http://127.0.0.1:${project.port + 20}/` } },
   });
   await project.up();
+  await until("the sink is known", async () =>
+    (await project.metrics("restart-manager")).includes('sink="0"'),
+  );
   rmSync(project.path("cure"));
   await project.kill("web");
   await until("Heartwood has ended", () => project.processes().length === 0);
