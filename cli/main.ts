@@ -2,6 +2,7 @@
 import { CommanderError } from "commander";
 import { codeOf, messageOf } from "../lib/errors.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
+import { withSharedOptionsLast } from "./options.ts";
 import { inert } from "./output/terminal.ts";
 import { createProgram } from "./program.ts";
 
@@ -9,7 +10,7 @@ import { createProgram } from "./program.ts";
 process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? EXIT.done : EXIT.failed));
 
 try {
-  await createProgram().parseAsync();
+  await createProgram().parseAsync(withSharedOptionsLast(process.argv.slice(2)), { from: "user" });
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.usage;

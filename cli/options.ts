@@ -57,3 +57,18 @@ export function pastTime(text: string): Date {
   }
   return time;
 }
+
+/** Lets the shared options also stand before the command's name, as an alias would put them. */
+export function withSharedOptionsLast(args: readonly string[]): string[] {
+  const rest = [...args];
+  const moved: string[] = [];
+  for (
+    let option = rest[0];
+    option && /^(-f|--json|--(file|state-dir|address|token)(=.*)?)$/.test(option);
+    option = rest[0]
+  ) {
+    const [, ...value] = rest.splice(0, option === "--json" || option.includes("=") ? 1 : 2);
+    moved.push(option === "-f" ? "--file" : option, ...value);
+  }
+  return rest.toSpliced(rest.includes("--") ? rest.indexOf("--") : rest.length, 0, ...moved);
+}

@@ -67,7 +67,7 @@ test("each kind of readiness holds a child in `starting` until it is met, and ea
       command: `echo not yet; ${untilFile("open")}; printf 'prêt> '; exec sleep 1000`,
       ready: { log: "^prêt> $" },
     },
-    after: sleeper({ ready: { after: "1h" } }),
+    after: sleeper({ ready: { after: "1h" }, health: { ...health, command: "echo probed > early" } }),
   };
   // Each is in its first attempt at once only if nothing waits for it, so they are added last to first.
   const starts = [];
@@ -106,6 +106,7 @@ test("each kind of readiness holds a child in `starting` until it is met, and ea
       ),
     );
   }
+  expect(project.read("early")).toBe("");
   await project.ok("down", "--kill");
   await Promise.all(starts);
 });

@@ -108,6 +108,9 @@ test("the state folder is the flag's, else the variable's, else the config's, an
   expect(await status([], { cwd: project.path("sub") })).toBe(0);
   expect(await status(["-f", project.path("heartwood.yaml")], { cwd: "/" })).toBe(0);
   expect(await status([], { env })).toBe(3);
+  expect(JSON.parse(await project.ok("-f", "heartwood.yaml", "--json", "logs", "child"))).toEqual({
+    lines: [],
+  });
   expect(await status(["--state-dir", project.stateDir], { env })).toBe(0);
 
   expect((await project.run("up", "--state-dir", "taken")).code).toBe(1);

@@ -1,29 +1,24 @@
-import { sleep } from "../../../lib/async/wait.ts";
+import { childController } from "../../../lib/async/wait.ts";
 import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
-import { programsOf } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
-import { type Installation, thisInstallation, VERSION } from "../../../lib/instance/installation.ts";
+import type { Installation } from "../../../lib/instance/installation.ts";
 import type { FromSupervisor, Mode } from "../../../lib/instance/launcher-link.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { keepOpen } from "../../../lib/rpc/keep-open.ts";
 import { watchFiles } from "../config/file-watch.ts";
-import { plainGroup, plainProcess, planOf } from "../config/plan.ts";
-import { digest, SYSTEM_SERVICES } from "../config/recipes.ts";
+import { SYSTEM_SERVICES } from "../config/recipes.ts";
 import { afterShutdown } from "../config/settings.ts";
-import { openFolderToUsers } from "../operations/reconfigure.ts";
-import { type Lifetime, OWN_PATH, type Parts, type ShutdownRequest } from "../parts.ts";
+import type { Lifetime, Parts, ShutdownRequest } from "../parts.ts";
 import { watchService } from "../peers/watchdog.ts";
 import { supervisorImplementation } from "../rpc/handlers.ts";
-import { isBusy } from "../tree/gates.ts";
-import { childrenOf, nodeAt, type Plan, TOP } from "../tree/model.ts";
 import { describeCause } from "../tree/wording.ts";
 import type { Assembly } from "./assemble.ts";
+import { areServicesReady, begin, untilStarted } from "./begin.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
 import { sweepUnadopted } from "./leftovers.ts";
 import { ownsFolder } from "./ownership.ts";
 import { shutDown, shutdownTimeoutMs } from "./shutdown.ts";
 
-/** `up` fails when one of our own services has been started this often and has never run. */
-const SERVICE_ATTEMPTS = 3;
 const TICKS_PER_SAMPLE = 10;
 
 /** One supervisor, from taking over the state folder to its last word to the launcher. */
@@ -49,9 +44,7 @@ export class Instance implements Lifetime {
   }
 
   get servicesReady(): boolean {
-    return SYSTEM_SERVICES.every(
-      (name) => this.#parts.driver.tree.nodes.get(`system/${name}`)?.phase.kind === "running",
-    );
+    return areServicesReady(this.#parts.driver.tree);
   }
 
   get restarts(): number {
@@ -64,29 +57,21 @@ export class Instance implements Lifetime {
 
   /** Resolves to what the launcher must be told last. */
   async run(): Promise<FromSupervisor> {
-    const { catalog, driver, folder, journal, runner, service, store } = this.#parts;
+    const { driver, runner, service, store } = this.#parts;
     const ended = new Promise<FromSupervisor>((resolve) => {
       this.#end = resolve;
     });
     const ticker = this.#startTicker();
     runner.adopt();
-    const adopted = runner.runs.size;
-    const swept = await sweepUnadopted(this.#parts);
+    runner.refresh();
+    const found = runner.runs.size + (await sweepUnadopted(this.#parts));
     if (this.#mode.kind === "down") {
-      this.#begin(adopted);
-      this.shutdown({
-        what: "`down` was asked for",
-        keepHolds: false,
-        exitCode: adopted + swept > 0 ? 0 : 3,
-      });
+      const what = "`down` was asked for";
+      driver.start([{ type: "recovered" }, { type: "shutdown", what }]);
+      this.shutdown({ what, keepHolds: false, exitCode: found > 0 ? 0 : 3 });
     } else {
       await this.#listen();
-      this.#begin(adopted);
-      const { shutdown } = this.#assembly.history.value;
-      if (shutdown) this.shutdown(shutdown);
-      void watchFiles({ catalog, driver, journal, stateDir: folder.path }, service.signal);
-      for (const name of SYSTEM_SERVICES) void watchService(service, driver, name);
-      void this.#announceStart();
+      this.#supervise(this.#mode);
     }
     this.#launcher.listen((news) => this.#onNews(news));
 
@@ -159,105 +144,33 @@ export class Instance implements Lifetime {
     } catch (error) {
       if (this.#mode.kind === "up") throw error;
       journal.notice(`the supervisor cannot listen, and will keep trying: ${messageOf(error)}`);
-      void (async () => {
-        while (
-          !service.signal.aborted &&
-          !(await listen().then(
-            () => true,
-            () => false,
-          ))
-        )
-          await sleep(CLOCK_TICK_MS);
-      })();
+      const listening = childController(service.signal);
+      void keepOpen(listening.signal, () => listen().then(() => listening.abort()));
     }
   }
 
-  /** Takes the tree's first step. */
-  #begin(adopted: number): void {
-    const { catalog, driver, journal, pools, runner, service } = this.#parts;
-    const { history, holds, login, portNotice } = this.#assembly;
-    const mode = this.#mode;
-    runner.refresh();
-    if (mode.kind === "down") {
-      driver.start([{ type: "recovered" }, { type: "shutdown", what: "`down` was asked for" }]);
-      return;
-    }
-    const what = mode.kind === "up" ? "Heartwood came up" : "the supervisor was replaced";
-    if (mode.kind === "resume") history.set({ ...history.value, restarts: this.restarts + 1 });
-    const why = mode.kind === "up" ? "started because `up` was run" : `restarted because ${mode.because}`;
-    journal.record({
-      kind: "started",
-      path: OWN_PATH,
-      run: 0,
-      message: adopted > 0 ? `${why}, and adopted ${adopted} running processes` : why,
-    });
-    if (portNotice) this.#launcher.tell({ type: "notice", text: portNotice });
-    if (
-      [...programsOf(catalog.config.root), ...catalog.config.pools].some(
-        ({ loginEnv }) => loginEnv !== "none",
-      )
-    )
-      void login.read();
-    openFolderToUsers(this.#parts);
-    pools.refresh();
+  #supervise(mode: Exclude<Mode, { kind: "down" }>): void {
+    const { catalog, driver, folder, journal, service } = this.#parts;
+    const { history, portNotice } = this.#assembly;
     driver.observe({
       act: ({ effects }) => {
         for (const effect of effects) {
           if (effect.type !== "give_up") continue;
-          const cause = describeCause({ kind: "failure", failure: effect.failure }, "the root supervisor");
-          setImmediate(() => this.shutdown({ what: cause, keepHolds: true, exitCode: 1 }));
+          const what = describeCause({ kind: "failure", failure: effect.failure }, "the root supervisor");
+          setImmediate(() => this.shutdown({ what, keepHolds: true, exitCode: 1 }));
         }
       },
     });
-    const definition = digest([
-      thisInstallation(),
-      VERSION,
-      service.endpoints.bind,
-      service.endpoints.basePort,
-      history.value.upgrades,
-    ]);
-    const services = SYSTEM_SERVICES.map((name): Plan => {
-      const path = `system/${name}`;
-      return plainProcess(path, definition, {
-        role: "system",
-        readyTimeoutMs: this.#parts.recipeOf(path)?.program.ready.timeoutMs,
-      });
-    });
-    const plan = plainGroup(TOP, "one_for_one", [
-      plainGroup("system", "side_by_side", services),
-      planOf(catalog.config),
-      pools.plan,
-    ]);
-    driver.start([{ type: "recovered" }, { type: "configure", plan, what }, ...holds]);
-    void pools.settle();
+    begin(this.#assembly, mode);
+    if (portNotice) this.#launcher.tell({ type: "notice", text: portNotice });
     this.#launcher.tell({ type: "listening" });
-  }
-
-  async #announceStart(): Promise<void> {
-    const { driver, journal } = this.#parts;
-    const services = () => childrenOf(driver.tree, nodeAt(driver.tree, "system"));
-    const before = new Map(services().map(({ spec, starts }) => [spec.path, starts]));
-    const broken = () =>
-      services().find(
-        ({ spec, starts, phase }) =>
-          phase.kind === "backoff" && starts - (before.get(spec.path) ?? 0) >= SERVICE_ATTEMPTS - 1,
-      );
-    const isStarted = (): boolean => this.servicesReady && !isBusy(driver.tree, nodeAt(driver.tree, TOP));
-    await driver.stepped.until(
-      () => this.#ending || isStarted() || (this.#mode.kind === "up" && broken() !== undefined),
-    );
-    if (this.#ending) return;
-    const path = broken()?.spec.path;
-    if (path === undefined) {
-      this.started = true;
-      this.#launcher.tell({ type: "started" });
-      return;
-    }
-    const failure = journal.about(path, null, 10).find(({ kind }) => kind === "failed");
-    this.shutdown({
-      what: [`${path} ${failure?.message}`, ...(failure?.lastLines ?? [])].join("\n  "),
-      keepHolds: true,
-      exitCode: 1,
+    if (history.value.shutdown) this.shutdown(history.value.shutdown);
+    void watchFiles({ catalog, driver, journal, stateDir: folder.path }, service.signal);
+    for (const name of SYSTEM_SERVICES) void watchService(service, driver, name);
+    void untilStarted(this.#parts, mode.kind === "up").then((problem) => {
+      if (problem !== undefined) this.shutdown({ what: problem, keepHolds: true, exitCode: 1 });
+      this.started = !this.#ending;
+      if (this.started) this.#launcher.tell({ type: "started" });
     });
   }
 
