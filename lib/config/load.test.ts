@@ -163,3 +163,8 @@ test("a variable that only a run can know is not asked for early", () => {
   expect(load(`login_env: all\n${child('cwd: "${SURELY_NOT_SET}"')}`).root).toBeDefined();
   expect(load("children: {a: {command: 'echo ${SURELY_NOT_SET}'}}").root).toBeDefined();
 });
+
+test("an unset variable in a sink is reported at its line", () => {
+  const config = "incidents:\n  sinks:\n    - webhook: http://127.0.0.1/\n      secret: ${NO_SUCH_SECRET}";
+  expect(load(config)).toEqual([expect.stringMatching(/^4:7: incidents.sinks\[0\].secret .*NO_SUCH_SECRET/)]);
+});

@@ -1,6 +1,7 @@
 // Finds before anything starts the mistakes that would otherwise fail a run: an unset ${VAR}, a bad env_file.
 import { codeOf, messageOf } from "../errors.ts";
 import { type Environment, readEnvFile } from "./environment.ts";
+import { fillSinks } from "./incidents.ts";
 import {
   type Command,
   type Config,
@@ -90,5 +91,5 @@ export function preflight(config: Config, base: Environment): Problem[] {
       source.kind === "module" ? [[["module"], source.module]] : wordsOf([source.kind], source.command);
     check(["worker_pools", pool.name], pool, [], templates);
   }
-  return problems;
+  return [...problems, ...fillSinks(config, base).flatMap((sink) => sink.problems)];
 }
