@@ -15,11 +15,10 @@ function verbsFor(path: string): Verb[] {
   return isWithin(path, "system") ? ["Restart"] : ["Start", "Restart", "Stop"];
 }
 
-/** A supervisor can always be started, since something under it may be stopped. */
-function isPointless(verb: Verb, child: Child): boolean {
+function isPointless(verb: Verb, child: Child, all: readonly Child[]): boolean {
   if (verb === "Stop") return child.state === ChildState.STOPPED;
-  const isUp = child.state === ChildState.RUNNING || child.state === ChildState.STARTING;
-  return verb === "Start" && isProcess(child) && isUp;
+  const isUp = ({ state }: Child): boolean => state === ChildState.RUNNING || state === ChildState.STARTING;
+  return verb === "Start" && all.filter(({ path }) => isWithin(path, child.path)).every(isUp);
 }
 
 export function Controls({ live, child }: { live: Live; child: Child }) {
@@ -29,7 +28,8 @@ export function Controls({ live, child }: { live: Live; child: Child }) {
   if (!live.api.canControl) return null;
 
   // Only the verb under way is held back: a start that never gets ready must be stoppable.
-  const isOff = (verb: Verb): boolean => !live.active || pending.includes(verb) || isPointless(verb, child);
+  const isOff = (verb: Verb): boolean =>
+    !live.active || pending.includes(verb) || isPointless(verb, child, live.children);
   const run = async (verb: Verb): Promise<void> => {
     if (isOff(verb)) return;
     if (verb !== "Start" && !isProcess(child) && !confirm(`${verb} everything under ${path}?`)) return;

@@ -21,7 +21,15 @@ function PoolCard({ live, pool }: { live: Live; pool: Pool }) {
   return (
     <section class="card pool" aria-label={pool.name}>
       <header class="title">
-        <h2>{child ? <a href={linkTo(child.path)}>{pool.name}</a> : pool.name}</h2>
+        <h2>
+          {child ? (
+            <a class="path" href={linkTo(child.path)}>
+              {pool.name}
+            </a>
+          ) : (
+            pool.name
+          )}
+        </h2>
         <span class="chip">{PoolType[pool.type]?.toLowerCase()}</span>
         <Badge label={PoolState[pool.state]?.toLowerCase() ?? "unknown"} tone={TONES[pool.state] ?? "idle"} />
         {child && <Controls live={live} child={child} />}

@@ -62,7 +62,11 @@ test("an admin watches the tree, reads why, controls children, and rides out an 
   await row(page, "app/web").click();
   const output = page.getByRole("log");
   await shows(output, `red \\x07 ${MARKUP}`);
+  await button(page, "Pause").click();
   say(project, "later");
+  await until("the line is logged", () => project.log("app/web").includes("later"));
+  expect(await output.textContent()).not.toContain("later");
+  await button(page, "Follow").click();
   await shows(output, "later");
 
   await project.kill("app/db");
