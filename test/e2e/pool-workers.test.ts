@@ -164,6 +164,24 @@ test("an outside worker keeps its lease across a reconnect, and is fenced once i
   ]);
 });
 
+test("a task that keeps killing an outside worker is dead, though that restarts at once under its id", async () => {
+  const project = await startPools({ p: { module: undefined, max_attempts: 1 } });
+  const pool = poolOf(project, "p");
+  const restart = () => outsideWorker(pool.client, { hello: { pool: "p", workerId: "host" } });
+  const poison = await pool.submit("t");
+  for (let deaths = 0; deaths < 2; deaths++) {
+    const worker = restart();
+    await worker.nextLease();
+    worker.drop();
+  }
+  restart();
+  expect(await pool.wait(poison)).toMatchObject({
+    state: "dead",
+    attempts: 1,
+    error: { message: "its worker came back without it" },
+  });
+});
+
 test("a pool takes no more outside workers than max_workers, and says how many it wants", async () => {
   const project = await startPools({ p: { module: undefined, min_workers: 1, max_workers: 2 } });
   const pool = poolOf(project, "p");

@@ -86,6 +86,18 @@ test("an outside worker that stays away pays, unless it was the pool-manager tha
   expect(said()).toEqual(["a crashed", "b interrupted"]);
 });
 
+test("a lease that an outside worker comes back without is free once, or if the pool-manager went", () => {
+  const { leases, said } = holding("prefork", outside, "a");
+  const alone = (id) => ({ ...grantOf(id), alone: true });
+  leases.disconnect("w", 0);
+  leases.connect(outside, new Set(), 1);
+  leases.grant(outside, alone("b"), 1);
+  leases.connect(outside, new Set(), 2);
+  leases.restore(outside, alone("c"), 2);
+  leases.connect(outside, new Set(), 3);
+  expect(said()).toEqual(["a suspected", "b crashed", "c interrupted"]);
+});
+
 test("under any events, a grant is settled once, or never if it was revoked first", () => {
   const event = fc.record({ kind: fc.nat(7), worker: fc.nat(2), pick: fc.nat(), stepMs: fc.nat(6000) });
   fc.assert(

@@ -48,6 +48,15 @@ interface Holder extends Worker {
 }
 
 /**
+ * The end of a lease that its worker does not name when it reconnects. It may never have arrived, but an
+ * outside worker may also have died of it and started again under the same id. So only once is it free.
+ */
+function forgotten({ grant }: Held, mayHaveDied: boolean): Ending {
+  if (!mayHaveDied) return { kind: "interrupted" };
+  return grant?.alone ? { kind: "crashed", reason: "came back without it" } : { kind: "suspected" };
+}
+
+/**
  * Which worker holds which task in one pool, and what each way of ending means. Every grant is settled
  * at most once, and exactly once unless it is revoked.
  */
@@ -98,9 +107,11 @@ export class Leases {
   /** A worker opens a stream, and names every lease that it knows of. */
   connect(worker: Worker, known: ReadonlySet<string>, nowMs: number): void {
     const holder = this.#holder(worker);
+    const ourOutage = holder.giveUp !== undefined && holder.giveUp.reason === undefined;
+    const mayHaveDied = !worker.spawned && !ourOutage;
     if (!holder.killed) holder.giveUp = undefined;
     for (const [lease, held] of holder.held) {
-      if (!known.has(lease)) this.#end(holder, lease, { kind: "interrupted" }, nowMs);
+      if (!known.has(lease)) this.#end(holder, lease, forgotten(held, mayHaveDied), nowMs);
       else if (held.phase.kind === "aborting") this.#abort(holder, lease, held, nowMs);
     }
     for (const lease of known) {
