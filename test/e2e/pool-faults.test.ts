@@ -42,11 +42,15 @@ test("a task that kills its worker, among twenty good ones, is the only one to p
 
 test("a timeout starts when its task does, and ends the task in the way of its pool's type", async () => {
   const short = { task_timeout: "1s", max_attempts: 1 };
-  const project = await startPools({
-    patient: { ...sized(1), task_timeout: "2s", max_attempts: 1 },
-    ...inEachType(() => ({ ...sized(1), ...short })),
-    blocked: { pool_type: "async", ...short },
-  });
+  const project = await startPools(
+    {
+      patient: { ...sized(1), task_timeout: "2s", max_attempts: 1 },
+      ...inEachType(() => ({ ...sized(1), ...short, env: { NODE_OPTIONS: "--require ./preload.cjs" } })),
+      blocked: { pool_type: "async", ...short },
+    },
+    {},
+    { "preload.cjs": 'console.log("preloaded");' },
+  );
   const timedOut = { state: "dead", attempts: 1, error: { message: "it timed out after 1 s" } };
   const overrun = async (pool, task, gate) => {
     const { id, pid } = await pool.begin(task, gate);
@@ -65,7 +69,8 @@ test("a timeout starts when its task does, and ends the task in the way of its p
     async thread(pool) {
       const pid = await overrun(pool, "spin", "thread");
       expect((await pool.run("whoami")).result).toBe(`${pid}/2`);
-      expect(await project.ok("logs", "pools/thread", "--raw")).toBe("first words\nlast words\n");
+      const printed = await project.ok("logs", "pools/thread", "--raw");
+      expect(printed.replaceAll("preloaded\n", "")).toBe("first words\nlast words\n");
     },
     async async(pool) {
       const pid = await overrun(pool, "hold", "heeds");

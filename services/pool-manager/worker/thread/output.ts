@@ -1,5 +1,4 @@
 import { writeSync } from "node:fs";
-import { Writable } from "node:stream";
 import { codeOf } from "../../../../lib/errors.ts";
 
 const FULL_PIPE_RETRY_MS = 2;
@@ -21,13 +20,12 @@ function writeAll(fd: number, bytes: Buffer): void {
  * the main thread, without a bound while a task computes, and drop that queue when the thread is terminated.
  */
 export function writeOutputDirectly(): void {
-  for (const [name, fd] of Object.entries({ stdout: 1, stderr: 2 })) {
-    const stream = new Writable({
-      write(bytes: Buffer, _encoding, done) {
-        writeAll(fd, bytes);
-        done();
-      },
-    });
-    Object.defineProperty(process, name, { value: stream, configurable: true });
+  // The streams themselves must stay: if a preloaded module has printed, the console already holds them.
+  for (const [index, stream] of [process.stdout, process.stderr].entries()) {
+    stream._writev = (writes, done) => {
+      for (const { chunk, encoding } of writes)
+        writeAll(index + 1, typeof chunk === "string" ? Buffer.from(chunk, encoding) : chunk);
+      done();
+    };
   }
 }
