@@ -8,5 +8,7 @@ export default defineConfig({
     hookTimeout: 60_000,
     // Most tests wait on child processes, so more files than cores can run at once.
     maxWorkers: 3,
+    // No module keeps state of its own, so the files can share what has been loaded.
+    isolate: false,
   },
 });

@@ -1,7 +1,7 @@
 // Installs and builds whatever is missing or stale. Plain JavaScript with no static dependency,
 // because it is the first thing to run in a fresh clone.
 import { execFile, execSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -51,9 +51,7 @@ async function bundle() {
   const { build } = await import("esbuild");
   const { outputFiles } = await build({
     absWorkingDir: root,
-    entryPoints: Object.fromEntries(
-      Object.entries(entryPoints).filter(([, path]) => existsSync(join(root, path))),
-    ),
+    entryPoints,
     outdir: "dist",
     bundle: true,
     splitting: true,
@@ -69,6 +67,10 @@ async function bundle() {
     write: false,
   });
   writeAll(outputFiles);
+  // A chunk's name holds a hash of its content, so those of earlier builds would pile up.
+  for (const file of readdirSync(join(root, "dist")).map((name) => join(root, "dist", name))) {
+    if (file.endsWith(".js") && !outputFiles.some(({ path }) => path === file)) rmSync(file);
+  }
 }
 
 async function bundleDashboard() {

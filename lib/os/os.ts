@@ -11,6 +11,8 @@ export interface OperatingSystem {
   isLocked(file: string): boolean;
   /** False for a process that has ended, even if its parent has yet to reap it. */
   isRunning(pid: number): boolean;
+  /** A plain pipe. What Node.js gives a child is a socket, which cannot be opened again as /dev/stdin. */
+  pipe(): { reader: number; writer: number };
   /** Reaps what a process inherits as pid 1. `own` names the children that Node.js will reap itself. */
   reapOrphans(own: () => readonly number[]): void;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */

@@ -76,13 +76,3 @@ export function transaction<T>(database: Database, work: () => T): T {
     throw error;
   }
 }
-
-/** Closes it and frees its lock, which the driver for Node.js 20 keeps until its statements are collected. */
-export function closeDatabase(database: Database): void {
-  try {
-    database.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; PRAGMA user_version");
-  } catch {
-    // On a full disk the log cannot be folded in, and the next open recovers it.
-  }
-  database.close();
-}

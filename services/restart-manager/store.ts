@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import { messageOf } from "../../lib/errors.ts";
-import { closeDatabase, type Database, openDatabase, transaction } from "../../lib/storage/database.ts";
+import { type Database, openDatabase, transaction } from "../../lib/storage/database.ts";
 
 type TableName = "histories" | "incidents" | "outbox" | "sinks";
 
@@ -110,6 +110,6 @@ export class Store {
 
   close(): void {
     this.save();
-    closeDatabase(this.#database);
+    this.#database.close();
   }
 }

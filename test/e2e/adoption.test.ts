@@ -256,6 +256,13 @@ test("upgrade replaces Heartwood's own processes and no child, and falls back fr
     stderr: expect.stringContaining("the upgrade failed"),
   });
   await expectRunningFrom("next");
+
+  const upgradeToLame = install("lame");
+  project.write("lame/dist/gateway.js", "console.error('no gateway today'); process.exit(1);");
+  expect(await upgradeToLame()).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/system\/gateway does not start.*no gateway today/s),
+  });
   expect(userPids(await project.children())).toEqual(before);
   await expectUnbrokenLog(project, 0);
 });

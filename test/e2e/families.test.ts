@@ -196,12 +196,12 @@ test("restarting a child 500 times leaves the supervisor's descriptors and memor
     const megabytes = Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
     return { descriptors: readdirSync(`/proc/${pid}/fd`).length, megabytes };
   };
-  const before = await measure(200);
+  const before = await measure(100);
   const after = await measure(500);
   // Log files are open only while they are being written.
   expect(after.descriptors).toBeLessThanOrEqual(before.descriptors + 2);
   expect(after.megabytes - before.megabytes).toBeLessThan(15);
-  expect((await project.child("child")).restarts).toBe(700);
+  expect((await project.child("child")).restarts).toBe(600);
 });
 
 test("as pid 1 it leaves no zombies, though a child keeps orphaning processes and the supervisor is killed", async (context) => {

@@ -41,6 +41,7 @@ case $HEARTWOOD_TASK in
   echo) exec cat ;;
   text) echo "attempt $HEARTWOOD_TASK_ATTEMPT of $HEARTWOOD_TASK_ID" ;;
   quiet) ;;
+  named) echo noted > /dev/stderr && cat /dev/stdin > /dev/stdout ;;
   fail) echo first >&2; echo "it broke" >&2; exit 3 ;;
   flood) exec yes ;;
   leave) sleep 600 & echo $! ;;
@@ -59,6 +60,7 @@ test("an exec pool runs a command for each task, from stdin to stdout", async ()
     const pool = poolOf(project, name);
     const exact = '{"z":12345678901234567890,"a":1.0}';
     expect(await project.ok("task", "submit", name, "echo", "--data", exact, "--wait")).toBe(`${exact}\n`);
+    expect((await pool.run("named", { by: "name" })).result).toEqual({ by: "name" });
     const bytes = Buffer.alloc(MAX_DATA_BYTES, "\xff\0", "latin1");
     expect((await pool.run("echo", bytes)).result.equals(bytes)).toBe(true);
     const text = await pool.run("text", bytes.toString("hex", 0, 100_000));

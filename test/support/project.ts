@@ -212,12 +212,17 @@ export class Project {
   }
 
   async #cleanUp() {
+    const running = this.processes();
+    for (const pid of running) kill(pid, "SIGCONT");
+    if (running.length > 0) {
+      // The call is cheaper than the command, which is for an instance that was killed or has moved.
+      const ask = async () => this.supervisor.shutdown({ kill: true }, { deadlineMs: 30_000 });
+      await ask().catch(() => this.run("down", "--kill", "--state-dir", this.stateDir));
+    }
     for (const peer of this.#peers.values()) peer.close();
-    for (const pid of this.processes()) kill(pid, "SIGCONT");
-    if (this.processes().length > 0) await this.run("down", "--kill", "--state-dir", this.stateDir);
     const unfinished = [...this.#commands];
     for (const { child } of unfinished) child.kill("SIGKILL");
-    await until("the test's processes are gone", () => this.processes().length === 0, 5000).catch(() => {});
+    await until("the test's processes are gone", () => this.processes().length === 0, 30_000).catch(() => {});
     const left = this.processes().map((pid) => `${pid} ${commandOf(pid)}`);
     await until("what was left is killed", () => {
       const pids = this.processes();

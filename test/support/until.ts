@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 export async function until(what, check, timeoutMs = 45_000) {
   const giveUpAtMs = performance.now() + timeoutMs;
   let cause: unknown;
-  for (;;) {
+  // Ever more slowly, so that a long wait leaves the cores to the tests that are working.
+  for (let pauseMs = 15; ; pauseMs = Math.min(pauseMs * 1.3, 200)) {
     try {
       const result = await check();
       if (result) return result;
@@ -12,6 +13,6 @@ export async function until(what, check, timeoutMs = 45_000) {
       cause = error;
     }
     if (performance.now() > giveUpAtMs) throw new Error(`Gave up waiting until ${what}`, { cause });
-    await sleep(25);
+    await sleep(pauseMs);
   }
 }

@@ -3,6 +3,7 @@ import { codeOf } from "../../errors.ts";
 import type { OperatingSystem } from "../os.ts";
 import { LinuxHost } from "./host.ts";
 import { Libc, WNOHANG } from "./libc.ts";
+import { plainPipe } from "./pipes.ts";
 import { childrenOfThread, numbersIn, statOf } from "./proc.ts";
 
 const [F_SETFD, FD_CLOEXEC] = [2, 1];
@@ -33,6 +34,7 @@ export function linux(): OperatingSystem {
       return fd === undefined;
     },
     isRunning: (pid) => statOf(pid)?.dead === false,
+    pipe: () => plainPipe(libc),
     reapOrphans(own) {
       process.on("SIGCHLD", () => {
         for (const pid of childrenOfThread(process.pid, process.pid)) {

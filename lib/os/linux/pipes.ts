@@ -37,6 +37,13 @@ function openFifo(libc: Libc, name: string): Pipe<number> {
   }
 }
 
+export function plainPipe(libc: Libc): { reader: number; writer: number } {
+  const ends = new Int32Array(2);
+  libc.must("int pipe2(void *, int)", ends, O_CLOEXEC);
+  const [reader = -1, writer = -1] = ends;
+  return { reader, writer };
+}
+
 function openEnds(libc: Libc, name: string | null, weRead: boolean): Pipe<number> {
   try {
     if (name !== null) return openFifo(libc, name);
@@ -44,9 +51,7 @@ function openEnds(libc: Libc, name: string | null, weRead: boolean): Pipe<number
     // On a full disk a child still starts, though its output would not outlive the supervisor.
     if (!["ENOSPC", "EDQUOT", "EROFS"].includes(codeOf(error) ?? "")) throw error;
   }
-  const ends = new Int32Array(2);
-  libc.must("int pipe2(void *, int)", ends, O_CLOEXEC);
-  const [reader = -1, writer = -1] = ends;
+  const { reader, writer } = plainPipe(libc);
   return weRead ? { ours: reader, theirs: writer } : { ours: writer, theirs: reader };
 }
 

@@ -3,6 +3,7 @@ import { messageOf } from "../../../lib/errors.ts";
 import { addressVariable } from "../../../lib/instance/endpoints.ts";
 import { entryFile, thisInstallation } from "../../../lib/instance/installation.ts";
 import { WORKER_LAUNCH_VARIABLE, type WorkerLaunch } from "../../../lib/instance/worker-launch.ts";
+import { loadOperatingSystem } from "../../../lib/os/load.ts";
 import { Peer } from "../../../lib/rpc/client.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { keepOpen } from "../../../lib/rpc/keep-open.ts";
@@ -26,7 +27,7 @@ function variable(name: string): string {
 
 /** Resolves once tasks can be run, so that a worker that connects is one that has started well. */
 async function runnerFor({ pool, type, source }: WorkerLaunch): Promise<Runner> {
-  if ("exec" in source) return new ExecRunner(source.exec);
+  if ("exec" in source) return new ExecRunner(source.exec, await loadOperatingSystem());
   if (type !== "thread") return TaskModule.load(source.module, pool);
   const entry = entryFile(thisInstallation(), "worker-thread");
   const threads = new Threads({ entry, module: source.module, pool, onFailedStart: fail });

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -43,7 +43,8 @@ function open(file = ":memory:") {
 test("a sink that hangs holds up no other, and its queue is bounded and stored", async () => {
   const folder = mkdtempSync(join(tmpdir(), "heartwood-test-"));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const first = open(join(folder, "db"));
+  mkdirSync(join(folder, "first"));
+  const first = open(join(folder, "first/db"));
   first.incidents.configure(settings([hook("stuck"), hook("fine")]));
   first.incidents.apply(news(parked("a"), parked("b")));
   await until("the other sink has both", () => first.sent.length === 2);
@@ -54,7 +55,9 @@ test("a sink that hangs holds up no other, and its queue is bounded and stored",
   await first.outbox.close(0);
   first.store.close();
 
-  const second = open(join(folder, "db"));
+  // The driver for Node.js 20 keeps a closed file locked until a garbage collection, so open a copy.
+  cpSync(join(folder, "first"), join(folder, "second"), { recursive: true });
+  const second = open(join(folder, "second/db"));
   second.incidents.configure(settings([hook("stuck"), hook("fine")]));
   expect(second.outbox.status.map(({ waiting }) => waiting)).toEqual([MAX_WAITING, 0]);
   expect(second.incidents.list()).toEqual(first.incidents.list());

@@ -8,7 +8,6 @@ import { childController } from "../../../lib/async/wait.ts";
 import type { PoolConfig } from "../../../lib/config/types.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
 import { duplex } from "../../../lib/rpc/handlers.ts";
-import { toDuration } from "../../../lib/rpc/time.ts";
 import type { Catalog } from "../config/catalog.ts";
 import { plainGroup } from "../config/plan.ts";
 import { digest, POOL_RESTART_KEYS, type Recipe, workerRecipe } from "../config/recipes.ts";
@@ -215,7 +214,6 @@ export class Pools {
         outdated: this.#isOutdated(worker),
       })),
       shuttingDown: this.#shuttingDown,
-      drainTimeout: toDuration(this.#parts.catalog.config.shutdown.drainTimeoutMs),
     };
   }
 }
