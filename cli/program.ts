@@ -7,6 +7,7 @@ import { dashboardCommand } from "./commands/dashboard.ts";
 import { downCommand } from "./commands/down.ts";
 import { eventsCommand } from "./commands/events.ts";
 import { incidentsCommand } from "./commands/incidents.ts";
+import { jobCommands } from "./commands/jobs.ts";
 import { logsCommand } from "./commands/logs.ts";
 import { poolsCommand } from "./commands/pools.ts";
 import { reloadCommand } from "./commands/reload.ts";
@@ -41,6 +42,7 @@ const COMMANDS: readonly ((program: Command) => void)[] = [
   attachCommand,
   taskCommand,
   poolsCommand,
+  jobCommands,
   sendCommand,
   validateCommand,
   tokenCommand,

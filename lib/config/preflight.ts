@@ -91,5 +91,13 @@ export function preflight(config: Config, base: Environment): Problem[] {
       source.kind === "module" ? [[["module"], source.module]] : wordsOf([source.kind], source.command);
     check(["worker_pools", pool.name], pool, [], templates);
   }
+  for (const job of config.jobs) {
+    if (job.command === null || !job.enabled) continue;
+    const templates = [
+      ...wordsOf(["command"], job.command),
+      ...wordsOf(["stop", "command"], job.stop.command),
+    ];
+    check(["jobs", job.name], job, [], templates);
+  }
   return [...problems, ...fillSinks(config, base).flatMap((sink) => sink.problems)];
 }

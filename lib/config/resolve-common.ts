@@ -1,4 +1,4 @@
-import type { ConfigInput, PoolInput, ProgramInput, RestartInput } from "./schema.ts";
+import type { ConfigInput, JobInput, PoolInput, ProgramInput, RestartInput } from "./schema.ts";
 import type { EnvLayer, LogsConfig, RestartConfig, StopConfig, Surroundings } from "./types.ts";
 
 /** What resolving one entry needs: the file's top level, and a way to report a mistake in that entry. */
@@ -28,7 +28,10 @@ export function resolveRestart(top: ConfigInput, own: RestartInput = {}): Restar
   };
 }
 
-export function resolveSurroundings(top: ConfigInput, own: ProgramInput | PoolInput): Surroundings {
+export function resolveSurroundings(
+  top: ConfigInput,
+  own: ProgramInput | PoolInput | JobInput,
+): Surroundings {
   const env = [top, own].flatMap(({ env_file = [], env }): EnvLayer[] => [
     ...env_file.map((file) => ({ file })),
     ...(env && Object.keys(env).length > 0 ? [{ values: env }] : []),

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { isLoopback } from "../instance/endpoints.ts";
 import { resolveIncidents } from "./incidents.ts";
 import { resolveLogs, resolveRestart, resolveStop, type Scope, within } from "./resolve-common.ts";
+import { resolveJobs } from "./resolve-job.ts";
 import { resolvePool } from "./resolve-pool.ts";
 import { resolveHeartbeat, resolveProgram } from "./resolve-program.ts";
 import { type ChildInput, configSchema, type SupervisorInput } from "./schema.ts";
@@ -187,6 +188,7 @@ export function resolveConfig(written: unknown, folder: string): Resolved {
     pools: Object.entries(top.worker_pools ?? {}).map(([name, input]) =>
       resolvePool(within(scope, "worker_pools", name), name, input),
     ),
+    jobs: resolveJobs(scope),
     incidents: resolveIncidents(scope),
     shutdown: {
       timeoutMs: top.shutdown?.timeout ?? null,

@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import * as z from "zod/mini";
 import { MAX_BASE_PORT } from "../instance/endpoints.ts";
 import { MAX_NAME_CHARACTERS } from "../tasks/limits.ts";
+import { isTimeZone } from "./cron.ts";
 import {
   command,
   decimal,
@@ -108,6 +109,8 @@ const readyWord = scalar(
   },
 );
 
+const stop = section({ signal, command, target: oneOf("main", "family"), timeout: duration() });
+
 const commonKeys = { restart, depends_on: listOf(text), enabled: flag, owner: text };
 
 const programKeys = {
@@ -120,7 +123,7 @@ const programKeys = {
   ready: either(isMap, readyKeys, readyWord),
   heartbeat: either(isMap, section(heartbeat), flag),
   health: section({ ...probes, interval: duration(10), timeout: duration(1), failures: integer(1, 1000) }),
-  stop: section({ signal, command, target: oneOf("main", "family"), timeout: duration() }),
+  stop,
   pid_file: template,
   watch: listOf(text.check(z.refine((path) => !path.includes("*"), "takes files and folders, not patterns"))),
   stdin: oneOf("closed", "open", "attach"),
@@ -191,6 +194,28 @@ const pool = section(
   { queue: NOT_YET, limits: NOT_YET, priority: NOT_YET, affinity: NOT_YET },
 );
 
+const job = section(
+  {
+    command,
+    schedule: text,
+    timezone: scalar("a time zone such as Europe/Paris or UTC", (value) =>
+      typeof value === "string" && isTimeZone(value) ? value : undefined,
+    ),
+    catch_up: duration(0, YEARS_MS),
+    overlap: oneOf("skip", "allow"),
+    timeout: duration(1, YEARS_MS),
+    grace: duration(1, YEARS_MS),
+    cwd: template,
+    ...environment,
+    user: text,
+    owner: text,
+    enabled: flag,
+    stop,
+    logs: section(rotation),
+  },
+  { limits: NOT_YET, priority: NOT_YET, affinity: NOT_YET },
+);
+
 const sink = section({
   webhook: target("a URL such as https://example.org/hook", isHttpUrl),
   secret: template,
@@ -212,6 +237,7 @@ export const configSchema = section(
   {
     children,
     worker_pools: named(pool),
+    jobs: named(job),
     incidents: section({ sinks: listOf(sink) }),
     ...environment,
     login_env: oneOf("path", "all", "none"),
@@ -226,10 +252,11 @@ export const configSchema = section(
     }),
     shutdown: section({ timeout: duration(1), task_drain_timeout: duration(), sigkill_timeout: duration() }),
   },
-  { jobs: NOT_YET, isolation: NOT_YET, require_owner: NOT_YET, deadman_url: NOT_YET },
+  { isolation: NOT_YET, require_owner: NOT_YET, deadman_url: NOT_YET },
 );
 
 export type ConfigInput = z.output<typeof configSchema>;
 export type PoolInput = z.output<typeof pool>;
+export type JobInput = z.output<typeof job>;
 export type SinkInput = z.output<typeof sink>;
 export type RestartInput = z.output<typeof restartKeys>;

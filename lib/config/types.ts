@@ -124,6 +124,23 @@ export interface PoolConfig extends Surroundings {
   readonly logs: LogsConfig;
 }
 
+export interface JobConfig extends Surroundings {
+  readonly name: string;
+  /** Null for a job that runs elsewhere and is watched by its pings. */
+  readonly command: Command | null;
+  readonly schedule: string | null;
+  /** Null is the machine's. */
+  readonly timezone: string | null;
+  readonly catchUpMs: number;
+  readonly overlap: "skip" | "allow";
+  readonly timeoutMs: number | null;
+  readonly graceMs: number | null;
+  readonly enabled: boolean;
+  readonly owner: string;
+  readonly stop: StopConfig;
+  readonly logs: LogsConfig;
+}
+
 /** A webhook's URL and secret may hold ${VAR}. */
 export type SinkConfig =
   | { readonly kind: "webhook"; readonly url: string; readonly secret: string | null }
@@ -142,6 +159,7 @@ export interface Config {
   readonly root: SupervisorConfig;
   readonly exitOnExhausted: boolean;
   readonly pools: readonly PoolConfig[];
+  readonly jobs: readonly JobConfig[];
   readonly incidents: IncidentsConfig;
   readonly shutdown: { readonly timeoutMs: number | null; readonly drainTimeoutMs: number };
   /** For processes that have no settings of their own. */

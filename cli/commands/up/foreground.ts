@@ -20,7 +20,7 @@ const LAST_LINES_MS = 100;
 /** Heartwood's own processes are worth a line only when something is wrong with them. */
 function isNews({ path, kind }: Event): boolean {
   if (kind === EventKind.READY || kind === EventKind.STOPPING) return false;
-  return !/^(system|pools)\//.test(path) || kind === EventKind.FAILED || kind === EventKind.NOTICE;
+  return !/^(system|pools|jobs)\//.test(path) || kind === EventKind.FAILED || kind === EventKind.NOTICE;
 }
 
 export async function upInForeground(

@@ -42,7 +42,7 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
     const refusal = refusalOf(site, { host, origin, hasToken });
     const file = dashboardFileAt(path, accept);
     if (refusal) sendText(response, 403, refusal);
-    else if (ping) answerPing(request, response, ping, service.secret, relay);
+    else if (ping) answerPing(request, response, ping, service, relay);
     else if (path === "/metrics") void service.sendMetrics(response);
     else if (file) void sendDashboardFile(request, response, file);
     else if (path === "/") sendText(response, 200, frontPage(host ?? ""));

@@ -1,6 +1,14 @@
 // Which incidents open, change and resolve when a service tells what is wrong now.
 
-export const KINDS = ["parked", "setup_failed", "escalated", "flapping", "dead_task"] as const;
+export const KINDS = [
+  "parked",
+  "setup_failed",
+  "escalated",
+  "flapping",
+  "dead_task",
+  "job_failed",
+  "job_overdue",
+] as const;
 
 export type Kind = (typeof KINDS)[number];
 

@@ -16,6 +16,8 @@ const KIND_CODES: Readonly<Record<Kind, IncidentKind>> = {
   escalated: IncidentKind.ESCALATED,
   flapping: IncidentKind.FLAPPING,
   dead_task: IncidentKind.DEAD_TASK,
+  job_failed: IncidentKind.JOB_FAILED,
+  job_overdue: IncidentKind.JOB_OVERDUE,
 };
 
 /** Undefined for a kind that only a newer version knows. */

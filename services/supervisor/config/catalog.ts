@@ -1,5 +1,5 @@
 import { Bell } from "../../../lib/async/bell.ts";
-import type { ChildConfig, Config } from "../../../lib/config/types.ts";
+import type { ChildConfig, Config, JobConfig } from "../../../lib/config/types.ts";
 import type { Cell } from "../state/store.ts";
 import { programRecipes, type Recipe } from "./recipes.ts";
 import { type Effective, effectiveOf, type Settings } from "./settings.ts";
@@ -11,6 +11,7 @@ export class Catalog {
   readonly #cell: Cell<Settings | null>;
   readonly #children = new Map<string, ChildConfig>();
   readonly #recipes = new Map<string, Recipe>();
+  #jobs = new Map<string, JobConfig>();
   #settings: Settings;
   #effective: Effective;
 
@@ -42,6 +43,10 @@ export class Catalog {
     return this.#children.get(path) ?? this.#recipes.get(path)?.program;
   }
 
+  job(name: string): JobConfig | undefined {
+    return this.#jobs.get(name);
+  }
+
   recipe(path: string): Recipe | undefined {
     return this.#recipes.get(path);
   }
@@ -63,6 +68,7 @@ export class Catalog {
   #index(): void {
     this.#children.clear();
     this.#recipes.clear();
+    this.#jobs = new Map(this.config.jobs.map((job) => [job.name, job]));
     const visit = (child: ChildConfig): void => {
       this.#children.set(child.path, child);
       if (child.kind === "supervisor") child.children.forEach(visit);

@@ -32,6 +32,7 @@ function entriesOf(config: Config): Map<string, Entry> {
   visit(config.root);
   entries.set("/", { ...entries.get("/"), onExhausted: config.exitOnExhausted });
   for (const pool of config.pools) entries.set(`pools/${pool.name}`, { ...pool });
+  for (const job of config.jobs) entries.set(`jobs/${job.name}`, { ...job });
   entries.set("(incidents)", { sinks: config.incidents.sinks });
   return entries.set("(shutdown)", config.shutdown);
 }
@@ -49,7 +50,9 @@ function compare(path: string, before: Entry, after: Entry): Difference[] {
   if (keys.length === 0) return [];
   const restartKeys: readonly string[] = path.startsWith("pools/") ? POOL_RESTART_KEYS : PROGRAM_RESTART_KEYS;
   const renamed = (before.replicas === null) !== (after.replicas === null);
-  const restarts = reshaped || renamed || keys.some((key) => restartKeys.includes(key));
+  // A job's run is left to finish as it began.
+  const restarts =
+    !path.startsWith("jobs/") && (reshaped || renamed || keys.some((key) => restartKeys.includes(key)));
   const spelled = keys.map(
     (key) =>
       KEY_IN_FILE[key] ?? key.replace(/Ms$/, "").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),

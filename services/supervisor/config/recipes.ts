@@ -1,6 +1,6 @@
-// What to run at each path: the user's programs, Heartwood's own services, and pool workers.
+// What to run at each path: the user's programs, Heartwood's own services, pool workers and jobs.
 import { createHash } from "node:crypto";
-import type { Command, Config, PoolConfig, ProgramConfig } from "../../../lib/config/types.ts";
+import type { Command, Config, JobConfig, PoolConfig, ProgramConfig } from "../../../lib/config/types.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import { entryFile, type Installation, serviceCommand } from "../../../lib/instance/installation.ts";
 import { READY_MESSAGE } from "../../../lib/service/run.ts";
@@ -98,6 +98,18 @@ export function workerRecipe(
       : literal([installation.node, entryFile(installation, "worker")]);
   const program = { ...plainProgram(config, path, command), cwd, env, loginEnv, user, owner, logs };
   return { path, folder: config.folder, program, replica: slot, pool };
+}
+
+export function jobRecipe(
+  config: Config,
+  job: JobConfig,
+  command: Command,
+  path: string,
+  slot: number,
+): Recipe {
+  const { cwd, env, loginEnv, user, owner, logs, stop } = job;
+  const program = { ...plainProgram(config, path, command), cwd, env, loginEnv, user, owner, logs, stop };
+  return { path, folder: config.folder, program, replica: slot, pool: null };
 }
 
 /** The keys of a program, and of a pool, that only a restart can apply. */

@@ -10,6 +10,7 @@ import { Service } from "../../../lib/service/service.ts";
 import { Catalog } from "../config/catalog.ts";
 import { type Recipe, serviceRecipe } from "../config/recipes.ts";
 import { afterShutdown, type Settings, withFile } from "../config/settings.ts";
+import { Jobs } from "../jobs/jobs.ts";
 import { Logs } from "../logs/logs.ts";
 import { OWN_PATH, type Parts, type ShutdownRequest } from "../parts.ts";
 import { connectDecisions } from "../peers/decisions.ts";
@@ -115,7 +116,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
     const name = SERVICE_NAMES.find((known) => path === `system/${known}`);
     return name
       ? serviceRecipe(catalog.config, name, thisInstallation(), folder.path)
-      : (catalog.recipe(path) ?? pools.recipe(path));
+      : (catalog.recipe(path) ?? pools.recipe(path) ?? jobs.recipe(path));
   };
   const ownLog = logTargetOf(
     folder,
@@ -148,7 +149,8 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   });
   recordNotes({ driver, journal, runner, logs, metrics: service.metrics });
   connectDecisions(service, driver, catalog);
-  connectIncidents({ service, driver, catalog, journal, store });
+  const jobs: Jobs = new Jobs({ catalog, driver, journal, runner, service, store });
+  connectIncidents({ service, driver, catalog, journal, store, jobs });
   const heartbeats = new Heartbeats(service, driver, runner, recipeOf);
   const usage = new UsageMeter(host, runner, clock);
   sendSamples(service, driver, usage);
@@ -165,6 +167,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
       runner,
       usage,
       pools,
+      jobs,
       heartbeats,
       recipeOf,
     },

@@ -28,7 +28,7 @@ function systemPlan({ parts: { service, recipeOf }, history }: Assembly): Plan {
 
 export function begin(assembly: Assembly, mode: Exclude<Mode, { kind: "down" }>): void {
   const { parts, history, holds, login } = assembly;
-  const { catalog, driver, journal, pools, runner } = parts;
+  const { catalog, driver, jobs, journal, pools, runner } = parts;
   const { config } = catalog;
   if (mode.kind === "resume") history.set({ ...history.value, restarts: history.value.restarts + 1 });
   const why = mode.kind === "up" ? "started because `up` was run" : `restarted because ${mode.because}`;
@@ -36,14 +36,23 @@ export function begin(assembly: Assembly, mode: Exclude<Mode, { kind: "down" }>)
   journal.record({ kind: "started", path: OWN_PATH, run: 0, message: why + adopted });
 
   // It is read while the services start, so that the first child need not wait for it.
-  if ([...programsOf(config.root), ...config.pools].some(({ loginEnv }) => loginEnv !== "none"))
+  if (
+    [...programsOf(config.root), ...config.pools, ...config.jobs].some(({ loginEnv }) => loginEnv !== "none")
+  )
     void login.read();
   openFolderToUsers(parts);
   pools.refresh();
-  const plan = plainGroup(TOP, "one_for_one", [systemPlan(assembly), planOf(config), pools.plan]);
+  jobs.refresh();
+  const plan = plainGroup(TOP, "one_for_one", [
+    systemPlan(assembly),
+    planOf(config),
+    pools.plan,
+    jobs.adoptedPlan,
+  ]);
   const what = mode.kind === "up" ? "Heartwood came up" : "the supervisor was replaced";
   driver.start([{ type: "recovered" }, { type: "configure", plan, what }, ...holds]);
   void pools.settle();
+  if (history.value.shutdown === null) void jobs.run();
 }
 
 export function areServicesReady(tree: Tree): boolean {

@@ -18,9 +18,10 @@ function stopTimeMs(child: ChildConfig): number {
 }
 
 /** What is set; else a minute, or as long as every drain and stop would take if each ran to its own limit. */
-export function shutdownTimeoutMs({ shutdown, pools, root, defaults }: Config): number {
+export function shutdownTimeoutMs({ shutdown, pools, jobs, root, defaults }: Config): number {
   const poolsMs = pools.length > 0 ? shutdown.drainTimeoutMs + defaults.stop.timeoutMs : 0;
-  return shutdown.timeoutMs ?? Math.max(USUAL_TIMEOUT_MS, poolsMs + stopTimeMs(root) + MARGIN_MS);
+  const jobsMs = Math.max(0, ...jobs.map(({ stop }) => stop.timeoutMs));
+  return shutdown.timeoutMs ?? Math.max(USUAL_TIMEOUT_MS, jobsMs + poolsMs + stopTimeMs(root) + MARGIN_MS);
 }
 
 /**
@@ -33,7 +34,7 @@ export async function shutDown(
   drain: boolean,
   hurry: AbortController,
 ): Promise<number[]> {
-  const { catalog, driver, folder, host, journal, pools, runner, service } = parts;
+  const { catalog, driver, folder, host, jobs, journal, pools, runner, service } = parts;
   const timeoutMs = shutdownTimeoutMs(catalog.config);
   void driver.clock.sleep(timeoutMs, hurry.signal).then(() => {
     if (!hurry.signal.aborted)
@@ -43,6 +44,7 @@ export async function shutDown(
     hurry.abort();
   });
   service.setServing(false);
+  jobs.halt();
   if (drain) await pools.drain(hurry.signal);
   driver.dispatch({ type: "shutdown", what });
   const isDown = (): boolean => !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" });

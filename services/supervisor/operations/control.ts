@@ -4,6 +4,7 @@ import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Parts } from "../parts.ts";
 import { isUp, type Node, subtreeOf } from "../tree/model.ts";
 import { isSettled } from "../tree/view.ts";
+import { checkJobControl } from "./jobs.ts";
 import { refusal, targetOf } from "./paths.ts";
 
 export type Verb = "start" | "stop" | "restart" | "roll";
@@ -52,7 +53,9 @@ async function controlPools({ pools, catalog }: Parts, verb: Verb, path: string)
 
 /** Returns the path that was meant. */
 export async function control(parts: Parts, verb: Verb, given: string, signal: AbortSignal): Promise<string> {
-  const { path } = targetOf(parts.driver.tree, given).spec;
+  const target = targetOf(parts.driver.tree, given);
+  const { path } = target.spec;
+  if (/^jobs(\/|$)/.test(path)) checkJobControl(parts, verb, target);
   if (/^pools(\/|$)/.test(path)) {
     await controlPools(parts, verb, path);
     return path;

@@ -4,7 +4,7 @@ import { OWN_PATH } from "../parts.ts";
 import { type Node, ROOT, TOP, type Tree } from "../tree/model.ts";
 
 export function isOwn(path: string): boolean {
-  return /^(system|pools)(\/|$)/.test(path);
+  return /^(system|pools|jobs)(\/|$)/.test(path);
 }
 
 /** Whether `path` is `scope`, one of its replicas, or under it. The root's scope is the user's whole tree. */

@@ -38,20 +38,22 @@ function effective(settings: Settings): Effective {
 
 /** A child that runs as another user must pass through the state folder to the router's socket. It can read nothing there. */
 export function openFolderToUsers({ catalog, folder }: Pick<Parts, "catalog" | "folder">): void {
-  const { root, pools } = catalog.config;
-  if ([...programsOf(root), ...pools].some(({ user }) => user !== null) && process.geteuid?.() === 0)
+  const { root, pools, jobs } = catalog.config;
+  if ([...programsOf(root), ...pools, ...jobs].some(({ user }) => user !== null) && process.geteuid?.() === 0)
     chmodSync(folder.path, statSync(folder.path).mode | 0o011);
 }
 
 function apply(parts: Parts, settings: Settings, next: Effective, what: string): void {
-  const { catalog, driver, runner, pools } = parts;
+  const { catalog, driver, runner, pools, jobs } = parts;
   catalog.apply(settings, next);
   openFolderToUsers(parts);
   pools.refresh();
+  jobs.refresh();
   runner.refresh();
   driver.dispatch(
     { type: "configure", plan: planOf(next.config), what },
     { type: "configure", plan: pools.plan, what },
+    { type: "configure", plan: jobs.plan, what },
   );
 }
 

@@ -7,6 +7,8 @@ import {
 import { Bell } from "../../../lib/async/bell.ts";
 import { sleep } from "../../../lib/async/wait.ts";
 import type { Config } from "../../../lib/config/types.ts";
+import type { Trouble as JobTrouble } from "../jobs/core/model.ts";
+import { jobPath, parseJobPath } from "../jobs/paths.ts";
 import type { Parts } from "../parts.ts";
 import { Shelf } from "../state/store.ts";
 import type { Step } from "../tree/step.ts";
@@ -29,17 +31,19 @@ const EVENTS_READ = 20;
 /** Past this many, the oldest untold recovery is forgotten. Its incident still resolves, with no reason. */
 const MAX_RECOVERIES = 20_000;
 
-const KIND_CODES: Readonly<Record<Kind, IncidentKind>> = {
+const KIND_CODES: Readonly<Record<Kind | JobTrouble["kind"], IncidentKind>> = {
   parked: IncidentKind.PARKED,
   setup_failed: IncidentKind.SETUP_FAILED,
   escalated: IncidentKind.ESCALATED,
   flapping: IncidentKind.FLAPPING,
+  job_failed: IncidentKind.JOB_FAILED,
+  job_overdue: IncidentKind.JOB_OVERDUE,
 };
 
-type Needs = Pick<Parts, "service" | "driver" | "catalog" | "journal" | "store">;
+type Needs = Pick<Parts, "service" | "driver" | "catalog" | "journal" | "store" | "jobs">;
 type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
 
-/** The tree's troubles. They are stored with the step that raises them, and outlast a shutdown. */
+/** The troubles of the tree and the jobs. They are stored with the step that raises them, and outlast a shutdown. */
 class Troubles {
   readonly #parts: Needs;
   readonly #shelf: Shelf<Dossier>;
@@ -53,6 +57,12 @@ class Troubles {
     this.#parts = parts;
     this.#shelf = new Shelf(parts.store, "dossier");
     this.#dossiers = this.#shelf.load();
+    parts.jobs.ledger.onTroubles((name, over, resolution) => {
+      const path = jobPath(name);
+      for (const { kind } of over) this.#recovered(path, kind, resolution);
+      this.#untold.add(path);
+      this.#changed.ring();
+    });
   }
 
   record({ tree, effects }: Step): void {
@@ -64,7 +74,8 @@ class Troubles {
       return { message: entry?.message ?? "failed", lastLines: entry?.lastLines ?? [] };
     };
     for (const effect of effects) {
-      if (effect.type !== "note") continue;
+      // A job's runs are judged by their job, however many of them fail.
+      if (effect.type !== "note" || parseJobPath(effect.note.path)) continue;
       const { note } = effect;
       const node = tree.nodes.get(note.path);
       if (node)
@@ -85,13 +96,8 @@ class Troubles {
       const nowMs = driver.clock.nowMs();
       for (const [path, before] of this.#dossiers) {
         const { dossier, recoveries } = review(before, driver.tree, path, nowMs);
-        for (const { kind, why } of recoveries)
-          this.#recoveries.set(`${kind} ${path}`, { path, kind: KIND_CODES[kind], resolution: why });
+        for (const { kind, why } of recoveries) this.#recovered(path, kind, why);
         this.#put(path, dossier);
-      }
-      for (const oldest of this.#recoveries.keys()) {
-        if (this.#recoveries.size <= MAX_RECOVERIES) break;
-        this.#recoveries.delete(oldest);
       }
       // Stored before it is told, or the next supervisor would open the incident again.
       if (!this.#shelf.isEmpty() && !store.problem) store.flush();
@@ -100,10 +106,10 @@ class Troubles {
 
   /** The requests of one stream: the settings and every trouble, and then each change. */
   requests(signal: AbortSignal): AsyncIterable<Request> {
-    const { catalog } = this.#parts;
+    const { catalog, jobs } = this.#parts;
     let toldConfig: Config | undefined;
     let toldAll = false;
-    this.#untold = new Set(this.#dossiers.keys());
+    this.#untold = new Set([...this.#dossiers.keys(), ...[...jobs.ledger.states.keys()].map(jobPath)]);
     void (async () => {
       while (!signal.aborted) {
         await catalog.changed.wait(signal);
@@ -129,9 +135,30 @@ class Troubles {
     }, signal);
   }
 
+  #recovered(path: string, kind: keyof typeof KIND_CODES, resolution: string): void {
+    this.#recoveries.set(`${kind} ${path}`, { path, kind: KIND_CODES[kind], resolution });
+    for (const oldest of this.#recoveries.keys()) {
+      if (this.#recoveries.size <= MAX_RECOVERIES) break;
+      this.#recoveries.delete(oldest);
+    }
+  }
+
   #describe(path: string): NonNullable<Request["troubles"]> {
+    const { catalog, jobs } = this.#parts;
+    const name = parseJobPath(path)?.name;
+    if (name !== undefined) {
+      const owner = catalog.job(name)?.owner;
+      return (jobs.ledger.states.get(name)?.troubles ?? []).map(({ kind, count, cause, lastLines }) => ({
+        path,
+        kind: KIND_CODES[kind],
+        count,
+        owner,
+        cause: `${path} ${cause}`,
+        lastLines: [...lastLines],
+      }));
+    }
     return this.#get(path).troubles.map(({ kind, count, cause, lastLines, culprit }) => {
-      const ownerOf = (child: string): string | undefined => this.#parts.catalog.child(child)?.owner;
+      const ownerOf = (child: string): string | undefined => catalog.child(child)?.owner;
       const owner = ownerOf(path) || ownerOf(culprit);
       return { path, kind: KIND_CODES[kind], count, owner, cause, lastLines: [...lastLines] };
     });

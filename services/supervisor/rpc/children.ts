@@ -9,11 +9,13 @@ import {
   Health,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
+import { JOBS, parseJobPath } from "../jobs/paths.ts";
 import { isWithin } from "../operations/paths.ts";
 import { type Lifetime, OWN_PATH, type Parts } from "../parts.ts";
 import { OWN_RUN } from "../process/usage.ts";
 import { isLive, isReplicaSet, ROOT, TOP } from "../tree/model.ts";
 import { type View, viewTree } from "../tree/view.ts";
+import { describeIdleJob, jobAt } from "./jobs.ts";
 import { capitals } from "./wire.ts";
 
 export type Row = MessageInitShape<typeof ChildSchema>;
@@ -67,7 +69,7 @@ export function rowOf(parts: Parts, { node, state, detail, nextAttemptAtMs }: Vi
     detail: detail || health.detail,
     uptime: isLive(phase) ? toDuration(nowMs - phase.startedAtMs) : undefined,
     ...(supervised && usageOf(parts, node.lastRun)),
-    owner: (catalog.child(path) ?? pool)?.owner,
+    owner: (catalog.child(path) ?? pool ?? catalog.job(parseJobPath(path)?.name ?? ""))?.owner,
     nextAttemptTime:
       nextAttemptAtMs === null
         ? undefined
@@ -75,6 +77,9 @@ export function rowOf(parts: Parts, { node, state, detail, nextAttemptAtMs }: Vi
     added: catalog.settings.added.some((added) => isWithin(path, added.path)),
   };
   if (spec.kind === "process") return row;
+  const job = jobAt(parts, path);
+  if (job && state === "running" && node.children.length === 0)
+    return { ...row, state: ChildState.WAITING, uptime: undefined, detail: describeIdleJob(parts, job) };
   const strategy = pool?.type ?? (spec.strategy === "side_by_side" ? "" : spec.strategy);
   if (!pool || !pools.isStopped(pool.name)) return { ...row, strategy };
   const draining = node.children.length > 0;
@@ -96,7 +101,7 @@ export function rowsOf(parts: Parts, lifetime: Lifetime, scope: string): Row[] {
       path === TOP ||
       path === ROOT ||
       isReplicaSet(view.node) ||
-      (path === "pools" && view.node.children.length === 0);
+      ((path === "pools" || path === JOBS) && view.node.children.length === 0);
     const own = path === "system" && isWithin(OWN_PATH, scope) ? [ownRow(parts, lifetime)] : [];
     return hidden || !isWithin(path, scope) ? own : [rowOf(parts, view), ...own];
   });

@@ -1,4 +1,5 @@
 // The answer to `why`, from the tree's present state and the journal.
+import { dirname } from "node:path/posix";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type {
@@ -11,9 +12,10 @@ import { existingPath, targetOf } from "../operations/paths.ts";
 import { type Lifetime, OWN_PATH, type Parts } from "../parts.ts";
 import type { Entry } from "../state/journal.ts";
 import { childrenOf, isReplicaSet, TOP } from "../tree/model.ts";
-import { summarize, viewTree } from "../tree/view.ts";
+import { summarize, type View, viewTree } from "../tree/view.ts";
 import { chainOf, type Link, nameOf } from "../tree/wording.ts";
 import { ownRow, rowOf } from "./children.ts";
+import { describeIdleJob, jobAt } from "./jobs.ts";
 import { exitOf } from "./wire.ts";
 
 const EARLIER_RUNS = 10;
@@ -78,12 +80,28 @@ function subjectOf({ driver }: Parts, given: string): string {
   return (newestFirst.find(({ phase }) => phase.kind !== "running") ?? newestFirst[0] ?? node).spec.path;
 }
 
+/** A job's runs leave the tree as they end, so its story is gathered from every path that they can have had. */
+function entriesOf({ jobs, journal }: Parts, path: string, run: number | null): Entry[] {
+  return [path, ...jobs.runPaths.filter((other) => dirname(other) === path)]
+    .flatMap((each) => journal.about(each, run, EVENTS_READ))
+    .sort((a, b) => b.revision - a.revision);
+}
+
+function standingOf(parts: Parts, view: View): Pick<Explanation, "summary" | "causes"> {
+  const { path } = view.node.spec;
+  const job = view.state === "running" ? jobAt(parts, path) : undefined;
+  const newest = job && childrenOf(parts.driver.tree, view.node).sort((a, b) => b.lastRun - a.lastRun)[0];
+  if (job && !newest) return { summary: `${path} is ${describeIdleJob(parts, job)}.` };
+  const shown = newest ? { ...view, cause: newest.cause } : view;
+  return { summary: summarize(shown), causes: causesOf(parts, path, chainOf(shown.cause)) };
+}
+
 export function explain(parts: Parts, lifetime: Lifetime, given: string, run: number): Explanation {
-  const { driver, journal } = parts;
+  const { driver } = parts;
   const path = subjectOf(parts, given);
   const view = viewTree(driver.tree, driver.clock.nowMs()).find(({ node }) => node.spec.path === path);
   const child = view ? rowOf(parts, view) : ownRow(parts, lifetime);
-  const entries = journal.about(path, null, EVENTS_READ);
+  const entries = entriesOf(parts, path, null);
   if (!view)
     return {
       child,
@@ -92,16 +110,13 @@ export function explain(parts: Parts, lifetime: Lifetime, given: string, run: nu
 
   const stories = storiesOf(entries);
   const story =
-    run === 0
-      ? (stories.find(({ end }) => end) ?? stories[0])
-      : storiesOf(journal.about(path, run, EVENTS_READ))[0];
+    run === 0 ? (stories.find(({ end }) => end) ?? stories[0]) : storiesOf(entriesOf(parts, path, run))[0];
   const earlier = stories.filter((other) => story && other.run < story.run).slice(0, EARLIER_RUNS);
   const runs = {
     lastRun: story && runOf(parts, story, true),
     earlierRuns: earlier.map((other) => runOf(parts, other, false)),
   };
-  if (run === 0)
-    return { child, summary: summarize(view), causes: causesOf(parts, path, chainOf(view.cause)), ...runs };
+  if (run === 0) return { child, ...standingOf(parts, view), ...runs };
   if (!story)
     throw new RpcError(Status.NOT_FOUND, "NO_SUCH_RUN", `the journal holds no run ${run} of ${path}`);
   const summary = `Run ${run} of ${nameOf(path)} was ${story.start?.message ?? "started"}. It ${story.end?.message ?? "has not ended"}.`;

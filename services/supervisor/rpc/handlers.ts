@@ -23,6 +23,7 @@ import { logTargetOf } from "../process/streams.ts";
 import { TOP } from "../tree/model.ts";
 import { rowsOf } from "./children.ts";
 import { explain } from "./explain.ts";
+import { jobHandlers } from "./jobs.ts";
 import { changeOf, eventOf, logBatchOf } from "./wire.ts";
 
 const ACCESS: Implementation<typeof SupervisorService>["access"] = {
@@ -31,6 +32,10 @@ const ACCESS: Implementation<typeof SupervisorService>["access"] = {
   explainChild: ["read"],
   readLogs: ["read"],
   watchEvents: ["read"],
+  listJobs: ["read"],
+  listJobRuns: ["read"],
+  runJob: [],
+  pingJob: [],
   startChild: [],
   stopChild: [],
   restartChild: [],
@@ -86,7 +91,7 @@ export function supervisorImplementation(
   parts: Parts,
   lifetime: Lifetime,
 ): Implementation<typeof SupervisorService> {
-  const { catalog, driver, folder, journal, logs, pools, service, store } = parts;
+  const { catalog, driver, folder, jobs, journal, logs, pools, service, store } = parts;
   const rows = (path: string) => rowsOf(parts, lifetime, path);
   /** The parts, for a call that changes something. */
   const open = (): Parts => {
@@ -97,6 +102,7 @@ export function supervisorImplementation(
     service: SupervisorService,
     access: ACCESS,
     handlers: {
+      ...jobHandlers(parts, open),
       getInstance: () => ({
         version: VERSION,
         configFile: catalog.settings.file,
@@ -150,7 +156,7 @@ export function supervisorImplementation(
         const scope = existingPath(driver.tree, path);
         const wanted = (other: string): boolean =>
           scope === TOP ? !other.startsWith("system/") : isWithin(other, scope);
-        const recipes = [OWN_PATH, ...driver.tree.nodes.keys(), ...pools.workerPaths]
+        const recipes = [OWN_PATH, ...driver.tree.nodes.keys(), ...pools.workerPaths, ...jobs.runPaths]
           .filter(wanted)
           .flatMap((other) => parts.recipeOf(other) ?? []);
         const files = new Map(recipes.map((recipe) => [recipe.path, logTargetOf(folder, recipe).file]));

@@ -14,7 +14,7 @@ import type { JsonObject, Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/supervisor/v1/supervisor.proto.
  */
 export const file_heartwood_supervisor_v1_supervisor: GenFile = /*@__PURE__*/
-  fileDesc("CihoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS9zdXBlcnZpc29yLnByb3RvEhdoZWFydHdvb2Quc3VwZXJ2aXNvci52MSKlAwoFQ2hpbGQSDAoEcGF0aBgBIAEoCRIyCgVzdGF0ZRgCIAEoDjIjLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNoaWxkU3RhdGUSCwoDcGlkGAMgASgNEhAKCHJlc3RhcnRzGAQgASgNEjAKBGtpbmQYBSABKA4yIi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZEtpbmQSCwoDcnVuGAYgASgNEi8KBmhlYWx0aBgHIAEoDjIfLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkhlYWx0aBIpCgZ1cHRpbWUYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEwoLY3B1X3BlcmNlbnQYCSABKAESFAoMbWVtb3J5X2J5dGVzGAogASgEEg4KBmRldGFpbBgLIAEoCRIQCghzdHJhdGVneRgMIAEoCRINCgVvd25lchgNIAEoCRI1ChFuZXh0X2F0dGVtcHRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFYWRkZWQYDyABKAgiFAoSR2V0SW5zdGFuY2VSZXF1ZXN0IsQBChNHZXRJbnN0YW5jZVJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEwoLY29uZmlnX2ZpbGUYAiABKAkSEQoJc3RhdGVfZGlyGAMgASgJEhEKCWJhc2VfcG9ydBgEIAEoDRILCgNwaWQYBSABKA0SDwoHc3RhcnRlZBgGIAEoCBIVCg1zaHV0dGluZ19kb3duGAcgASgIEhQKDGxhdW5jaGVyX3BpZBgIIAEoDRIWCg5zZXJ2aWNlc19yZWFkeRgJIAEoCCJKChNMaXN0Q2hpbGRyZW5SZXF1ZXN0EgwKBHBhdGgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkicwoUTGlzdENoaWxkcmVuUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoId2FybmluZ3MYAyADKAkiMAoTRXhwbGFpbkNoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDSLqAQoURXhwbGFpbkNoaWxkUmVzcG9uc2USLQoFY2hpbGQYASABKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZBIPCgdzdW1tYXJ5GAIgASgJEi4KBmNhdXNlcxgDIAMoCzIeLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNhdXNlEi4KCGxhc3RfcnVuGAQgASgLMhwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUnVuEjIKDGVhcmxpZXJfcnVucxgFIAMoCzIcLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJ1biJuCgVDYXVzZRIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgR0ZXh0GAQgASgJEhIKCmxhc3RfbGluZXMYBSADKAki2wEKA1J1bhILCgNydW4YASABKA0SLgoKc3RhcnRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMc3RhcnRfcmVhc29uGAMgASgJEiwKCGVuZF90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgplbmRfcmVhc29uGAUgASgJEisKBGV4aXQYBiABKAsyHS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5FeGl0EhIKCmxhc3RfbGluZXMYByADKAkiLwoERXhpdBIOCgRjb2RlGAEgASgFSAASEAoGc2lnbmFsGAIgASgJSABCBQoDaG93IiEKEVN0YXJ0Q2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkiRgoSU3RhcnRDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiIAoQU3RvcENoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJIkUKEVN0b3BDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiNAoTUmVzdGFydENoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJEg8KB3JvbGxpbmcYAiABKAgiSAoUUmVzdGFydENoaWxkUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCJgCg9BZGRDaGlsZFJlcXVlc3QSDAoEcGF0aBgBIAEoCRIrCgpkZWZpbml0aW9uGAIgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBISCgpyZXF1ZXN0X2lkGAMgASgJIkQKEEFkZENoaWxkUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCIiChJSZW1vdmVDaGlsZFJlcXVlc3QSDAoEcGF0aBgBIAEoCSIVChNSZW1vdmVDaGlsZFJlc3BvbnNlIjMKEVNjYWxlQ2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEAoIcmVwbGljYXMYAiABKA0iRgoSU2NhbGVDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiMgoSU2lnbmFsQ2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkSDgoGc2lnbmFsGAIgASgJIiQKE1NpZ25hbENoaWxkUmVzcG9uc2USDQoFcGF0aHMYASADKAkiIAoNUmVsb2FkUmVxdWVzdBIPCgdkcnlfcnVuGAEgASgIInQKDlJlbG9hZFJlc3BvbnNlEjAKB2NoYW5nZXMYASADKAsyHy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGFuZ2USMAoIY2hpbGRyZW4YAiADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCJXCgZDaGFuZ2USDAoEcGF0aBgBIAEoCRIxCgRraW5kGAIgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hhbmdlS2luZBIMCgRrZXlzGAMgAygJIngKD1JlYWRMb2dzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKBWxpbmVzGAIgASgNSACIAQESKQoFc2luY2UYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmZvbGxvdxgEIAEoCEIICgZfbGluZXMiWgoQUmVhZExvZ3NSZXNwb25zZRIvCgVsaW5lcxgBIAMoCzIgLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkxvZ0xpbmUSFQoNc2tpcHBlZF9ieXRlcxgCIAEoBCJgCgdMb2dMaW5lEgwKBHBhdGgYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEZGF0YRgDIAEoDBIPCgdwYXJ0aWFsGAQgASgIIoIBChJXYXRjaEV2ZW50c1JlcXVlc3QSGwoOYWZ0ZXJfcmV2aXNpb24YASABKARIAIgBARIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbm9fZm9sbG93GAMgASgIQhEKD19hZnRlcl9yZXZpc2lvbiJFChNXYXRjaEV2ZW50c1Jlc3BvbnNlEi4KBmV2ZW50cxgBIAMoCzIeLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV2ZW50Is4BCgVFdmVudBIQCghyZXZpc2lvbhgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgRraW5kGAMgASgOMiIuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuRXZlbnRLaW5kEgwKBHBhdGgYBCABKAkSCwoDcnVuGAUgASgNEg8KB21lc3NhZ2UYBiABKAkSKwoEZXhpdBgHIAEoCzIdLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV4aXQiLAoNQXR0YWNoUmVxdWVzdBIMCgRwYXRoGAEgASgJEg0KBXN0ZGluGAIgASgMInoKDkF0dGFjaFJlc3BvbnNlEg0KA3J1bhgBIAEoDUgAEhAKBnN0ZG91dBgCIAEoDEgAEg0KA2VvZhgDIAEoCEgAEi0KBGV4aXQYBCABKAsyHS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5FeGl0SABCCQoHbWVzc2FnZSI1ChJDcmVhdGVUb2tlblJlcXVlc3QSEQoJcmVhZF9vbmx5GAEgASgIEgwKBHBvb2wYAiABKAkiJAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCSIzCg5VcGdyYWRlUmVxdWVzdBITCgtpbnN0YWxsX2RpchgBIAEoCRIMCgRub2RlGAIgASgJIhEKD1VwZ3JhZGVSZXNwb25zZSIfCg9TaHV0ZG93blJlcXVlc3QSDAoEa2lsbBgBIAEoCCI+ChBTaHV0ZG93blJlc3BvbnNlEioKB3RpbWVvdXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qWgoJQ2hpbGRLaW5kEhoKFkNISUxEX0tJTkRfVU5TUEVDSUZJRUQQABIWChJDSElMRF9LSU5EX1BST0NFU1MQARIZChVDSElMRF9LSU5EX1NVUEVSVklTT1IQAirxAQoKQ2hpbGRTdGF0ZRIbChdDSElMRF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE0NISUxEX1NUQVRFX1dBSVRJTkcQARIYChRDSElMRF9TVEFURV9TVEFSVElORxACEhcKE0NISUxEX1NUQVRFX1JVTk5JTkcQAxIYChRDSElMRF9TVEFURV9TVE9QUElORxAEEhcKE0NISUxEX1NUQVRFX0JBQ0tPRkYQBRIXChNDSElMRF9TVEFURV9TVE9QUEVEEAYSFgoSQ0hJTERfU1RBVEVfRVhJVEVEEAcSFgoSQ0hJTERfU1RBVEVfRkFJTEVEEAgqSQoGSGVhbHRoEhYKEkhFQUxUSF9VTlNQRUNJRklFRBAAEhIKDkhFQUxUSF9IRUFMVEhZEAESEwoPSEVBTFRIX0RFR1JBREVEEAIqjQEKCkNoYW5nZUtpbmQSGwoXQ0hBTkdFX0tJTkRfVU5TUEVDSUZJRUQQABIVChFDSEFOR0VfS0lORF9BRERFRBABEhcKE0NIQU5HRV9LSU5EX1JFTU9WRUQQAhIZChVDSEFOR0VfS0lORF9SRVNUQVJURUQQAxIXChNDSEFOR0VfS0lORF9VUERBVEVEEAQqlAIKCUV2ZW50S2luZBIaChZFVkVOVF9LSU5EX1VOU1BFQ0lGSUVEEAASFgoSRVZFTlRfS0lORF9TVEFSVEVEEAESFAoQRVZFTlRfS0lORF9SRUFEWRACEhcKE0VWRU5UX0tJTkRfU1RPUFBJTkcQAxIWChJFVkVOVF9LSU5EX1NUT1BQRUQQBBIVChFFVkVOVF9LSU5EX0VYSVRFRBAFEhUKEUVWRU5UX0tJTkRfRkFJTEVEEAYSFgoSRVZFTlRfS0lORF9CQUNLT0ZGEAcSFQoRRVZFTlRfS0lORF9QQVJLRUQQCBIYChRFVkVOVF9LSU5EX1JFQ09WRVJFRBAJEhUKEUVWRU5UX0tJTkRfTk9USUNFEAoy0Q4KEVN1cGVydmlzb3JTZXJ2aWNlEmgKC0dldEluc3RhbmNlEisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuR2V0SW5zdGFuY2VSZXF1ZXN0GiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuR2V0SW5zdGFuY2VSZXNwb25zZRJrCgxMaXN0Q2hpbGRyZW4SLC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5MaXN0Q2hpbGRyZW5SZXF1ZXN0Gi0uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuTGlzdENoaWxkcmVuUmVzcG9uc2USawoMRXhwbGFpbkNoaWxkEiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuRXhwbGFpbkNoaWxkUmVxdWVzdBotLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV4cGxhaW5DaGlsZFJlc3BvbnNlEmUKClN0YXJ0Q2hpbGQSKi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TdGFydENoaWxkUmVxdWVzdBorLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlN0YXJ0Q2hpbGRSZXNwb25zZRJiCglTdG9wQ2hpbGQSKS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TdG9wQ2hpbGRSZXF1ZXN0GiouaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU3RvcENoaWxkUmVzcG9uc2USawoMUmVzdGFydENoaWxkEiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUmVzdGFydENoaWxkUmVxdWVzdBotLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlc3RhcnRDaGlsZFJlc3BvbnNlEl8KCEFkZENoaWxkEiguaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQWRkQ2hpbGRSZXF1ZXN0GikuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQWRkQ2hpbGRSZXNwb25zZRJoCgtSZW1vdmVDaGlsZBIrLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlbW92ZUNoaWxkUmVxdWVzdBosLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlbW92ZUNoaWxkUmVzcG9uc2USZQoKU2NhbGVDaGlsZBIqLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlNjYWxlQ2hpbGRSZXF1ZXN0GisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU2NhbGVDaGlsZFJlc3BvbnNlEmgKC1NpZ25hbENoaWxkEisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU2lnbmFsQ2hpbGRSZXF1ZXN0GiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU2lnbmFsQ2hpbGRSZXNwb25zZRJZCgZSZWxvYWQSJi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZWxvYWRSZXF1ZXN0GicuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUmVsb2FkUmVzcG9uc2USYQoIUmVhZExvZ3MSKC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZWFkTG9nc1JlcXVlc3QaKS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZWFkTG9nc1Jlc3BvbnNlMAESagoLV2F0Y2hFdmVudHMSKy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5XYXRjaEV2ZW50c1JlcXVlc3QaLC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5XYXRjaEV2ZW50c1Jlc3BvbnNlMAESXQoGQXR0YWNoEiYuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQXR0YWNoUmVxdWVzdBonLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkF0dGFjaFJlc3BvbnNlKAEwARJoCgtDcmVhdGVUb2tlbhIrLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBosLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNyZWF0ZVRva2VuUmVzcG9uc2USXAoHVXBncmFkZRInLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlVwZ3JhZGVSZXF1ZXN0GiguaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVXBncmFkZVJlc3BvbnNlEl8KCFNodXRkb3duEiguaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU2h1dGRvd25SZXF1ZXN0GikuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU2h1dGRvd25SZXNwb25zZRJyCg1NYW5hZ2VXb3JrZXJzEi0uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuTWFuYWdlV29ya2Vyc1JlcXVlc3QaLi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5NYW5hZ2VXb3JrZXJzUmVzcG9uc2UoATABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_heartwood_supervisor_v1_workers]);
+  fileDesc("CihoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS9zdXBlcnZpc29yLnByb3RvEhdoZWFydHdvb2Quc3VwZXJ2aXNvci52MSKlAwoFQ2hpbGQSDAoEcGF0aBgBIAEoCRIyCgVzdGF0ZRgCIAEoDjIjLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNoaWxkU3RhdGUSCwoDcGlkGAMgASgNEhAKCHJlc3RhcnRzGAQgASgNEjAKBGtpbmQYBSABKA4yIi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZEtpbmQSCwoDcnVuGAYgASgNEi8KBmhlYWx0aBgHIAEoDjIfLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkhlYWx0aBIpCgZ1cHRpbWUYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEwoLY3B1X3BlcmNlbnQYCSABKAESFAoMbWVtb3J5X2J5dGVzGAogASgEEg4KBmRldGFpbBgLIAEoCRIQCghzdHJhdGVneRgMIAEoCRINCgVvd25lchgNIAEoCRI1ChFuZXh0X2F0dGVtcHRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFYWRkZWQYDyABKAgiFAoSR2V0SW5zdGFuY2VSZXF1ZXN0IsQBChNHZXRJbnN0YW5jZVJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEwoLY29uZmlnX2ZpbGUYAiABKAkSEQoJc3RhdGVfZGlyGAMgASgJEhEKCWJhc2VfcG9ydBgEIAEoDRILCgNwaWQYBSABKA0SDwoHc3RhcnRlZBgGIAEoCBIVCg1zaHV0dGluZ19kb3duGAcgASgIEhQKDGxhdW5jaGVyX3BpZBgIIAEoDRIWCg5zZXJ2aWNlc19yZWFkeRgJIAEoCCJKChNMaXN0Q2hpbGRyZW5SZXF1ZXN0EgwKBHBhdGgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkicwoUTGlzdENoaWxkcmVuUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoId2FybmluZ3MYAyADKAkiMAoTRXhwbGFpbkNoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDSLqAQoURXhwbGFpbkNoaWxkUmVzcG9uc2USLQoFY2hpbGQYASABKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZBIPCgdzdW1tYXJ5GAIgASgJEi4KBmNhdXNlcxgDIAMoCzIeLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkNhdXNlEi4KCGxhc3RfcnVuGAQgASgLMhwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUnVuEjIKDGVhcmxpZXJfcnVucxgFIAMoCzIcLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJ1biJuCgVDYXVzZRIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgR0ZXh0GAQgASgJEhIKCmxhc3RfbGluZXMYBSADKAki2wEKA1J1bhILCgNydW4YASABKA0SLgoKc3RhcnRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMc3RhcnRfcmVhc29uGAMgASgJEiwKCGVuZF90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgplbmRfcmVhc29uGAUgASgJEisKBGV4aXQYBiABKAsyHS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5FeGl0EhIKCmxhc3RfbGluZXMYByADKAkiLwoERXhpdBIOCgRjb2RlGAEgASgFSAASEAoGc2lnbmFsGAIgASgJSABCBQoDaG93IiEKEVN0YXJ0Q2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkiRgoSU3RhcnRDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiIAoQU3RvcENoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJIkUKEVN0b3BDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiNAoTUmVzdGFydENoaWxkUmVxdWVzdBIMCgRwYXRoGAEgASgJEg8KB3JvbGxpbmcYAiABKAgiSAoUUmVzdGFydENoaWxkUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCJgCg9BZGRDaGlsZFJlcXVlc3QSDAoEcGF0aBgBIAEoCRIrCgpkZWZpbml0aW9uGAIgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBISCgpyZXF1ZXN0X2lkGAMgASgJIkQKEEFkZENoaWxkUmVzcG9uc2USMAoIY2hpbGRyZW4YASADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCIiChJSZW1vdmVDaGlsZFJlcXVlc3QSDAoEcGF0aBgBIAEoCSIVChNSZW1vdmVDaGlsZFJlc3BvbnNlIjMKEVNjYWxlQ2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkSEAoIcmVwbGljYXMYAiABKA0iRgoSU2NhbGVDaGlsZFJlc3BvbnNlEjAKCGNoaWxkcmVuGAEgAygLMh4uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hpbGQiMgoSU2lnbmFsQ2hpbGRSZXF1ZXN0EgwKBHBhdGgYASABKAkSDgoGc2lnbmFsGAIgASgJIiQKE1NpZ25hbENoaWxkUmVzcG9uc2USDQoFcGF0aHMYASADKAkiIAoNUmVsb2FkUmVxdWVzdBIPCgdkcnlfcnVuGAEgASgIInQKDlJlbG9hZFJlc3BvbnNlEjAKB2NoYW5nZXMYASADKAsyHy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGFuZ2USMAoIY2hpbGRyZW4YAiADKAsyHi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5DaGlsZCJXCgZDaGFuZ2USDAoEcGF0aBgBIAEoCRIxCgRraW5kGAIgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ2hhbmdlS2luZBIMCgRrZXlzGAMgAygJIngKD1JlYWRMb2dzUmVxdWVzdBIMCgRwYXRoGAEgASgJEhIKBWxpbmVzGAIgASgNSACIAQESKQoFc2luY2UYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmZvbGxvdxgEIAEoCEIICgZfbGluZXMiWgoQUmVhZExvZ3NSZXNwb25zZRIvCgVsaW5lcxgBIAMoCzIgLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkxvZ0xpbmUSFQoNc2tpcHBlZF9ieXRlcxgCIAEoBCJgCgdMb2dMaW5lEgwKBHBhdGgYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEZGF0YRgDIAEoDBIPCgdwYXJ0aWFsGAQgASgIIoIBChJXYXRjaEV2ZW50c1JlcXVlc3QSGwoOYWZ0ZXJfcmV2aXNpb24YASABKARIAIgBARIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbm9fZm9sbG93GAMgASgIQhEKD19hZnRlcl9yZXZpc2lvbiJFChNXYXRjaEV2ZW50c1Jlc3BvbnNlEi4KBmV2ZW50cxgBIAMoCzIeLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV2ZW50Is4BCgVFdmVudBIQCghyZXZpc2lvbhgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgRraW5kGAMgASgOMiIuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuRXZlbnRLaW5kEgwKBHBhdGgYBCABKAkSCwoDcnVuGAUgASgNEg8KB21lc3NhZ2UYBiABKAkSKwoEZXhpdBgHIAEoCzIdLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV4aXQiLAoNQXR0YWNoUmVxdWVzdBIMCgRwYXRoGAEgASgJEg0KBXN0ZGluGAIgASgMInoKDkF0dGFjaFJlc3BvbnNlEg0KA3J1bhgBIAEoDUgAEhAKBnN0ZG91dBgCIAEoDEgAEg0KA2VvZhgDIAEoCEgAEi0KBGV4aXQYBCABKAsyHS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5FeGl0SABCCQoHbWVzc2FnZSI1ChJDcmVhdGVUb2tlblJlcXVlc3QSEQoJcmVhZF9vbmx5GAEgASgIEgwKBHBvb2wYAiABKAkiJAoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCSIzCg5VcGdyYWRlUmVxdWVzdBITCgtpbnN0YWxsX2RpchgBIAEoCRIMCgRub2RlGAIgASgJIhEKD1VwZ3JhZGVSZXNwb25zZSIfCg9TaHV0ZG93blJlcXVlc3QSDAoEa2lsbBgBIAEoCCI+ChBTaHV0ZG93blJlc3BvbnNlEioKB3RpbWVvdXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ikAIKA0pvYhIMCgRuYW1lGAEgASgJEi4KBGtpbmQYAiABKA4yIC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Kb2JLaW5kEhAKCHNjaGVkdWxlGAMgASgJEhAKCHRpbWV6b25lGAQgASgJEg0KBW93bmVyGAUgASgJEg8KB3N0b3BwZWQYBiABKAgSDwoHcnVubmluZxgHIAEoDRIxCg1uZXh0X2R1ZV90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIxCghsYXN0X3J1bhgJIAEoCzIfLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkpvYlJ1bhIQCghwaW5nX3VybBgKIAEoCSL0AgoGSm9iUnVuEg4KBm51bWJlchgBIAEoDRILCgNydW4YAiABKA0SNAoHb3V0Y29tZRgDIAEoDjIjLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkpvYk91dGNvbWUSDgoGZGV0YWlsGAQgASgJEiwKCGR1ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoIZHVyYXRpb24YCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoEZXhpdBgJIAEoCzIdLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV4aXQSEgoKbGFzdF9saW5lcxgKIAMoCRINCgVjb3VudBgLIAEoDSI4Cg9MaXN0Sm9ic1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgNEhIKCnBhZ2VfdG9rZW4YAiABKAkiVwoQTGlzdEpvYnNSZXNwb25zZRIqCgRqb2JzGAEgAygLMhwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJJChJMaXN0Sm9iUnVuc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCSJdChNMaXN0Sm9iUnVuc1Jlc3BvbnNlEi0KBHJ1bnMYASADKAsyHy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Kb2JSdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIj8KDVJ1bkpvYlJlcXVlc3QSDAoEbmFtZRgBIAEoCRIMCgR3YWl0GAIgASgIEhIKCnJlcXVlc3RfaWQYAyABKAkiPgoOUnVuSm9iUmVzcG9uc2USLAoDcnVuGAEgASgLMh8uaGVhcnR3b29kLnN1cGVydmlzb3IudjEuSm9iUnVuIlsKDlBpbmdKb2JSZXF1ZXN0EgwKBG5hbWUYASABKAkSLgoEcGluZxgCIAEoDjIgLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkpvYlBpbmcSCwoDcnVuGAMgASgNIhEKD1BpbmdKb2JSZXNwb25zZSpaCglDaGlsZEtpbmQSGgoWQ0hJTERfS0lORF9VTlNQRUNJRklFRBAAEhYKEkNISUxEX0tJTkRfUFJPQ0VTUxABEhkKFUNISUxEX0tJTkRfU1VQRVJWSVNPUhACKvEBCgpDaGlsZFN0YXRlEhsKF0NISUxEX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTQ0hJTERfU1RBVEVfV0FJVElORxABEhgKFENISUxEX1NUQVRFX1NUQVJUSU5HEAISFwoTQ0hJTERfU1RBVEVfUlVOTklORxADEhgKFENISUxEX1NUQVRFX1NUT1BQSU5HEAQSFwoTQ0hJTERfU1RBVEVfQkFDS09GRhAFEhcKE0NISUxEX1NUQVRFX1NUT1BQRUQQBhIWChJDSElMRF9TVEFURV9FWElURUQQBxIWChJDSElMRF9TVEFURV9GQUlMRUQQCCpJCgZIZWFsdGgSFgoSSEVBTFRIX1VOU1BFQ0lGSUVEEAASEgoOSEVBTFRIX0hFQUxUSFkQARITCg9IRUFMVEhfREVHUkFERUQQAiqNAQoKQ2hhbmdlS2luZBIbChdDSEFOR0VfS0lORF9VTlNQRUNJRklFRBAAEhUKEUNIQU5HRV9LSU5EX0FEREVEEAESFwoTQ0hBTkdFX0tJTkRfUkVNT1ZFRBACEhkKFUNIQU5HRV9LSU5EX1JFU1RBUlRFRBADEhcKE0NIQU5HRV9LSU5EX1VQREFURUQQBCqUAgoJRXZlbnRLaW5kEhoKFkVWRU5UX0tJTkRfVU5TUEVDSUZJRUQQABIWChJFVkVOVF9LSU5EX1NUQVJURUQQARIUChBFVkVOVF9LSU5EX1JFQURZEAISFwoTRVZFTlRfS0lORF9TVE9QUElORxADEhYKEkVWRU5UX0tJTkRfU1RPUFBFRBAEEhUKEUVWRU5UX0tJTkRfRVhJVEVEEAUSFQoRRVZFTlRfS0lORF9GQUlMRUQQBhIWChJFVkVOVF9LSU5EX0JBQ0tPRkYQBxIVChFFVkVOVF9LSU5EX1BBUktFRBAIEhgKFEVWRU5UX0tJTkRfUkVDT1ZFUkVEEAkSFQoRRVZFTlRfS0lORF9OT1RJQ0UQCippCgdKb2JLaW5kEhgKFEpPQl9LSU5EX1VOU1BFQ0lGSUVEEAASFgoSSk9CX0tJTkRfU0NIRURVTEVEEAESFgoSSk9CX0tJTkRfVFJJR0dFUkVEEAISFAoQSk9CX0tJTkRfV0FUQ0hFRBADKowCCgpKb2JPdXRjb21lEhsKF0pPQl9PVVRDT01FX1VOU1BFQ0lGSUVEEAASFwoTSk9CX09VVENPTUVfUlVOTklORxABEhkKFUpPQl9PVVRDT01FX1NVQ0NFRURFRBACEhYKEkpPQl9PVVRDT01FX0ZBSUxFRBADEhkKFUpPQl9PVVRDT01FX1RJTUVEX09VVBAEEhcKE0pPQl9PVVRDT01FX1NUT1BQRUQQBRIXChNKT0JfT1VUQ09NRV9VTktOT1dOEAYSFwoTSk9CX09VVENPTUVfU0tJUFBFRBAHEhYKEkpPQl9PVVRDT01FX01JU1NFRBAIEhcKE0pPQl9PVVRDT01FX09WRVJEVUUQCSpgCgdKb2JQaW5nEhgKFEpPQl9QSU5HX1VOU1BFQ0lGSUVEEAASEgoOSk9CX1BJTkdfU1RBUlQQARIUChBKT0JfUElOR19TVUNDRVNTEAISEQoNSk9CX1BJTkdfRkFJTBADMtURChFTdXBlcnZpc29yU2VydmljZRJoCgtHZXRJbnN0YW5jZRIrLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkdldEluc3RhbmNlUmVxdWVzdBosLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkdldEluc3RhbmNlUmVzcG9uc2USawoMTGlzdENoaWxkcmVuEiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuTGlzdENoaWxkcmVuUmVxdWVzdBotLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkxpc3RDaGlsZHJlblJlc3BvbnNlEmsKDEV4cGxhaW5DaGlsZBIsLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkV4cGxhaW5DaGlsZFJlcXVlc3QaLS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5FeHBsYWluQ2hpbGRSZXNwb25zZRJlCgpTdGFydENoaWxkEiouaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU3RhcnRDaGlsZFJlcXVlc3QaKy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TdGFydENoaWxkUmVzcG9uc2USYgoJU3RvcENoaWxkEikuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuU3RvcENoaWxkUmVxdWVzdBoqLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlN0b3BDaGlsZFJlc3BvbnNlEmsKDFJlc3RhcnRDaGlsZBIsLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlc3RhcnRDaGlsZFJlcXVlc3QaLS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZXN0YXJ0Q2hpbGRSZXNwb25zZRJfCghBZGRDaGlsZBIoLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkFkZENoaWxkUmVxdWVzdBopLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkFkZENoaWxkUmVzcG9uc2USaAoLUmVtb3ZlQ2hpbGQSKy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZW1vdmVDaGlsZFJlcXVlc3QaLC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SZW1vdmVDaGlsZFJlc3BvbnNlEmUKClNjYWxlQ2hpbGQSKi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TY2FsZUNoaWxkUmVxdWVzdBorLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlNjYWxlQ2hpbGRSZXNwb25zZRJoCgtTaWduYWxDaGlsZBIrLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlNpZ25hbENoaWxkUmVxdWVzdBosLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlNpZ25hbENoaWxkUmVzcG9uc2USWQoGUmVsb2FkEiYuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUmVsb2FkUmVxdWVzdBonLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlbG9hZFJlc3BvbnNlEmEKCFJlYWRMb2dzEiguaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUmVhZExvZ3NSZXF1ZXN0GikuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUmVhZExvZ3NSZXNwb25zZTABEmoKC1dhdGNoRXZlbnRzEisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuV2F0Y2hFdmVudHNSZXF1ZXN0GiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuV2F0Y2hFdmVudHNSZXNwb25zZTABEl0KBkF0dGFjaBImLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkF0dGFjaFJlcXVlc3QaJy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5BdHRhY2hSZXNwb25zZSgBMAESXwoITGlzdEpvYnMSKC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5MaXN0Sm9ic1JlcXVlc3QaKS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5MaXN0Sm9ic1Jlc3BvbnNlEmgKC0xpc3RKb2JSdW5zEisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuTGlzdEpvYlJ1bnNSZXF1ZXN0GiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuTGlzdEpvYlJ1bnNSZXNwb25zZRJZCgZSdW5Kb2ISJi5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5SdW5Kb2JSZXF1ZXN0GicuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUnVuSm9iUmVzcG9uc2USXAoHUGluZ0pvYhInLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlBpbmdKb2JSZXF1ZXN0GiguaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUGluZ0pvYlJlc3BvbnNlEmgKC0NyZWF0ZVRva2VuEisuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ3JlYXRlVG9rZW5SZXF1ZXN0GiwuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJcCgdVcGdyYWRlEicuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVXBncmFkZVJlcXVlc3QaKC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5VcGdyYWRlUmVzcG9uc2USXwoIU2h1dGRvd24SKC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TaHV0ZG93blJlcXVlc3QaKS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5TaHV0ZG93blJlc3BvbnNlEnIKDU1hbmFnZVdvcmtlcnMSLS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5NYW5hZ2VXb3JrZXJzUmVxdWVzdBouLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLk1hbmFnZVdvcmtlcnNSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_heartwood_supervisor_v1_workers]);
 
 /**
  * A program, or a supervisor with children of its own.
@@ -1377,6 +1377,406 @@ export const ShutdownResponseSchema: GenMessage<ShutdownResponse> = /*@__PURE__*
   messageDesc(file_heartwood_supervisor_v1_supervisor, 40);
 
 /**
+ * Work that runs on a schedule, on request, or elsewhere.
+ *
+ * @generated from message heartwood.supervisor.v1.Job
+ */
+export type Job = Message<"heartwood.supervisor.v1.Job"> & {
+  /**
+   * Its name in the config. Its path is "jobs/NAME".
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * What makes it run.
+   *
+   * @generated from field: heartwood.supervisor.v1.JobKind kind = 2;
+   */
+  kind: JobKind;
+
+  /**
+   * Its cron line, if it has one.
+   *
+   * @generated from field: string schedule = 3;
+   */
+  schedule: string;
+
+  /**
+   * The zone of its schedule. Empty for the machine's.
+   *
+   * @generated from field: string timezone = 4;
+   */
+  timezone: string;
+
+  /**
+   * Who answers for it.
+   *
+   * @generated from field: string owner = 5;
+   */
+  owner: string;
+
+  /**
+   * Whether it is disabled or stopped by hand.
+   *
+   * @generated from field: bool stopped = 6;
+   */
+  stopped: boolean;
+
+  /**
+   * How many of its runs have begun and not ended.
+   *
+   * @generated from field: uint32 running = 7;
+   */
+  running: number;
+
+  /**
+   * When it is next due.
+   *
+   * @generated from field: google.protobuf.Timestamp next_due_time = 8;
+   */
+  nextDueTime?: Timestamp | undefined;
+
+  /**
+   * The last entry of its history that is not a skip, without its lines.
+   *
+   * @generated from field: heartwood.supervisor.v1.JobRun last_run = 9;
+   */
+  lastRun?: JobRun | undefined;
+
+  /**
+   * Where a watched job reports. Only an admin is told.
+   *
+   * @generated from field: string ping_url = 10;
+   */
+  pingUrl: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.Job.
+ * Use `create(JobSchema)` to create a new message.
+ */
+export const JobSchema: GenMessage<Job> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 41);
+
+/**
+ * A run of a job, or a due time that had none.
+ *
+ * @generated from message heartwood.supervisor.v1.JobRun
+ */
+export type JobRun = Message<"heartwood.supervisor.v1.JobRun"> & {
+  /**
+   * Its place in the job's history. A later one has a higher number.
+   *
+   * @generated from field: uint32 number = 1;
+   */
+  number: number;
+
+  /**
+   * The run id that ExplainChild takes. 0 when Heartwood started no process.
+   *
+   * @generated from field: uint32 run = 2;
+   */
+  run: number;
+
+  /**
+   * What became of it.
+   *
+   * @generated from field: heartwood.supervisor.v1.JobOutcome outcome = 3;
+   */
+  outcome: JobOutcome;
+
+  /**
+   * The same for people. It follows the job's name.
+   *
+   * @generated from field: string detail = 4;
+   */
+  detail: string;
+
+  /**
+   * The due time that it was for, if any.
+   *
+   * @generated from field: google.protobuf.Timestamp due_time = 5;
+   */
+  dueTime?: Timestamp | undefined;
+
+  /**
+   * When it started, if that was seen.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 6;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * When it ended, or was recorded.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 7;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * How long it has run, leaving out any time without a supervisor.
+   *
+   * @generated from field: google.protobuf.Duration duration = 8;
+   */
+  duration?: Duration | undefined;
+
+  /**
+   * How its process ended.
+   *
+   * @generated from field: heartwood.supervisor.v1.Exit exit = 9;
+   */
+  exit?: Exit | undefined;
+
+  /**
+   * The end of its output.
+   *
+   * @generated from field: repeated string last_lines = 10;
+   */
+  lastLines: string[];
+
+  /**
+   * 1, except that skips in a row share the entry of the latest.
+   *
+   * @generated from field: uint32 count = 11;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.JobRun.
+ * Use `create(JobRunSchema)` to create a new message.
+ */
+export const JobRunSchema: GenMessage<JobRun> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 42);
+
+/**
+ * Asks for a page of the jobs.
+ *
+ * @generated from message heartwood.supervisor.v1.ListJobsRequest
+ */
+export type ListJobsRequest = Message<"heartwood.supervisor.v1.ListJobsRequest"> & {
+  /**
+   * At most 1,000, which is the default.
+   *
+   * @generated from field: uint32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * From the page before.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.ListJobsRequest.
+ * Use `create(ListJobsRequestSchema)` to create a new message.
+ */
+export const ListJobsRequestSchema: GenMessage<ListJobsRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 43);
+
+/**
+ * A page of the jobs.
+ *
+ * @generated from message heartwood.supervisor.v1.ListJobsResponse
+ */
+export type ListJobsResponse = Message<"heartwood.supervisor.v1.ListJobsResponse"> & {
+  /**
+   * In the config's order.
+   *
+   * @generated from field: repeated heartwood.supervisor.v1.Job jobs = 1;
+   */
+  jobs: Job[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.ListJobsResponse.
+ * Use `create(ListJobsResponseSchema)` to create a new message.
+ */
+export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 44);
+
+/**
+ * Asks for a page of a job's history.
+ *
+ * @generated from message heartwood.supervisor.v1.ListJobRunsRequest
+ */
+export type ListJobRunsRequest = Message<"heartwood.supervisor.v1.ListJobRunsRequest"> & {
+  /**
+   * The job.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * At most 1,000, which is the default.
+   *
+   * @generated from field: uint32 page_size = 2;
+   */
+  pageSize: number;
+
+  /**
+   * From the page before.
+   *
+   * @generated from field: string page_token = 3;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.ListJobRunsRequest.
+ * Use `create(ListJobRunsRequestSchema)` to create a new message.
+ */
+export const ListJobRunsRequestSchema: GenMessage<ListJobRunsRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 45);
+
+/**
+ * A page of a job's history.
+ *
+ * @generated from message heartwood.supervisor.v1.ListJobRunsResponse
+ */
+export type ListJobRunsResponse = Message<"heartwood.supervisor.v1.ListJobRunsResponse"> & {
+  /**
+   * Newest first.
+   *
+   * @generated from field: repeated heartwood.supervisor.v1.JobRun runs = 1;
+   */
+  runs: JobRun[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.ListJobRunsResponse.
+ * Use `create(ListJobRunsResponseSchema)` to create a new message.
+ */
+export const ListJobRunsResponseSchema: GenMessage<ListJobRunsResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 46);
+
+/**
+ * Asks for a run now.
+ *
+ * @generated from message heartwood.supervisor.v1.RunJobRequest
+ */
+export type RunJobRequest = Message<"heartwood.supervisor.v1.RunJobRequest"> & {
+  /**
+   * The job.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Whether to reply only when the run has ended.
+   *
+   * @generated from field: bool wait = 2;
+   */
+  wait: boolean;
+
+  /**
+   * Makes a retry safe: while the history holds a run with this id, that run is the answer.
+   *
+   * @generated from field: string request_id = 3;
+   */
+  requestId: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.RunJobRequest.
+ * Use `create(RunJobRequestSchema)` to create a new message.
+ */
+export const RunJobRequestSchema: GenMessage<RunJobRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 47);
+
+/**
+ * The run that was started.
+ *
+ * @generated from message heartwood.supervisor.v1.RunJobResponse
+ */
+export type RunJobResponse = Message<"heartwood.supervisor.v1.RunJobResponse"> & {
+  /**
+   * As it is now.
+   *
+   * @generated from field: heartwood.supervisor.v1.JobRun run = 1;
+   */
+  run?: JobRun | undefined;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.RunJobResponse.
+ * Use `create(RunJobResponseSchema)` to create a new message.
+ */
+export const RunJobResponseSchema: GenMessage<RunJobResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 48);
+
+/**
+ * Passes on a request to a job's ping URL.
+ *
+ * @generated from message heartwood.supervisor.v1.PingJobRequest
+ */
+export type PingJobRequest = Message<"heartwood.supervisor.v1.PingJobRequest"> & {
+  /**
+   * The job.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * What it says.
+   *
+   * @generated from field: heartwood.supervisor.v1.JobPing ping = 2;
+   */
+  ping: JobPing;
+
+  /**
+   * The run id, when the URL is that of a run that Heartwood started.
+   *
+   * @generated from field: uint32 run = 3;
+   */
+  run: number;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.PingJobRequest.
+ * Use `create(PingJobRequestSchema)` to create a new message.
+ */
+export const PingJobRequestSchema: GenMessage<PingJobRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 49);
+
+/**
+ * The ping has been recorded.
+ *
+ * @generated from message heartwood.supervisor.v1.PingJobResponse
+ */
+export type PingJobResponse = Message<"heartwood.supervisor.v1.PingJobResponse"> & {
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.PingJobResponse.
+ * Use `create(PingJobResponseSchema)` to create a new message.
+ */
+export const PingJobResponseSchema: GenMessage<PingJobResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_supervisor, 50);
+
+/**
  * What a child is.
  *
  * @generated from enum heartwood.supervisor.v1.ChildKind
@@ -1659,6 +2059,171 @@ export const EventKindSchema: GenEnum<EventKind> = /*@__PURE__*/
   enumDesc(file_heartwood_supervisor_v1_supervisor, 4);
 
 /**
+ * What makes a job run.
+ *
+ * @generated from enum heartwood.supervisor.v1.JobKind
+ */
+export enum JobKind {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: JOB_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Its schedule, or RunJob.
+   *
+   * @generated from enum value: JOB_KIND_SCHEDULED = 1;
+   */
+  SCHEDULED = 1,
+
+  /**
+   * Only RunJob.
+   *
+   * @generated from enum value: JOB_KIND_TRIGGERED = 2;
+   */
+  TRIGGERED = 2,
+
+  /**
+   * Something else runs it, and it pings.
+   *
+   * @generated from enum value: JOB_KIND_WATCHED = 3;
+   */
+  WATCHED = 3,
+}
+
+/**
+ * Describes the enum heartwood.supervisor.v1.JobKind.
+ */
+export const JobKindSchema: GenEnum<JobKind> = /*@__PURE__*/
+  enumDesc(file_heartwood_supervisor_v1_supervisor, 5);
+
+/**
+ * What became of a run or a due time.
+ *
+ * @generated from enum heartwood.supervisor.v1.JobOutcome
+ */
+export enum JobOutcome {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: JOB_OUTCOME_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * It has not ended.
+   *
+   * @generated from enum value: JOB_OUTCOME_RUNNING = 1;
+   */
+  RUNNING = 1,
+
+  /**
+   * It exited with 0, or pinged its success.
+   *
+   * @generated from enum value: JOB_OUTCOME_SUCCEEDED = 2;
+   */
+  SUCCEEDED = 2,
+
+  /**
+   * It could not start, exited in another way, or pinged its failure.
+   *
+   * @generated from enum value: JOB_OUTCOME_FAILED = 3;
+   */
+  FAILED = 3,
+
+  /**
+   * It ran past its timeout.
+   *
+   * @generated from enum value: JOB_OUTCOME_TIMED_OUT = 4;
+   */
+  TIMED_OUT = 4,
+
+  /**
+   * A command, a reload or a shutdown stopped it.
+   *
+   * @generated from enum value: JOB_OUTCOME_STOPPED = 5;
+   */
+  STOPPED = 5,
+
+  /**
+   * Heartwood could not see how it ended.
+   *
+   * @generated from enum value: JOB_OUTCOME_UNKNOWN = 6;
+   */
+  UNKNOWN = 6,
+
+  /**
+   * It was not started, because an earlier run had not ended.
+   *
+   * @generated from enum value: JOB_OUTCOME_SKIPPED = 7;
+   */
+  SKIPPED = 7,
+
+  /**
+   * It was not started, because Heartwood came to it too late.
+   *
+   * @generated from enum value: JOB_OUTCOME_MISSED = 8;
+   */
+  MISSED = 8,
+
+  /**
+   * No run ended within the grace of this due time.
+   *
+   * @generated from enum value: JOB_OUTCOME_OVERDUE = 9;
+   */
+  OVERDUE = 9,
+}
+
+/**
+ * Describes the enum heartwood.supervisor.v1.JobOutcome.
+ */
+export const JobOutcomeSchema: GenEnum<JobOutcome> = /*@__PURE__*/
+  enumDesc(file_heartwood_supervisor_v1_supervisor, 6);
+
+/**
+ * What a ping says.
+ *
+ * @generated from enum heartwood.supervisor.v1.JobPing
+ */
+export enum JobPing {
+  /**
+   * Refused.
+   *
+   * @generated from enum value: JOB_PING_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * A run has begun.
+   *
+   * @generated from enum value: JOB_PING_START = 1;
+   */
+  START = 1,
+
+  /**
+   * A run has succeeded.
+   *
+   * @generated from enum value: JOB_PING_SUCCESS = 2;
+   */
+  SUCCESS = 2,
+
+  /**
+   * A run has failed.
+   *
+   * @generated from enum value: JOB_PING_FAIL = 3;
+   */
+  FAIL = 3,
+}
+
+/**
+ * Describes the enum heartwood.supervisor.v1.JobPing.
+ */
+export const JobPingSchema: GenEnum<JobPing> = /*@__PURE__*/
+  enumDesc(file_heartwood_supervisor_v1_supervisor, 7);
+
+/**
  * Owns the tree and its processes. A change that is accepted is carried through, even if the caller
  * goes away before the reply.
  *
@@ -1804,6 +2369,46 @@ export const SupervisorService: GenService<{
     methodKind: "bidi_streaming";
     input: typeof AttachRequestSchema;
     output: typeof AttachResponseSchema;
+  },
+  /**
+   * Lists the jobs.
+   *
+   * @generated from rpc heartwood.supervisor.v1.SupervisorService.ListJobs
+   */
+  listJobs: {
+    methodKind: "unary";
+    input: typeof ListJobsRequestSchema;
+    output: typeof ListJobsResponseSchema;
+  },
+  /**
+   * Lists a job's history.
+   *
+   * @generated from rpc heartwood.supervisor.v1.SupervisorService.ListJobRuns
+   */
+  listJobRuns: {
+    methodKind: "unary";
+    input: typeof ListJobRunsRequestSchema;
+    output: typeof ListJobRunsResponseSchema;
+  },
+  /**
+   * Starts a run of a job now. Fails with FAILED_PRECONDITION when its overlap rule allows no other.
+   *
+   * @generated from rpc heartwood.supervisor.v1.SupervisorService.RunJob
+   */
+  runJob: {
+    methodKind: "unary";
+    input: typeof RunJobRequestSchema;
+    output: typeof RunJobResponseSchema;
+  },
+  /**
+   * Records a job's ping. The gateway calls it for each request to a job's ping URL.
+   *
+   * @generated from rpc heartwood.supervisor.v1.SupervisorService.PingJob
+   */
+  pingJob: {
+    methodKind: "unary";
+    input: typeof PingJobRequestSchema;
+    output: typeof PingJobResponseSchema;
   },
   /**
    * Makes a token.

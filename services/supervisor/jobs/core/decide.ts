@@ -1,0 +1,132 @@
+// What the passing of time, and a ping, mean for a job.
+import { formatDuration } from "../../../../lib/config/units.ts";
+import type { Moment } from "../../tree/model.ts";
+import { type Timetable, turn } from "./calendar.ts";
+import { andThen, type Change, type Ending, isoTime, type JobState, type Rules, unchanged } from "./model.ts";
+import { closeRun, freeSlot, noteEntry, openRun } from "./runs.ts";
+
+/** How far ahead of ours another machine's clock may be. */
+const EARLY_MS = 30_000;
+
+/** The present unbroken stretch in which a ping would have reached us. */
+export interface Hearing {
+  readonly sinceWallMs: number;
+  /** These two are on the steady clock. */
+  readonly sinceMs: number;
+  readonly untilMs: number;
+}
+
+export type Ping = "start" | "success" | "fail";
+
+function owe(state: JobState, { graceMs }: Rules, dueWallMs: number, { nowMs }: Moment): JobState {
+  if (graceMs === null) return state;
+  return {
+    ...state,
+    owedSinceWallMs: state.owedSinceWallMs ?? dueWallMs,
+    grace: state.grace ?? { dueWallMs, untilMs: nowMs + graceMs },
+  };
+}
+
+function judgeGrace(state: JobState, knownUntilMs: number, wallMs: number): Change {
+  if (!state.grace || state.grace.untilMs > knownUntilMs) return unchanged(state);
+  const { dueWallMs } = state.grace;
+  const detail = `was due at ${isoTime(dueWallMs)}, and no run ended within its grace`;
+  return noteEntry({ ...state, grace: null }, dueWallMs, { outcome: "overdue", detail }, wallMs);
+}
+
+export function describeTimeout(timeoutMs: number | null): string {
+  return `ran past its timeout${timeoutMs === null ? "" : ` of ${formatDuration(timeoutMs)}`}`;
+}
+
+/** For a job with a command. A new open run is one to start. */
+export function onSchedule(before: JobState, rules: Rules, timetable: Timetable, moment: Moment): Change {
+  const { nowMs, wallMs } = moment;
+  const { calendar, dueMs, missed } = turn(before.calendar, timetable, wallMs, rules.catchUpMs);
+  let change = judgeGrace(calendar === before.calendar ? before : { ...before, calendar }, nowMs, wallMs);
+  if (missed) {
+    const [first, last] = missed.map(isoTime);
+    const which = first === last ? `its run at ${first}` : `its runs from ${first} to ${last}`;
+    const ending: Ending = { outcome: "missed", detail: `missed ${which}` };
+    change = andThen(change, (state) => noteEntry(state, missed[0], ending, wallMs));
+  }
+  if (dueMs === null) return change;
+  return andThen(change, (current) => {
+    const state = owe(current, rules, dueMs, moment);
+    const slot = freeSlot(state, rules);
+    if (slot === undefined) {
+      const detail = `skipped its run at ${isoTime(dueMs)}, because an earlier one had not ended`;
+      return noteEntry(state, dueMs, { outcome: "skipped", detail }, wallMs);
+    }
+    const started = openRun(state, { slot, dueWallMs: dueMs, requestId: "" }, moment);
+    return unchanged({ ...started, latenessMs: wallMs - dueMs });
+  });
+}
+
+/** For a job that is stopped or disabled: its due times pass unrecorded, and nothing is owed. */
+export function onPause(state: JobState, timetable: Timetable, wallMs: number): JobState {
+  const { cursorMs } = turn(state.calendar, timetable, wallMs, 0).calendar;
+  if (cursorMs === state.calendar.cursorMs && state.owedSinceWallMs === null) return state;
+  return { ...state, calendar: { ...state.calendar, cursorMs }, owedSinceWallMs: null, grace: null };
+}
+
+/** A ping is sent once. So after an outage of ours a fresh grace would not do: what was awaited is let go. */
+function forgive(state: JobState, hearing: Hearing, rules: Rules, moment: Moment): Change {
+  const ending: Ending = { outcome: "unknown", detail: "may have pinged while Heartwood could not hear it" };
+  const [run] = state.open;
+  // With no timeout, its end can still be waited for at no risk.
+  if (run && run.startedAtMs < hearing.sinceMs && rules.timeoutMs !== null)
+    return closeRun(state, run, ending, moment);
+  const { grace } = state;
+  if (!grace || grace.dueWallMs >= hearing.sinceWallMs) return unchanged(state);
+  return noteEntry({ ...state, grace: null, owedSinceWallMs: null }, grace.dueWallMs, ending, moment.wallMs);
+}
+
+/** For a job that runs elsewhere. It is judged only up to the time at which we last knew that we could hear. */
+export function onWatch(
+  before: JobState,
+  rules: Rules,
+  timetable: Timetable,
+  hearing: Hearing,
+  moment: Moment,
+): Change {
+  const { calendar, dueMs } = turn(before.calendar, timetable, moment.wallMs, Number.POSITIVE_INFINITY);
+  let current = calendar === before.calendar ? before : { ...before, calendar };
+  if (dueMs !== null) {
+    const { earlyWallMs } = current;
+    const cameEarly = earlyWallMs !== null && dueMs - earlyWallMs <= Math.min(EARLY_MS, rules.graceMs ?? 0);
+    current = { ...(cameEarly ? current : owe(current, rules, dueMs, moment)), earlyWallMs: null };
+  }
+  const timed = andThen(forgive(current, hearing, rules, moment), (state) => {
+    const [run] = state.open;
+    if (!run || rules.timeoutMs === null || hearing.untilMs - run.startedAtMs < rules.timeoutMs)
+      return unchanged(state);
+    return closeRun(state, run, { outcome: "timed_out", detail: describeTimeout(rules.timeoutMs) }, moment);
+  });
+  return andThen(timed, (state) => judgeGrace(state, hearing.untilMs, moment.wallMs));
+}
+
+/** For a job that runs elsewhere, which has one open run at most. */
+export function onPing(before: JobState, ping: Ping, moment: Moment): Change {
+  const { wallMs } = moment;
+  const [run] = before.open;
+  const { owedSinceWallMs, grace } = before;
+  const dueWallMs = grace?.dueWallMs ?? owedSinceWallMs;
+  if (ping === "start") {
+    const ending: Ending = { outcome: "unknown", detail: "started again without having pinged its end" };
+    const { state, past } = run ? closeRun(before, run, ending, moment) : unchanged(before);
+    const facts = { slot: 0, dueWallMs, requestId: "" };
+    return { state: openRun({ ...state, owedSinceWallMs, grace }, facts, moment), past };
+  }
+  const ending: Ending =
+    ping === "success"
+      ? { outcome: "succeeded", detail: "pinged its success" }
+      : { outcome: "failed", detail: "pinged /fail" };
+  const state: JobState = {
+    ...before,
+    owedSinceWallMs: null,
+    grace: null,
+    earlyWallMs: dueWallMs === null ? wallMs : null,
+    latenessMs: dueWallMs === null ? 0 : Math.max(wallMs - dueWallMs, 0),
+  };
+  return run ? closeRun(state, run, ending, moment) : noteEntry(state, dueWallMs, ending, wallMs);
+}
