@@ -130,7 +130,7 @@ test("a reload adds, changes and removes jobs and changes no pid, and a slow run
   expect(project.lines("held").map(Number)).toEqual([(await project.child("jobs/slow/run.1")).pid]);
   project.write("go", "");
   await until("the new command has run", () => project.log("jobs/slow/run.1").includes("changed"));
-  expect((await runsOf(project, "slow")).at(-1).outcome).toBe("succeeded");
+  expect((await runsOf(project, "slow")).findLast(({ run }) => run > 0).outcome).toBe("succeeded");
 
   await project.supervisor.stopChild({ path: "jobs/slow" });
   expect((await project.supervisor.listJobs({})).jobs).toMatchObject([
@@ -155,7 +155,6 @@ test("a supervisor that is down at the due moment catches up once or records a m
   let dueMs = 0;
   for (let leadMs = 1000; Date.now() >= dueMs; leadMs *= 2) {
     kill(supervisor.pid, "SIGCONT");
-    project.write("ran", "");
     dueMs = Math.ceil((Date.now() + leadMs) / 1000) * 1000;
     const due = new Date(dueMs);
     const timing = { schedule: `${due.getUTCSeconds()} ${due.getUTCMinutes()} * * * *`, timezone: "UTC" };
@@ -163,8 +162,8 @@ test("a supervisor that is down at the due moment catches up once or records a m
       jobs: {
         held: { command: HELD },
         long: { command: "sleep 600" },
-        patient: { command: "echo patient >> ran", ...timing, catch_up: "10m" },
-        punctual: { command: "echo punctual >> ran", ...timing, catch_up: 0 },
+        [`patient${dueMs}`]: { command: `echo patient >> ran${dueMs}`, ...timing, catch_up: "10m" },
+        [`punctual${dueMs}`]: { command: `echo punctual >> ran${dueMs}`, ...timing, catch_up: 0 },
       },
     });
     await project.supervisor.reload({});
@@ -173,8 +172,8 @@ test("a supervisor that is down at the due moment catches up once or records a m
   await until("the due time is well past", () => Date.now() > dueMs + 1000);
   kill(supervisor.pid);
 
-  expect(timestampMs((await untilRun(project, "patient", "succeeded")).dueTime)).toBe(dueMs);
-  expect(timestampMs((await untilRun(project, "punctual", "missed")).dueTime)).toBe(dueMs);
+  expect(timestampMs((await untilRun(project, `patient${dueMs}`, "succeeded")).dueTime)).toBe(dueMs);
+  expect(timestampMs((await untilRun(project, `punctual${dueMs}`, "missed")).dueTime)).toBe(dueMs);
   expect(await project.child("jobs/long/run.1")).toMatchObject({ state: "running", pid: long.pid });
   project.write("go", "");
   await waiter.done;
@@ -186,14 +185,18 @@ test("a supervisor that is down at the due moment catches up once or records a m
   await project.ok("down");
   await project.up();
   expect(await runsOf(project, "long")).toMatchObject([{ outcome: "stopped" }]);
-  expect(project.lines("ran")).toEqual(["patient"]);
-  expect(await runsOf(project, "patient")).toHaveLength(1);
+  expect(project.lines(`ran${dueMs}`)).toEqual(["patient"]);
+  expect(await runsOf(project, `patient${dueMs}`)).toHaveLength(1);
   expect(await incidentsOf(project)).toEqual([]);
 });
 
-test("a job that runs elsewhere is watched through a URL that outlasts restarts", async () => {
+test("a job that runs elsewhere is watched through a lasting URL, and forgiven our outage", async () => {
   const project = await Project.start({
-    jobs: { backup: { schedule: "0 0 1 1 *" }, silent: { schedule: EVERY_SECOND, grace: "200ms" } },
+    jobs: {
+      backup: { schedule: "0 0 1 1 *" },
+      silent: { schedule: EVERY_SECOND, grace: "200ms" },
+      unheard: { schedule: EVERY_SECOND, grace: "1h" },
+    },
   });
   const [backup, silent] = (await project.supervisor.listJobs({})).jobs;
   const status = async (url) => (await fetch(url)).status;
@@ -211,6 +214,12 @@ test("a job that runs elsewhere is watched through a URL that outlasts restarts"
   expect(await status(silent.pingUrl)).toBe(200);
   await untilIncident(project, "silent", IncidentKind.JOB_OVERDUE, IncidentState.RESOLVED);
 
+  await until("a ping is awaited", async () =>
+    /lateness_seconds\{path="jobs\/unheard"\} (0\.|[1-9])/.test(await project.metrics("supervisor")),
+  );
+  await project.kill("system/gateway");
+  expect((await untilRun(project, "unheard", "unknown")).detail).toContain("could not hear");
+
   project.configure({ jobs: { backup: { schedule: "0 0 1 1 *" } } });
   await project.ok("down");
   await project.up();
@@ -222,13 +231,4 @@ test("a job that runs elsewhere is watched through a URL that outlasts restarts"
   );
   expect(await runsOf(project, "backup")).toMatchObject([{ outcome: "succeeded" }, { outcome: "failed" }]);
   expect(await status(silent.pingUrl)).toBe(404);
-});
-
-test("a watched job whose ping could not have got through is not overdue", async () => {
-  const project = await Project.start({ jobs: { backup: { schedule: EVERY_SECOND, grace: "1h" } } });
-  await until("a ping is awaited", async () =>
-    /lateness_seconds\{path="jobs\/backup"\} (0\.|[1-9])/.test(await project.metrics("supervisor")),
-  );
-  await project.kill("system/gateway");
-  expect((await untilRun(project, "backup", "unknown")).detail).toContain("could not hear");
 });
