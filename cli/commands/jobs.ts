@@ -55,7 +55,7 @@ function renderJobs(jobs: readonly Job[]): string {
     `${schedule} ${timezone}`.trim(),
     stopped ? "stopped" : toTheSecond(nextDueTime),
     running > 0 ? String(running) : "",
-    lastRun ? outcomeCell(lastRun) : "never ran",
+    lastRun ? outcomeCell(lastRun) : running > 0 ? "" : "never ran",
     toTheSecond(lastRun?.endTime),
   ]);
   const urls = jobs.filter(({ pingUrl }) => pingUrl).map(({ name, pingUrl }) => [name, pingUrl]);
