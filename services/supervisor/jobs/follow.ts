@@ -1,5 +1,6 @@
 // Reads the fate of jobs' runs from the tree's steps.
-import type { Parts } from "../parts.ts";
+import type { Catalog } from "../config/catalog.ts";
+import type { Runner } from "../process/runner.ts";
 import type { Moment, Note } from "../tree/model.ts";
 import type { Step } from "../tree/step.ts";
 import { describeNote } from "../tree/wording.ts";
@@ -24,7 +25,7 @@ function endingOf(note: Note, run: OpenRun, timeoutMs: number | null): Ending | 
 
 /** Call it before the step is stored, so that a run's end and its entry are stored together. */
 export function followStep(
-  { catalog, runner }: Pick<Parts, "catalog" | "runner">,
+  { catalog, runner }: { catalog: Catalog; runner: Runner },
   ledger: Ledger,
   { effects, tree }: Step,
   moment: Moment,

@@ -1,18 +1,24 @@
 import { sleep } from "../../../lib/async/wait.ts";
 import { healthService } from "../../../lib/rpc/health.ts";
-import type { Parts } from "../parts.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { Driver } from "../state/driver.ts";
 import type { Hearing } from "./core/decide.ts";
 
 const PROBE_MS = 500;
 /** A longer time between two answers means that one of us was frozen, or that the wall clock stepped. */
 const LONGEST_GAP_MS = 3000;
 
+export interface EarParts {
+  readonly driver: Driver;
+  readonly service: Service;
+}
+
 /** Knows since when pings have been able to reach the supervisor, by asking the gateway whether it answers. */
 export class Ear {
-  readonly #parts: Pick<Parts, "driver" | "service">;
+  readonly #parts: EarParts;
   #last: { hearing: Hearing; gatewayRun: number; wallMs: number } | undefined;
 
-  constructor(parts: Pick<Parts, "driver" | "service">) {
+  constructor(parts: EarParts) {
     this.#parts = parts;
   }
 

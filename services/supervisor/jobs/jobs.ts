@@ -1,9 +1,14 @@
 import { childController } from "../../../lib/async/wait.ts";
 import { timetableOf } from "../../../lib/config/cron.ts";
 import type { JobConfig } from "../../../lib/config/types.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { Catalog } from "../config/catalog.ts";
 import { plainGroup, plainProcess } from "../config/plan.ts";
 import { digest, jobRecipe, type Recipe } from "../config/recipes.ts";
-import type { Parts } from "../parts.ts";
+import type { Runner } from "../process/runner.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import type { Store } from "../state/store.ts";
 import { isLive, isUp, type Moment, nodeAt, type Plan } from "../tree/model.ts";
 import { nextDueMs, type Timetable } from "./core/calendar.ts";
 import { describeTimeout, onPause, onSchedule, onWatch } from "./core/decide.ts";
@@ -18,17 +23,24 @@ import { JOBS, jobPath, parseJobPath, runPath } from "./paths.ts";
 /** The longest between two looks at the clocks. No timer is trusted for longer, as the wall clock can step. */
 const TICK_MS = 250;
 
-type Needs = Pick<Parts, "catalog" | "driver" | "journal" | "runner" | "service" | "store">;
+export interface JobParts {
+  readonly catalog: Catalog;
+  readonly driver: Driver;
+  readonly journal: Journal;
+  readonly runner: Runner;
+  readonly service: Service;
+  readonly store: Store;
+}
 
 /** The job clock. It puts each run into the tree as a temporary child, and takes it out once it has ended. */
 export class Jobs {
   readonly ledger: Ledger;
-  readonly #parts: Needs;
+  readonly #parts: JobParts;
   readonly #ear: Ear;
   readonly #timetables = new Map<string, Timetable>();
   readonly #halt: AbortController;
 
-  constructor(parts: Needs) {
+  constructor(parts: JobParts) {
     const { catalog, driver, service, store } = parts;
     this.#parts = parts;
     this.#ear = new Ear(parts);
