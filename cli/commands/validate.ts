@@ -15,10 +15,9 @@ export function validateCommand(program: Command): void {
     .option("-f, --file <file>", "the config file (default: the nearest heartwood.yaml)")
     .action(async (options: { file?: string }) => {
       const file = findConfigFile(options);
-      const { root, pools } = await loadConfigOrExit(file);
+      const { root, pools, jobs } = await loadConfigOrExit(file);
       const processes = programsOf(root).reduce((sum, { replicas }) => sum + (replicas ?? 1), 0);
-      print(
-        `${inert(file)} is valid: ${counted(processes, "process", "processes")} and ${counted(pools.length, "pool", "pools")}.`,
-      );
+      const parts = `${counted(processes, "process", "processes")}, ${counted(pools.length, "pool", "pools")}`;
+      print(`${inert(file)} is valid: ${parts} and ${counted(jobs.length, "job", "jobs")}.`);
     });
 }

@@ -52,9 +52,10 @@ test("the README's grpcurl and curl lines work with no .proto file, and a call w
   }
 });
 
-test("the configs in the README and the command reference are valid", async () => {
+test("the configs in the README and the manual are valid", async () => {
   const project = await Project.create();
-  for (const config of [...blocksOf("README.md", "yaml"), ...blocksOf("docs/commands.md", "yaml")]) {
+  const pages = ["README.md", ...["commands", "jobs", "otp", "pools"].map((name) => `docs/${name}.md`)];
+  for (const config of pages.flatMap((page) => blocksOf(page, "yaml"))) {
     project.configure(config);
     expect(await project.ok("validate")).toContain("is valid");
   }
