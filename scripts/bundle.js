@@ -1,10 +1,10 @@
 // Turns the source into the files of dist/. Each function returns them as {path, contents}.
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
-import { basename, join, relative } from "node:path";
+import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { licensesOf } from "./licenses.js";
+import { savings } from "./savings.js";
 
 const programs = {
   cli: "cli/main.ts",
@@ -57,21 +57,6 @@ const withoutImports = {
   },
 };
 
-/**
- * In Node.js 20, each object made by `{ ...first, more }` gets a hidden class of its own. That costs memory and
- * microseconds, and slows all the code that reads it. An empty spread in front takes V8's ordinary path.
- */
-const sharedShapes = (root) => ({
-  name: "shared-shapes",
-  setup({ onLoad }) {
-    onLoad({ filter: /\.ts$/ }, ({ path }) => {
-      if (relative(root, path).startsWith("node_modules")) return undefined;
-      const contents = readFileSync(path, "utf8").replace(/\{(?=\s+\.\.\.)/g, "{ ...[],");
-      return { contents, loader: "ts" };
-    });
-  },
-});
-
 export async function bundlePrograms(root) {
   const [bundles, boot] = await Promise.all([
     build({
@@ -82,13 +67,13 @@ export async function bundlePrograms(root) {
       format: "esm",
       define: { "import.meta.url": "bootUrl" },
       logOverride: { "unsupported-dynamic-import": "error" },
-      plugins: [withoutImports, sharedShapes(root)],
+      plugins: [withoutImports, savings(root)],
     }),
     build({ ...forNode, absWorkingDir: root, entryPoints: ["lib/instance/boot.ts"], format: "cjs" }),
   ]);
   const files = bundles.outputFiles.flatMap(({ path, text }) => {
-    // One such character makes V8 keep the whole text at two bytes a character. esbuild escapes all others.
-    const wide = /[^\0-\xff].{0,40}/.exec(text);
+    // A bundle is read as one byte a character. esbuild escapes what is not ASCII everywhere else.
+    const wide = /[^\0-\x7f].{0,40}/.exec(text);
     if (wide) throw new Error(`${basename(path)}: write this regular expression with \\u escapes: ${wide}`);
     const hash = createHash("sha256").update(text).digest("hex");
     const contents = `// ${hash}\n(async function (require, bootUrl, bootImportFile) {"use strict";\n${text}})\n`;
@@ -110,7 +95,7 @@ export async function bundleLibrary(root) {
     entryPoints: { "library/index": "sdk/index.ts" },
     format: "esm",
     external: unbundled,
-    plugins: [sharedShapes(root)],
+    plugins: [savings(root)],
     banner: {
       js: 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
     },

@@ -26,7 +26,8 @@ export function licensesOf(root, name, metafile) {
   const packages = new Map();
   for (const input of new Set(Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs)))) {
     const folder = /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0];
-    if (folder) packages.set(folder, [...(packages.get(folder) ?? []), join(root, input)]);
+    if (folder)
+      packages.set(folder, [...(packages.get(folder) ?? []), join(root, input.replace(/\?.*/, ""))]);
   }
   const notices = [...packages.keys()]
     .sort()

@@ -13,7 +13,7 @@ import type { TlsFiles } from "../access/tls.ts";
 import { childController, MAX_TIMER_MS } from "../async/wait.ts";
 import { messageOf } from "../errors.ts";
 import { Breaker, type BreakerState } from "./breaker.ts";
-import { definitionOf, MAX_MESSAGE_BYTES } from "./definition.ts";
+import { definitionOf, MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
 import { Dialer } from "./dialer.ts";
 import { isNoAnswer, NO_ANSWER, REASON_TRAILER, RpcError, Status } from "./errors.ts";
 import { Standing } from "./standing.ts";
@@ -170,7 +170,8 @@ export class Peer {
     if (!this.#line) {
       const { address, tls } = this.#options;
       const dialer = new Dialer(address, tls);
-      this.#line = { dialer, channel: createChannel(address, dialer, CHANNEL_OPTIONS), clients: new Map() };
+      const channel = createChannel(targetOf(address), dialer, CHANNEL_OPTIONS);
+      this.#line = { dialer, channel, clients: new Map() };
     }
     const { channel, clients } = this.#line;
     const client = clients.get(service.typeName) ?? (createClient(definitionOf(service), channel) as never);

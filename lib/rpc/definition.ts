@@ -1,8 +1,14 @@
+import { isIPv4 } from "node:net";
 import { create, type DescMessage, type DescService, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ServiceDefinition } from "nice-grpc";
 
 /** The largest message that any service sends or accepts. */
 export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+
+/** A host:port as grpc-js takes it. With no scheme it sets up a DNS resolver, even for a number. */
+export function targetOf(address: string): string {
+  return isIPv4(address.slice(0, address.lastIndexOf(":"))) ? `ipv4:${address}` : address;
+}
 
 /** Turns a protobuf-es service into a nice-grpc one, so that one generator serves gRPC and Connect. */
 export function definitionOf(service: DescService): ServiceDefinition {

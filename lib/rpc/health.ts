@@ -1,11 +1,9 @@
-import { create, createFileRegistry, type Message } from "@bufbuild/protobuf";
+import type { Message } from "@bufbuild/protobuf";
 import type { GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import {
-  FieldDescriptorProto_Label,
-  FieldDescriptorProto_Type,
-  FileDescriptorProtoSchema,
-} from "@bufbuild/protobuf/wkt";
+import { fileOf } from "./descriptors.ts";
 
+/** As descriptor.proto numbers them. */
+const FIELD = { optional: 1, string: 9, enum: 14 } as const;
 const STATUSES = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 
 export const SERVING = STATUSES.indexOf("SERVING");
@@ -18,31 +16,26 @@ export type HealthService = GenService<{
 }>;
 
 function describe(): HealthService {
-  const field = (name: string) => ({
-    name,
-    jsonName: name,
-    number: 1,
-    label: FieldDescriptorProto_Label.OPTIONAL,
-  });
+  const field = (name: string) => ({ name, jsonName: name, number: 1, label: FIELD.optional });
   const types = {
     inputType: ".grpc.health.v1.HealthCheckRequest",
     outputType: ".grpc.health.v1.HealthCheckResponse",
   };
-  const file = create(FileDescriptorProtoSchema, {
+  const file = fileOf({
     name: "grpc/health/v1/health.proto",
     package: "grpc.health.v1",
     syntax: "proto3",
     messageType: [
       {
         name: "HealthCheckRequest",
-        field: [{ ...field("service"), type: FieldDescriptorProto_Type.STRING }],
+        field: [{ ...field("service"), type: FIELD.string }],
       },
       {
         name: "HealthCheckResponse",
         field: [
           {
             ...field("status"),
-            type: FieldDescriptorProto_Type.ENUM,
+            type: FIELD.enum,
             typeName: `${types.outputType}.ServingStatus`,
           },
         ],
@@ -59,7 +52,7 @@ function describe(): HealthService {
       },
     ],
   });
-  return createFileRegistry(file, () => undefined).getService("grpc.health.v1.Health") as HealthService;
+  return file.services[0] as HealthService;
 }
 
 /**

@@ -1,22 +1,15 @@
-import { create, type DescFile, type DescService, toBinary } from "@bufbuild/protobuf";
-import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
+import type { DescService } from "@bufbuild/protobuf";
 import type { CallContext, Server } from "nice-grpc";
 
 /** Many clients still ask for v1alpha, which differs only in its name. */
 const VERSIONS = ["v1", "v1alpha"];
 
-function descriptorsOf(services: readonly DescService[]): Uint8Array {
-  const files = new Set<DescFile>(services.map((service) => service.file));
-  for (const file of files) for (const dependency of file.dependencies) files.add(dependency);
-  const descriptors = create(FileDescriptorSetSchema, { file: [...files].map((file) => file.proto) });
-  return toBinary(FileDescriptorSetSchema, descriptors);
-}
-
 /** Lets grpcurl and its like call these services with no .proto file at hand. */
 export function addReflection(server: Server, services: readonly DescService[]): void {
-  // The library brings a second protobuf runtime with it, so it is loaded only when somebody asks.
   async function* serverReflectionInfo(requests: AsyncIterable<Uint8Array>, call: CallContext) {
-    const { ServerReflection, ServerReflectionService } = await import("./reflection-library.ts");
+    const { descriptorsOf, ServerReflection, ServerReflectionService } = await import(
+      "./reflection-library.ts"
+    );
     const { requestDeserialize, responseSerialize } = ServerReflectionService.serverReflectionInfo;
     const names = services.map((service) => service.typeName);
     const decoded = (async function* () {

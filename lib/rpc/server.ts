@@ -7,7 +7,7 @@ import type { TlsContents } from "../access/tls.ts";
 import { bearerToken, type Caller, type Scope, secretName, verifyToken } from "../access/tokens.ts";
 import { childController, sleep } from "../async/wait.ts";
 import { messageOf } from "../errors.ts";
-import { MAX_MESSAGE_BYTES } from "./definition.ts";
+import { MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
 import { REASON_TRAILER, RpcError, Status } from "./errors.ts";
 import { Guests, KEEPALIVE_MS, MAX_STREAMS_PER_CONNECTION } from "./guests.ts";
 import type { Context, Implementation } from "./handlers.ts";
@@ -172,7 +172,7 @@ export async function serveRpc<Service extends DescService>(
   server.add(HealthDefinition, HealthServiceImpl(health));
   addReflection(server, [service, HEALTH_SERVICE]);
 
-  const port = await server.listen(options.address, credentialsOf(options.tls));
+  const port = await server.listen(targetOf(options.address), credentialsOf(options.tls));
   guests.watch(port, closing.signal);
   return {
     port,
