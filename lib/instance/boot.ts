@@ -1,9 +1,9 @@
-// Each entry point in dist/ is this script. It runs the bundle of its own name from V8's code cache,
-// which spares a process most of its parsing and compiling.
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+// Each entry point in dist/ is this script. It runs the bundle of its own name from V8's code cache.
+import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
+import { placesOf, readCache, writeCache } from "./code-cache.ts";
 import { importFile } from "./import-file.ts";
 
 /** By then a service has run the code that it starts with, and that is what the cache will hold. */
@@ -29,47 +29,32 @@ function underUsualFlags<T>(work: () => T): T {
   }
 }
 
-function readCache(file: string, key: Buffer): Buffer | undefined {
-  try {
-    const bytes = readFileSync(file);
-    return key.equals(bytes.subarray(0, key.length)) ? bytes.subarray(key.length) : undefined;
-  } catch {
-    return undefined;
-  }
+/** Each command runs other code, so each has a cache of its own. */
+function cacheName(program: string): string {
+  const [, , command = ""] = process.argv;
+  const part = program === "cli" && /^[a-z]+$/.test(command) ? `-${command}` : "";
+  return `${program}${part}.${process.platform}.cache`;
 }
 
-/** Only those who may change the bundle can write beside it. Everyone else goes without. */
-function writeCache(file: string, key: Buffer, script: Script): void {
-  const draft = `${file}.${Math.random().toString(36).slice(2)}.cache`;
-  try {
-    writeFileSync(draft, key, { flag: "wx" });
-  } catch {
-    return;
-  }
-  try {
-    // V8 trusts what it is given, so a power cut must not leave a file with holes in it.
-    const data = underUsualFlags(() => script.createCachedData());
-    writeFileSync(draft, data, { flag: "a", flush: true });
-    renameSync(draft, file);
-  } catch {
-    rmSync(draft, { force: true });
-  }
-}
-
-function compile(filename: string): Script {
-  const source = readFileSync(filename, "utf8");
-  const cacheFile = `${filename}.${process.platform}.cache`;
+function compile(program: string): Script {
+  const folder = join(__dirname, "bundles");
+  const filename = join(folder, `${program}.js`);
+  const source = readFileSync(filename).toString("latin1");
+  const places = placesOf(folder, cacheName(program), process.env);
   // The first line is a hash of the rest. V8 itself compares only the source's length.
   const hash = source.slice(0, source.indexOf("\n"));
   const { version, arch, execArgv, env } = process;
-  const key = Buffer.from(`${JSON.stringify([hash, version, arch, execArgv, env.NODE_OPTIONS])}\n`);
-  const cachedData = readCache(cacheFile, key);
+  const about = Buffer.from(`${JSON.stringify([hash, version, arch, execArgv, env.NODE_OPTIONS])}\n`);
+  // V8 copies a cache that is not aligned.
+  const key = Buffer.concat([about], Math.ceil(about.length / 8) * 8);
+  const cachedData = readCache(places, key);
   const script = new Script(source, { filename, cachedData });
   if (cachedData === undefined) {
-    const save = (): void => {
+    // A failure has run little of the usual code, and a mistyped command must leave no file.
+    const save = (exitCode = 0): void => {
       clearTimeout(timer);
       process.off("exit", save);
-      writeCache(cacheFile, key, script);
+      if (exitCode === 0) writeCache(places, key, () => underUsualFlags(() => script.createCachedData()));
     };
     const timer = setTimeout(save, WARM_MS).unref();
     process.on("exit", save);
@@ -78,6 +63,6 @@ function compile(filename: string): Script {
 }
 
 void underUsualFlags(() => {
-  const bundle = compile(join(__dirname, "bundles", basename(__filename))).runInThisContext() as Bundle;
+  const bundle = compile(basename(__filename, ".js")).runInThisContext() as Bundle;
   return bundle(require, pathToFileURL(__filename).href, importFile);
 });

@@ -1,0 +1,69 @@
+// Keeps V8's compiled code for a bundle between its runs, which spares a process most of its parsing and compiling.
+import {
+  closeSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
+
+/**
+ * Where a bundle's cache may be: beside it, and else in this user's cache folder, as when root installed it.
+ * `name` must tell apart all caches that are in use together.
+ */
+export function placesOf(bundleFolder: string, name: string, env: NodeJS.ProcessEnv): string[] {
+  const [own] = [env.XDG_CACHE_HOME, env.HOME && join(env.HOME, ".cache")].filter(
+    (folder) => folder && isAbsolute(folder) && process.platform !== "win32",
+  );
+  return [bundleFolder, ...(own ? [join(own, "heartwood")] : [])].map((folder) => join(folder, name));
+}
+
+/** V8 runs what it is given. So away from the bundle, a file counts only if no other user can have written it. */
+function contentOf(file: string, isBesideBundle: boolean): Buffer | undefined {
+  let fd: number | undefined;
+  try {
+    fd = openSync(file, "r");
+    const { uid, mode } = fstatSync(fd);
+    return isBesideBundle || (uid === process.geteuid?.() && (mode & 0o022) === 0)
+      ? readFileSync(fd)
+      : undefined;
+  } catch {
+    return undefined;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** The first that was stored with this key. */
+export function readCache(places: readonly string[], key: Buffer): Buffer | undefined {
+  for (const [index, file] of places.entries()) {
+    const bytes = contentOf(file, index === 0);
+    if (bytes && key.equals(bytes.subarray(0, key.length))) return bytes.subarray(key.length);
+  }
+  return undefined;
+}
+
+/** Stores it in the first place that can be written, if there is one. */
+export function writeCache(places: readonly string[], key: Buffer, make: () => Buffer): void {
+  for (const [index, file] of places.entries()) {
+    const draft = `${file}.${Math.random().toString(36).slice(2)}.cache`;
+    try {
+      if (index > 0) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      writeFileSync(draft, key, { flag: "wx", mode: 0o644 });
+    } catch {
+      continue;
+    }
+    try {
+      // A power cut must not leave a file with holes in it.
+      writeFileSync(draft, make(), { flag: "a", flush: true });
+      renameSync(draft, file);
+    } catch {
+      rmSync(draft, { force: true });
+    }
+    return;
+  }
+}
