@@ -7,6 +7,8 @@ import { type Endpoints, routeTo, type ServiceName } from "../lib/instance/endpo
 import { endpointsAt } from "../lib/instance/remote.ts";
 import { StateFolder } from "../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../lib/os/load.ts";
+import { isSeenLocked } from "../lib/os/lock-signature.ts";
+import type { OperatingSystem } from "../lib/os/os.ts";
 import { type Client, Peer } from "../lib/rpc/client.ts";
 import { isNoAnswer, NO_ANSWER, RpcError, Status } from "../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../lib/rpc/health.ts";
@@ -30,7 +32,7 @@ export interface ConnectOptions extends LocateOptions {
 /** A state folder on this machine, and whether an instance holds it. */
 export interface LocalInstance {
   readonly folder: StateFolder;
-  isRunning(): boolean;
+  isRunning(): Promise<boolean>;
 }
 
 export async function localInstance(options: LocateOptions): Promise<LocalInstance> {
@@ -44,8 +46,13 @@ export async function localInstance(options: LocateOptions): Promise<LocalInstan
       EXIT.notRunning,
     );
   }
-  const os = await loadOperatingSystem();
-  return { folder, isRunning: () => os.isLocked(folder.lockFile) };
+  let os: OperatingSystem | undefined;
+  const isRunning = async (): Promise<boolean> => {
+    if (isSeenLocked(folder.lockFile)) return true;
+    os ??= await loadOperatingSystem();
+    return os.isLocked(folder.lockFile);
+  };
+  return { folder, isRunning };
 }
 
 /** A command's way to the services of one running instance. */
@@ -64,18 +71,26 @@ export class Connection {
 
   /** Returns once the service answers, which for one that is being restarted takes a moment. */
   async client<Service extends DescService>(name: ServiceName, service: Service): Promise<Client<Service>> {
-    const peer = this.#peers.get(name) ?? new Peer({ ...routeTo(this.endpoints, name), token: this.#token });
-    this.#peers.set(name, peer);
+    await this.read(name, HEALTH_SERVICE, (health) => health.check({}, { token: "" }));
+    return this.#peer(name).client(service);
+  }
+
+  /** Makes calls that change nothing, again and again until the service answers. */
+  async read<Service extends DescService, T>(
+    name: ServiceName,
+    service: Service,
+    calls: (client: Client<Service>) => Promise<T>,
+  ): Promise<T> {
+    const peer = this.#peer(name);
     const giveUpAtMs = performance.now() + PATIENCE_MS;
     for (;;) {
       try {
-        await peer.client(HEALTH_SERVICE).check({}, { token: "" });
-        return peer.client(service);
+        return await calls(peer.client(service));
       } catch (error) {
         if (!isNoAnswer(error)) throw error;
         if (error.reason === NO_ANSWER.handshakeFailed) throw new CommandError(error.message);
         if (!this.local) throw new CommandError(`${error.message}\n${CHECK_ADDRESS}`, EXIT.notRunning);
-        if (!this.local.isRunning()) throw notRunning(this.local.folder);
+        if (!(await this.local.isRunning())) throw notRunning(this.local.folder);
         if (performance.now() > giveUpAtMs)
           throw new RpcError(error.code, error.reason, peer.standing.problem ?? error.message);
         await sleep(RETRY_MS);
@@ -85,6 +100,12 @@ export class Connection {
 
   close(): void {
     for (const peer of this.#peers.values()) peer.close();
+  }
+
+  #peer(name: ServiceName): Peer {
+    const peer = this.#peers.get(name) ?? new Peer({ ...routeTo(this.endpoints, name), token: this.#token });
+    this.#peers.set(name, peer);
+    return peer;
   }
 }
 
@@ -127,7 +148,7 @@ export async function connect(options: ConnectOptions): Promise<Connection> {
   if (options.address !== undefined) return remote(options.address);
   const local = await localInstance(options);
   const record = local.folder.readInstance();
-  if (record && local.isRunning()) {
+  if (record && (await local.isRunning())) {
     const tls = tlsIn(tlsVariables(record.tls), given);
     return new Connection({ ...record, tls }, options.token ?? local.folder.adminToken(), local);
   }

@@ -1,20 +1,16 @@
 import { Command } from "commander";
 import { VERSION } from "../lib/instance/installation.ts";
-import { statusCommand } from "./commands/status/status.ts";
 import { HELP, nameOf } from "./help/help.ts";
 import { hasColour } from "./output/terminal.ts";
 
 type Load = () => Promise<(program: Command) => void>;
 
-/**
- * The groups of the help, and in each the commands that a file defines. `status` alone is always loaded, so that
- * the code cache, which the first command to run leaves, holds what every client needs.
- */
+/** The groups of the help, and in each the commands that a file defines. */
 const GROUPS: Readonly<Record<string, Readonly<Record<string, Load>>>> = {
   "Start here:": {
     init: async () => (await import("./commands/init.ts")).initCommand,
     up: async () => (await import("./commands/up/up.ts")).upCommand,
-    status: async () => statusCommand,
+    status: async () => (await import("./commands/status/status.ts")).statusCommand,
     logs: async () => (await import("./commands/logs.ts")).logsCommand,
     down: async () => (await import("./commands/down.ts")).downCommand,
   },

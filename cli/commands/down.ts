@@ -46,7 +46,7 @@ async function shutDown(connection: Connection, kill: boolean): Promise<object> 
   const giveUpAtMs = performance.now() + PATIENCE_MS;
   for (;;) {
     try {
-      if (local && response && !local.isRunning()) break;
+      if (local && response && !(await local.isRunning())) break;
       if (local && response) await sleep(POLL_MS);
       else {
         const supervisor = await supervisorOf(connection);
@@ -83,7 +83,7 @@ export function downCommand(program: Command): void {
     const kill = options.kill ?? false;
     const local = options.address === undefined ? await localInstance(options) : undefined;
     let response = {};
-    if (local && !local.isRunning()) await sweep(local, kill);
+    if (local && !(await local.isRunning())) await sweep(local, kill);
     else response = await withConnection(options, (connection) => shutDown(connection, kill));
     if (options.json) printJson(ShutdownResponseSchema, response);
     else print("Heartwood is down.");

@@ -36,7 +36,7 @@ export interface PatientOptions {
   /** How long the pool-manager may stay away before the call fails. The default is a minute. */
   readonly patienceMs?: number;
   /** Called each time that it is found to be away. Throw to give up. */
-  readonly onAway?: (error: RpcError) => void;
+  readonly onAway?: (error: RpcError) => void | Promise<void>;
 }
 
 export interface WaitOptions extends PatientOptions {
@@ -66,7 +66,7 @@ class Patience {
     if (!["CLOSING", "STARTING"].includes(error.reason) && !isNoAnswer(error)) throw error;
     this.#awaySinceMs ??= performance.now();
     if (performance.now() - this.#awaySinceMs >= patienceMs) throw error;
-    onAway?.(error);
+    await onAway?.(error);
     await sleep(RETRY_MS, signal);
   }
 }

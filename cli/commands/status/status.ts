@@ -1,8 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { ListChildrenResponseSchema } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import {
+  ListChildrenResponseSchema,
+  SupervisorService,
+} from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { withConnection } from "../../connection.ts";
 import { type ClientOptions, durationMs, withClientOptions } from "../../options.ts";
 import { print, printJson } from "../../output/terminal.ts";
-import { withSupervisor } from "../../supervisor.ts";
 import { readTree, renderTree } from "./tree.ts";
 
 const USUAL_INTERVAL_MS = 1000;
@@ -30,8 +33,8 @@ export function statusCommand(program: Command): void {
         .implies({ watch: true }),
     );
   withClientOptions(command).action((path: string | undefined, options: StatusOptions) =>
-    withSupervisor(options, async (supervisor, connection) => {
-      const tree = await readTree(supervisor, path);
+    withConnection(options, async (connection) => {
+      const tree = await connection.read("supervisor", SupervisorService, (client) => readTree(client, path));
       if (options.watch) {
         const { watchTree } = await import("./watch.ts");
         const { json, interval = USUAL_INTERVAL_MS } = options;

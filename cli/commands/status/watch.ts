@@ -27,7 +27,7 @@ async function* looks(
   for (;;) {
     await sleep(intervalMs);
     // Once the lock is free, the port may be anyone's, and must not be sent the token.
-    if (connection.local?.isRunning() === false) return;
+    if ((await connection.local?.isRunning()) === false) return;
     yield await readTree(supervisor, path).catch((error) => {
       if (isInterruption(error)) return undefined;
       throw error;

@@ -8,8 +8,9 @@ export function withPoolClient<T>(
   use: (client: PoolClient, patience: PatientOptions) => Promise<T>,
 ): Promise<T> {
   return withConnection(options, async (connection) => {
-    const onAway = (): void => {
-      if (connection.local?.isRunning() === false) throw notRunning(connection.local.folder);
+    const onAway = async (): Promise<void> => {
+      const { local } = connection;
+      if (local && !(await local.isRunning())) throw notRunning(local.folder);
     };
     return use(await connection.client("pool-manager", PoolService), { onAway });
   });

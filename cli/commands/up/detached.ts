@@ -26,6 +26,8 @@ export async function upDetached(folder: StateFolder, lockFd: number, mode: Mode
   });
   closeSync(lockFd);
   const socket = launcher.stdio[LINK_FD] as Duplex;
+  // The gRPC client is loaded only now, beside the start and not before it.
+  const outcome = import("./outcome.ts");
   try {
     await new Promise<void>((resolve, reject) => {
       let failure = new CommandError(`the launcher ended; see ${folder.launcherLog}`);
@@ -45,6 +47,5 @@ export async function upDetached(folder: StateFolder, lockFd: number, mode: Mode
     socket.destroy();
     launcher.unref();
   }
-  // The gRPC client is loaded only now, so that it does not hold up the start.
-  await (await import("./outcome.ts")).printStarted(folder.path);
+  await (await outcome).printStarted(folder.path);
 }

@@ -44,7 +44,7 @@ export async function upInForeground(
     if (connection || !endpoints) return;
     connection = new Connection(endpoints, folder.adminToken(), {
       folder,
-      isRunning: () => !ended.signal.aborted,
+      isRunning: async () => !ended.signal.aborted,
     });
     const onEvents = async (events: Event[]): Promise<void> => {
       await offer(
