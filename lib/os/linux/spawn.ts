@@ -1,6 +1,7 @@
 // Starts a process with posix_spawn. Node.js's own spawn copies our page tables for each child, and
 // reports a death by a real-time signal as exit code 0.
 import { constants } from "node:fs";
+import { resolve } from "node:path";
 import { SpawnError, type SpawnRequest } from "../os.ts";
 import { findProgram } from "../posix/program.ts";
 import { errnoName, type Libc } from "./libc.ts";
@@ -9,6 +10,8 @@ import { withRealIds } from "./users.ts";
 const FLAGS = { resetIds: 0x01, defaultSignals: 0x04, signalMask: 0x08, newSession: 0x80 } as const;
 /** Larger than posix_spawnattr_t, posix_spawn_file_actions_t and sigset_t in glibc and musl. */
 const OPAQUE_BYTES = 512;
+
+const scratch = [0, 1, 2].map(() => Buffer.alloc(OPAQUE_BYTES));
 
 const PROBLEMS: Readonly<Record<string, string>> = {
   ENOENT: "names an interpreter that does not exist (check its #! line, and for Windows line endings)",
@@ -21,9 +24,11 @@ const PROBLEMS: Readonly<Record<string, string>> = {
 
 /** Returns the pid. The child leads a new session, with default signal handling. */
 export function spawnProcess(libc: Libc, request: SpawnRequest): number {
-  const program = findProgram(request);
+  const [name = ""] = request.argv;
+  // A path is looked at only if it cannot be run.
+  const program = name.includes("/") ? resolve(request.cwd, name) : findProgram(request);
   const user = request.user?.uid === process.geteuid?.() ? undefined : request.user;
-  const [actions, attributes, signals] = [0, 1, 2].map(() => Buffer.alloc(OPAQUE_BYTES));
+  const [actions, attributes, signals] = scratch;
   libc.call("int posix_spawn_file_actions_init(void *)", actions);
   libc.call("int posix_spawnattr_init(void *)", attributes);
   try {
@@ -41,14 +46,14 @@ export function spawnProcess(libc: Libc, request: SpawnRequest): number {
         );
     });
     libc.call("int posix_spawn_file_actions_addchdir_np(void *, const char *)", actions, request.cwd);
-    libc.call("int posix_spawnattr_setsigmask(void *, void *)", attributes, signals);
+    libc.call("int posix_spawnattr_setsigmask(void *, void *)", attributes, signals?.fill(0));
     libc.call("int sigfillset(void *)", signals);
     libc.call("int posix_spawnattr_setsigdefault(void *, void *)", attributes, signals);
     const flags = FLAGS.defaultSignals | FLAGS.signalMask | FLAGS.newSession | (user ? FLAGS.resetIds : 0);
     libc.call("int posix_spawnattr_setflags(void *, short)", attributes, flags);
 
     const pid = new Int32Array(1);
-    const env = [...Object.entries(request.env).map(([name, value]) => `${name}=${value}`), null];
+    const env = [...Object.keys(request.env).map((key) => `${key}=${request.env[key]}`), null];
     const attempt = (file: string, argv: readonly string[]): number =>
       libc.call(
         "int posix_spawn(void *, const char *, void *, void *, const char **, const char **)",
@@ -67,9 +72,9 @@ export function spawnProcess(libc: Libc, request: SpawnRequest): number {
         : errno;
     };
     const errno = user ? withRealIds(libc, user, run) : run();
-    if (errno !== 0)
-      throw new SpawnError("command", PROBLEMS[errnoName(errno)] ?? `cannot be run: ${errnoName(errno)}`);
-    return pid[0] ?? 0;
+    if (errno === 0) return pid[0] ?? 0;
+    findProgram(request);
+    throw new SpawnError("command", PROBLEMS[errnoName(errno)] ?? `cannot be run: ${errnoName(errno)}`);
   } finally {
     libc.call("int posix_spawn_file_actions_destroy(void *)", actions);
     libc.call("int posix_spawnattr_destroy(void *)", attributes);

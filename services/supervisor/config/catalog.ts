@@ -15,10 +15,12 @@ export class Catalog {
   #settings: Settings;
   #effective: Effective;
 
-  constructor(cell: Cell<Settings | null>, settings: Settings) {
+  /** `inFile` is what the settings' file resolves to by itself, if that is at hand. */
+  constructor(cell: Cell<Settings | null>, settings: Settings, inFile?: Config) {
     this.#cell = cell;
     this.#settings = settings;
-    this.#effective = effectiveOf(settings);
+    const isBare = inFile && settings.added.length + settings.scales.length === 0;
+    this.#effective = isBare ? { config: inFile, dormant: new Map() } : effectiveOf(settings);
     cell.set(settings);
     this.#index();
   }

@@ -1,5 +1,4 @@
 // Builds the supervisor's parts and joins them. Nothing here starts a process.
-import { ownEnvironment } from "../../../lib/config/environment.ts";
 import { loadConfig } from "../../../lib/config/load.ts";
 import { type Endpoints, SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
@@ -24,7 +23,7 @@ import { Pools } from "../pools/pools.ts";
 import { Errands } from "../process/errand.ts";
 import { Families } from "../process/family.ts";
 import { LoginEnvironment } from "../process/login-env.ts";
-import { completed, type RunRecord } from "../process/record.ts";
+import { completer, type RunRecord } from "../process/record.ts";
 import { Runner } from "../process/runner.ts";
 import { logTargetOf } from "../process/streams.ts";
 import { UsageMeter } from "../process/usage.ts";
@@ -52,15 +51,16 @@ export interface Assembly {
   readonly portNotice: string | undefined;
 }
 
-function settingsFor(mode: Mode, stored: Settings | null, fresh: boolean): Settings {
-  if (mode.kind === "up")
-    return withFile(
-      stored && fresh ? afterShutdown(stored, true) : stored,
-      mode.configFile,
-      loadConfig(mode.configFile).written,
-    );
-  if (stored) return stored;
-  if (mode.kind === "down") return { file: "/", written: {}, added: [], scales: [] };
+function catalogFor(mode: Mode, store: Store, fresh: boolean): Catalog {
+  const cell = new Cell<Settings | null>(store, "settings", null);
+  const stored = cell.value;
+  if (mode.kind === "up") {
+    const { written, config } = loadConfig(mode.configFile);
+    const kept = stored && fresh ? afterShutdown(stored, true) : stored;
+    return new Catalog(cell, withFile(kept, mode.configFile, written), config);
+  }
+  if (stored) return new Catalog(cell, stored);
+  if (mode.kind === "down") return new Catalog(cell, { file: "/", written: {}, added: [], scales: [] });
   throw new Error("no config has been stored, so there is nothing to resume");
 }
 
@@ -93,9 +93,10 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   const driver = new Driver(store);
   const history = new Cell<History>(store, "history", { restarts: 0, upgrades: 0, shutdown: null });
   const records = new Shelf<RunRecord>(store, "run");
+  const complete = completer(host);
   const alive = [...records.load().values()]
     .filter(({ bootId, folderId }) => folderId === folder.id && bootId === host.bootId)
-    .flatMap((record) => completed(host, record) ?? [])
+    .flatMap((record) => complete(record) ?? [])
     .filter(({ main }) => host.isAlive(main))
     .map(({ recipe }) => recipe.path);
 
@@ -103,8 +104,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   const fresh =
     mode.kind === "up" &&
     (history.value.shutdown !== null || alive.every((path) => path.startsWith("system/")));
-  const settings = new Cell<Settings | null>(store, "settings", null);
-  const catalog = new Catalog(settings, settingsFor(mode, settings.value, fresh));
+  const catalog = catalogFor(mode, store, fresh);
   const { endpoints, notice: portNotice } = await endpointsFor(mode, folder, catalog, alive);
   const held = fresh
     ? [...driver.tree.nodes.values()].filter(({ held, parent }) => held?.by === "hand" && parent !== null)
@@ -142,7 +142,6 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   const limiter = new Limiter({ host, driver, catalog, journal, service, isHeartbeatLate });
   const runner: Runner = new Runner({
     host,
-    own: ownEnvironment(),
     reach: reachVariables(endpoints),
     login,
     instance: service,

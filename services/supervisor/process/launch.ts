@@ -1,5 +1,5 @@
 // Turns a recipe into what is spawned. Errors quote the config's text, never a value filled into it.
-import { delimiter, resolve } from "node:path";
+import { resolve } from "node:path";
 import { signToken } from "../../../lib/access/tokens.ts";
 import { bareNamesIn } from "../../../lib/config/bare-names.ts";
 import { type Environment, layerEnvironment } from "../../../lib/config/environment.ts";
@@ -16,8 +16,6 @@ import type { LoginEnvironment } from "./login-env.ts";
 
 export interface LaunchContext {
   readonly host: ProcessHost;
-  /** Heartwood's own environment, which is slow to read. */
-  readonly own: Environment;
   /** Tells a child where the services are. */
   readonly reach: Environment;
   readonly login: LoginEnvironment;
@@ -47,14 +45,6 @@ function heartwoodVariables(
   };
 }
 
-/** Our own PATH stays first, so that an activated virtual environment keeps its place. */
-function baseEnvironment({ login, own }: LaunchContext, { program }: Recipe): Environment {
-  if (program.loginEnv === "none") return { ...own };
-  const folders = [own.PATH, login.value?.PATH].flatMap((path) => (path ? path.split(delimiter) : []));
-  const path = folders.length > 0 && { PATH: [...new Set(folders)].join(delimiter) };
-  return { ...own, ...(program.loginEnv === "all" && login.value), ...path };
-}
-
 export function argvOf(host: ProcessHost, command: Command, env: Environment): string[] {
   return typeof command === "string" ? host.shellCommand(command) : command.map((word) => fillIn(word, env));
 }
@@ -62,8 +52,8 @@ export function argvOf(host: ProcessHost, command: Command, env: Environment): s
 export function settingOf(context: LaunchContext, recipe: Recipe, run: number): Setting {
   const { program, folder, pool } = recipe;
   const user = program.user === null ? undefined : context.host.findUser(program.user);
-  const identity = user && { HOME: user.home, USER: user.name, LOGNAME: user.name };
-  const base = Object.assign(baseEnvironment(context, recipe), identity);
+  const inherited = context.login.baseFor(program.loginEnv);
+  const base = user ? { ...inherited, HOME: user.home, USER: user.name, LOGNAME: user.name } : inherited;
   const env = layerEnvironment(folder, base, program.env, heartwoodVariables(context, recipe, run));
   const cwd = resolve(folder, fillIn(program.cwd, env));
   env.PWD = cwd;

@@ -1,5 +1,7 @@
+import { delimiter } from "node:path";
 import type { SteadyClock } from "../../../lib/clock.ts";
 import { type Environment, ownEnvironment } from "../../../lib/config/environment.ts";
+import type { Surroundings } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { describeExit } from "../../../lib/os/exit.ts";
 import type { ProcessHost } from "../../../lib/os/os.ts";
@@ -10,10 +12,20 @@ const TIME_LIMIT_MS = 5000;
 const MARKER = "heartwood-environment-follows";
 const SHELL_STATE = /^(_|PWD|OLDPWD|SHLVL|HEARTWOOD_.*)$/;
 
+type Bases = Readonly<Record<Surroundings["loginEnv"], Environment>>;
+
+/** Our own PATH stays first, so that an activated virtual environment keeps its place. */
+function basesOf(own: Environment, login: Environment): Bases {
+  const folders = [own.PATH, login.PATH].flatMap((path) => (path ? path.split(delimiter) : []));
+  const path = folders.length > 0 && { PATH: [...new Set(folders)].join(delimiter) };
+  return { none: own, path: { ...own, ...path }, all: { ...own, ...login, ...path } };
+}
+
 /** The login shell's environment, read once, so that a child finds the programs that its user's terminal does. */
 export class LoginEnvironment {
-  /** Undefined until it has been read. Empty if that failed. */
-  value: Environment | undefined;
+  /** Also once that has failed. */
+  isRead = false;
+  #bases = basesOf(ownEnvironment(), {});
   readonly #read: () => Promise<Environment>;
   #reading: Promise<void> | undefined;
 
@@ -23,7 +35,7 @@ export class LoginEnvironment {
       if (!argv) return {};
       const limit = clock.abortAfter(TIME_LIMIT_MS);
       try {
-        const { exit, output } = await errands.run({ argv, cwd: "/", env: ownEnvironment() }, limit.signal);
+        const { exit, output } = await errands.run({ argv, cwd: "/", env: this.#bases.none }, limit.signal);
         if (!exit) throw new Error(`took more than ${TIME_LIMIT_MS / 1000}s`);
         if (!output.includes(MARKER)) throw new Error(describeExit(exit));
         const listing = Buffer.from(
@@ -48,8 +60,14 @@ export class LoginEnvironment {
 
   read(): Promise<void> {
     this.#reading ??= this.#read().then((value) => {
-      this.value = value;
+      this.#bases = basesOf(this.#bases.none, value);
+      this.isRead = true;
     });
     return this.#reading;
+  }
+
+  /** Heartwood's own environment, with as much of the login shell's as is wanted and has been read. */
+  baseFor(wanted: keyof Bases): Environment {
+    return this.#bases[wanted];
   }
 }

@@ -1,8 +1,7 @@
 import type { FamilyHead, ProcessHost, ProcessId } from "../../../lib/os/os.ts";
 import type { Recipe } from "../config/recipes.ts";
 
-/** The main process in a record that is stored just before the spawn. */
-export const UNBORN: ProcessId = { pid: 0, startTime: "" };
+const UNBORN: ProcessId = { pid: 0, startTime: "" };
 
 /** What the next supervisor needs in order to adopt a run. */
 export interface RunRecord extends FamilyHead {
@@ -17,13 +16,23 @@ export interface RunRecord extends FamilyHead {
   readonly stopByMs?: number;
 }
 
+/** What is stored with the step that decides on a run, since we can be killed before its spawn has told us the pid. */
+export function unbornRecord(host: ProcessHost, folderId: string, recipe: Recipe, run: number): RunRecord {
+  const startedWallMs = Date.now();
+  return { run, main: UNBORN, bootId: host.bootId, folderId, recipe, startedWallMs, awaitedPidFile: null };
+}
+
 /**
- * A stored record, with the main process filled in if the last supervisor ended before it learnt the pid.
- * Undefined if such a run has left no trace, as when it was never spawned.
+ * Gives a stored record, with the main process filled in if the last supervisor ended before it learnt the pid.
+ * It gives undefined if such a run has left no trace, as when it was never spawned.
  */
-export function completed(host: ProcessHost, record: RunRecord): RunRecord | undefined {
-  if (record.main.pid !== UNBORN.pid) return record;
-  const members = host.marked().get(record.run) ?? [];
-  if (members.length === 0 || !host.founderOf) return undefined;
-  return { ...record, main: host.founderOf(members) ?? UNBORN };
+export function completer(host: ProcessHost): (record: RunRecord) => RunRecord | undefined {
+  let marked: Map<number, ProcessId[]> | undefined;
+  return (record) => {
+    if (record.main.pid !== UNBORN.pid) return record;
+    marked ??= host.marked();
+    const members = marked.get(record.run) ?? [];
+    if (members.length === 0 || !host.founderOf) return undefined;
+    return { ...record, main: host.founderOf(members) ?? UNBORN };
+  };
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { Bell } from "../../../lib/async/bell.ts";
-import { Controller, sleep } from "../../../lib/async/wait.ts";
+import { sleep } from "../../../lib/async/wait.ts";
 import type { SteadyClock } from "../../../lib/clock.ts";
 import type { Command } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
@@ -15,7 +15,7 @@ import type { Logs } from "../logs/logs.ts";
 import type { ErrandResult, Errands } from "./errand.ts";
 import type { Families } from "./family.ts";
 import { argvOf, describeLaunchError, type LaunchContext, type Setting, settingOf } from "./launch.ts";
-import { type RunRecord, UNBORN } from "./record.ts";
+import type { RunRecord } from "./record.ts";
 import { logTargetOf, Streams } from "./streams.ts";
 
 const PID_FILE_POLL_MS = 20;
@@ -51,7 +51,7 @@ export class Run {
   #exit: Exit | undefined;
   #killed = false;
   #stopByMs: number | undefined;
-  /** Set once it is told to stop. It fires when the time to stop gracefully is up. */
+  /** Set once it is asked to stop. It fires when the time to stop gracefully is up. */
   #grace: AbortController | undefined;
 
   private constructor(context: RunContext, record: RunRecord) {
@@ -63,27 +63,20 @@ export class Run {
     );
   }
 
-  /** Throws if it cannot be started. */
-  static spawn(context: RunContext, recipe: Recipe, id: number, confinement?: Confinement): Run {
+  /** `stored` is its record as it stands. Throws if it cannot be started. */
+  static spawn(context: RunContext, stored: RunRecord, recipe: Recipe, confinement?: Confinement): Run {
     const { host, instance } = context;
+    const id = stored.run;
     const { command, pidFile } = recipe.program;
     host.checkRoom();
     const setting = settingOf(context, recipe, id);
     const awaitedPidFile = pidFile === null ? null : resolve(recipe.folder, fillIn(pidFile, setting.env));
-    const record = {
-      run: id,
-      bootId: host.bootId,
-      folderId: instance.folder.id,
-      recipe,
-      startedWallMs: Date.now(),
-      awaitedPidFile,
-    };
-    const run = new Run(context, { ...record, main: UNBORN });
+    const record = { ...stored, recipe, startedWallMs: Date.now(), awaitedPidFile };
+    const run = new Run(context, record);
     try {
       const stdio = run.streams.open(host, instance.folder, recipe);
       const request = { ...setting, argv: argvOf(host, command, setting.env), run: id, stdio, confinement };
-      // We can be killed before the spawn has told us the pid.
-      context.save(run.#record);
+      if (recipe !== stored.recipe || awaitedPidFile !== null) context.save(record);
       const main = host.spawn(request, (exit) => run.#onExit(main, exit));
       run.streams.closeTheirs();
       run.#save({ ...record, main });
@@ -128,7 +121,11 @@ export class Run {
 
   /** Whether its main process is known and alive, and it has not been told to stop. */
   get isWatchable(): boolean {
-    return this.#record.awaitedPidFile === null && this.#exit === undefined && !this.#grace;
+    return this.#record.awaitedPidFile === null && this.#exit === undefined && !this.#isEnding;
+  }
+
+  get #isEnding(): boolean {
+    return this.#killed || this.#grace !== undefined;
   }
 
   /** The run's own environment, folder and user. An adopted run's are made again. */
@@ -162,6 +159,7 @@ export class Run {
   }
 
   stop(): void {
+    if (this.#killed) return;
     const { clock } = this.#context;
     this.#stopByMs ??= Math.min(
       this.#record.stopByMs ?? Number.POSITIVE_INFINITY,
@@ -174,15 +172,14 @@ export class Run {
   kill(because?: string): void {
     this.killedBecause ??= because;
     this.#killed = true;
-    this.#grace ??= new Controller();
-    this.#grace.abort();
+    this.#grace?.abort();
     this.changed.ring();
   }
 
   /** Sees the run through. It resolves when the whole family is gone and its output is stored. */
   async live(): Promise<RunEnd> {
     const problem = await this.#awaitPidFile();
-    await this.changed.until(() => this.#exit !== undefined || this.#grace !== undefined);
+    await this.changed.until(() => this.#exit !== undefined || this.#isEnding);
     const gone =
       this.#grace && !this.#grace.signal.aborted && (await this.#stopGracefully(this.#grace.signal));
     this.kill();
@@ -246,7 +243,7 @@ export class Run {
     const { families, host } = this.#context;
     for (
       let file = this.#record.awaitedPidFile;
-      file !== null && !this.#grace;
+      file !== null && !this.#isEnding;
       await sleep(PID_FILE_POLL_MS)
     ) {
       const exit = this.#exit;

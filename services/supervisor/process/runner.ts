@@ -10,7 +10,7 @@ import { isLive, isUp } from "../tree/model.ts";
 import type { Step } from "../tree/step.ts";
 import type { Bridge, BridgeEnd } from "./bridge.ts";
 import { describeLaunchError } from "./launch.ts";
-import { completed, type RunRecord } from "./record.ts";
+import { completer, type RunRecord, unbornRecord } from "./record.ts";
 import { Run, type RunContext, type RunEnd } from "./run.ts";
 import { logTargetOf, removePipes } from "./streams.ts";
 
@@ -43,6 +43,8 @@ export class Runner {
   readonly #records: Shelf<RunRecord>;
   /** Runs whose end has been posted. */
   readonly #ended = new Map<number, Run>();
+  /** The records of the runs that wait to be spawned, by path. */
+  readonly #unborn = new Map<string, RunRecord>();
   /** A spawn takes a millisecond, and the API must answer while a thousand are due. */
   readonly #spawns = new Pacer();
   /** Until the tree's first step, the recipes of adopted workers and jobs may be out of date. */
@@ -59,11 +61,7 @@ export class Runner {
         if (!store.problem) store.flush();
       },
     };
-    // A record goes in the same commit as the end of its run, so a crash between them cannot hide the end.
-    const record = (): void => {
-      for (const { path } of this.#ended.values()) this.#records.set(path, undefined);
-    };
-    driver.observe({ record, act: (step) => this.#act(step) });
+    driver.observe({ record: (step) => this.#record(step), act: (step) => this.#act(step) });
   }
 
   /** The current run at this path. */
@@ -80,12 +78,13 @@ export class Runner {
   adopt(): void {
     const { driver, host, instance, notice } = this.#parts;
     const records = this.#records.load();
+    const complete = completer(host);
     for (const { spec, phase } of driver.tree.nodes.values()) {
       if (spec.kind !== "process" || !isLive(phase)) continue;
       const { path } = spec;
       const stored = records.get(path);
       const isOurs = stored?.run === phase.run && stored.folderId === instance.folder.id;
-      const record = isOurs && completed(host, stored);
+      const record = isOurs && complete(stored);
       if (!record) {
         if (isOurs) notice(path, "was being started when the last supervisor ended, and cannot be adopted");
         driver.post({ type: "lost", path, run: phase.run });
@@ -121,6 +120,19 @@ export class Runner {
     if (this.#begun) this.#parts.limiter.refresh();
   }
 
+  /** A record comes with the step that begins its run and goes with the one that ends it, so a crash hides neither. */
+  #record({ effects }: Step): void {
+    const { host, instance, recipeOf } = this.#parts;
+    for (const { path } of this.#ended.values()) this.#records.set(path, this.#unborn.get(path));
+    for (const effect of effects) {
+      const recipe = effect.type === "spawn" && recipeOf(effect.path);
+      if (!recipe) continue;
+      const record = unbornRecord(host, instance.folder.id, recipe, effect.run);
+      this.#unborn.set(recipe.path, record);
+      this.#records.set(recipe.path, record);
+    }
+  }
+
   #act({ effects, changed, tree }: Step): void {
     if (!this.#begun) {
       this.#begun = true;
@@ -145,14 +157,18 @@ export class Runner {
     const { driver, login, recipeOf } = this.#parts;
     const recipe = recipeOf(path);
     const node = driver.tree.nodes.get(path);
-    if (!recipe || !node || !isUp(node.phase) || node.stop) {
+    const stored = this.#unborn.get(path);
+    this.#unborn.delete(path);
+    if (!stored || !recipe || !node || !isUp(node.phase) || node.stop) {
+      this.#records.set(path, undefined);
       driver.post({ type: "lost", path, run: id });
-    } else if (recipe.program.loginEnv !== "none" && login.value === undefined) {
+    } else if (recipe.program.loginEnv !== "none" && !login.isRead) {
+      this.#unborn.set(path, stored);
       void login.read().then(() => this.#spawns.do(() => this.#spawn(path, id)));
     } else {
       try {
         const confinement = this.#parts.limiter.admit(recipe, id);
-        const run = Run.spawn(this.#context, recipe, id, confinement);
+        const run = Run.spawn(this.#context, stored, recipe, confinement);
         const claim = this.claims.get(path);
         if (claim) run.streams.attach(claim, id);
         this.#supervise(run, false, confinement);

@@ -14,6 +14,8 @@ export interface Gate {
   readonly first: Blocker | null;
   /** An earlier sibling that lacks only its spawn. Spawns are carried out in order, so the next may join it. */
   readonly spawning?: Blocker;
+  /** The live nodes that have left the config, anywhere in the tree. */
+  readonly leavers: () => readonly Node[];
 }
 
 export function wantsToRun(node: Node): boolean {
@@ -56,7 +58,13 @@ function isUnfinishedSetup(tree: Tree, node: Node): boolean {
 export function firstGate(tree: Tree, group: Node): Gate {
   const path = group.children.findLast((child) => nodeAt(tree, child).stop?.ordered);
   const holdsStarts = path !== undefined && !startsSideBySide(group);
-  return { all: holdsStarts ? { kind: "stopping", path } : null, first: null };
+  let leavers: Node[] | undefined;
+  return {
+    all: holdsStarts ? { kind: "stopping", path } : null,
+    first: null,
+    leavers: () =>
+      (leavers ??= [...tree.nodes.values()].filter((node) => node.leaving && isLive(node.phase))),
+  };
 }
 
 export function startsSideBySide({ spec }: Node): boolean {
@@ -90,7 +98,7 @@ export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
   });
   if (unmet !== undefined) return { kind: "dependency", path: unmet };
   if (!node.attempted && gate.first) return gate.first;
-  const predecessor = node.starts === 0 ? predecessorOf(tree, node) : undefined;
+  const predecessor = node.starts === 0 ? predecessorOf(tree, gate, node) : undefined;
   return predecessor === undefined ? null : { kind: "stopping", path: predecessor };
 }
 
@@ -98,12 +106,11 @@ export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
  * A child that the same change removed, and that is still live. It may be this one under its old name,
  * holding its port.
  */
-function predecessorOf(tree: Tree, { cause, parent }: Node): string | undefined {
+function predecessorOf(tree: Tree, gate: Gate, { cause, parent }: Node): string | undefined {
   if (cause.kind !== "outside" || (parent !== null && startsSideBySide(nodeAt(tree, parent))))
     return undefined;
-  for (const { leaving, phase, spec } of tree.nodes.values()) {
-    const sameChange = leaving?.cause.kind === "outside" && leaving.cause.wallMs === cause.wallMs;
-    if (sameChange && isLive(phase)) return spec.path;
-  }
-  return undefined;
+  return gate
+    .leavers()
+    .find(({ leaving }) => leaving?.cause.kind === "outside" && leaving.cause.wallMs === cause.wallMs)?.spec
+    .path;
 }
