@@ -41,12 +41,11 @@ export function layerEnvironment(
   const set = (name: string, value: () => string): void => {
     env[spellingIn(env, name)] = fixed[spellingIn(fixed, name)] ?? value();
   };
-  const setAll = (values: Environment): void => {
-    for (const [name, value] of Object.entries(values)) set(name, () => value);
-  };
-  setAll(fixed);
+  for (const name in fixed) env[spellingIn(env, name)] = fixed[name] as string;
   for (const layer of layers) {
-    if ("file" in layer) setAll(readEnvFile(folder, layer.file, env));
+    if ("file" in layer)
+      for (const [name, value] of Object.entries(readEnvFile(folder, layer.file, env)))
+        set(name, () => value);
     else for (const [name, template] of Object.entries(layer.values)) set(name, () => fillIn(template, env));
   }
   return env;

@@ -26,12 +26,12 @@ export class Checks {
   }
 
   /** The real `step`, checked. */
-  step(before, events, moment) {
+  step(before, events, moment, foreseen) {
     const entries = [...before.nodes];
     for (const input of [before, events, ...before.nodes.values()]) freeze(input);
     for (const { type, path = "", run = "", decision } of events)
       this.#world.record(`> ${type} ${path} ${run} ${decision?.action ?? ""}`);
-    const result = step(before, events, moment);
+    const result = step(before, events, moment, foreseen);
     const { tree, effects, changed } = result;
     const untouched = entries.every(([path, node]) => before.nodes.get(path) === node);
     ok(untouched && entries.length === before.nodes.size, "step changed its input");

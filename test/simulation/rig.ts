@@ -20,6 +20,8 @@ export class Rig {
   readonly stubborn = new Set<string>();
   /** How many of a path's next spawns fail. */
   readonly refusals = new Map<string, number>();
+  /** Paths whose next failure has been granted a restart in advance. */
+  readonly granted = new Set<string>();
   /** While it is an array, reports wait in it. */
   unanswered = null;
   readonly #histories = new Map();
@@ -54,7 +56,13 @@ export class Rig {
       if (steps > MAX_STEPS_AT_ONCE) throw new Error("the tree does not come to rest");
       const batch = this.#queue.shift();
       for (const event of batch) this.#listener.event?.(event);
-      const { tree, effects } = step(this.tree, batch, { nowMs: this.nowMs, wallMs: this.nowMs });
+      const { tree, effects } = step(
+        this.tree,
+        batch,
+        { nowMs: this.nowMs, wallMs: this.nowMs },
+        ({ path }) =>
+          this.granted.delete(path) ? { action: "restart", delayMs: 0, reason: "it was granted" } : undefined,
+      );
       this.tree = tree;
       for (const effect of effects) {
         this.#listener.effect(effect);

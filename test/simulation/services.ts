@@ -51,14 +51,23 @@ export class Services {
     const { path, run } = report;
     const policy = applied.policyOf(path);
     this.#world.sendUnreliably(this.#processes.get(MANAGER), () => {
-      const before = this.#histories.has(path) ? JSON.parse(this.#histories.get(path)) : NO_HISTORY;
-      const { history, decision } = decide(before, report, policy, random.next());
+      const { history, decision } = decide(this.#historyOf(path), report, policy, random.next());
       this.#histories.set(path, JSON.stringify(history));
       if (decision)
         this.#world.sendUnreliably(supervisor, () =>
           supervisor.post({ type: "decided", path, run, decision }),
         );
     });
+  }
+
+  /** Half of the restarts that need no delay have been granted in advance. */
+  grant(report) {
+    const { applied, random } = this.#world;
+    if (!this.#processes.get(MANAGER)?.alive || report.undecided || random.chance(0.5)) return undefined;
+    const { decision } = decide(this.#historyOf(report.path), report, applied.policyOf(report.path), 0.5);
+    if (decision?.action !== "restart" || decision.delayMs > 0) return undefined;
+    this.#world.count("granted");
+    return decision;
   }
 
   /** A beat is lost if whoever should take it is down. */
@@ -107,6 +116,10 @@ export class Services {
       );
       this.#sendVerdicts();
     });
+  }
+
+  #historyOf(path: string) {
+    return this.#histories.has(path) ? JSON.parse(this.#histories.get(path)) : NO_HISTORY;
   }
 
   #take(run: number, beat): void {

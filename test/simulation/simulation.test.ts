@@ -34,6 +34,7 @@ test(`${seeds.length} stormy worlds keep every promise, and then converge`, {
     "parked",
     "recovered",
     "notice",
+    "granted",
     "converged",
   ])
     expect(counts.get(kind), kind).toBeGreaterThan(20);

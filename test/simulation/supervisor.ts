@@ -100,7 +100,9 @@ export class Supervisor {
     const batch = [...this.#queue.splice(0), ...events];
     if (this.#diesHere()) return;
     const moment = { nowMs: this.#clock.nowMs(), wallMs: timeline.nowMs };
-    const { tree, effects, changed } = checks.step(this.tree, batch, moment);
+    const { tree, effects, changed } = checks.step(this.tree, batch, moment, (report) =>
+      services.grant(report),
+    );
     this.tree = tree;
     for (const path of changed) {
       if (tree.nodes.has(path)) disk.nodes.set(path, JSON.stringify(tree.nodes.get(path)));

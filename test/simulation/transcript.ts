@@ -61,6 +61,7 @@ function commandsOf(rig: Rig, print: (line: string) => void) {
     slow: (path) => rig.slow.add(path),
     stubborn: (path) => rig.stubborn.add(path),
     broken: (path) => rig.refusals.set(path, Number.POSITIVE_INFINITY),
+    granted: (path) => rig.granted.add(path),
     mended(path) {
       for (const faults of [rig.slow, rig.stubborn, rig.refusals]) faults.delete(path);
     },

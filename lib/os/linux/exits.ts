@@ -9,12 +9,17 @@ const SYS_PIDFD_OPEN = 434;
 const PIDFD_GET_INFO = 0xc040ff0b;
 const PIDFD_INFO = { bytes: 64, exitFlag: 8, exitOffset: 60 } as const;
 const POLL_MS = 100;
+/** Where a number has two names, the first. */
+const SIGNAL_NAMES = new Map(
+  Object.entries(constants.signals)
+    .map(([name, number]) => [number, name] as const)
+    .reverse(),
+);
 
 export function exitOf(waitStatus: number): Exit {
   const number = waitStatus & 0x7f;
   if (number === 0) return { kind: "code", code: (waitStatus >> 8) & 0xff };
-  const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
-  return { kind: "signal", signal: name ?? `SIG${number}` };
+  return { kind: "signal", signal: SIGNAL_NAMES.get(number) ?? `SIG${number}` };
 }
 
 /** A zombie shows its status in /proc, but to those who may not trace it, it shows 0. */

@@ -27,7 +27,7 @@ export function spawnProcess(libc: Libc, request: SpawnRequest): number {
   const [name = ""] = request.argv;
   // A path is looked at only if it cannot be run.
   const program = name.includes("/") ? resolve(request.cwd, name) : findProgram(request);
-  const user = request.user?.uid === process.geteuid?.() ? undefined : request.user;
+  const user = request.user && request.user.uid !== process.geteuid?.() ? request.user : undefined;
   const [actions, attributes, signals] = scratch;
   libc.call("int posix_spawn_file_actions_init(void *)", actions);
   libc.call("int posix_spawnattr_init(void *)", attributes);

@@ -67,15 +67,12 @@ export function connectDecisions(service: Service, driver: Driver, catalog: Cata
     policy: (catalog.child(report.path) ?? catalog.config.root).restart,
   });
 
+  driver.foreseen = (report) => {
+    const question = asked.get(report.path);
+    return question?.grant && decisionFrom(question, question.grant, withPolicy(report));
+  };
+
   driver.observe({
-    answer: ({ effects }) =>
-      effects.flatMap((effect) => {
-        if (effect.type !== "report") return [];
-        const { path, run } = effect.report;
-        const question = asked.get(path);
-        const decision = question?.grant && decisionFrom(question, question.grant, withPolicy(effect.report));
-        return decision ? [{ type: "decided", path, run, decision } as const] : [];
-      }),
     act({ effects, changed, tree }) {
       for (const path of changed) {
         if (tree.nodes.has(path)) continue;

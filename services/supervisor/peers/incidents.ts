@@ -199,7 +199,7 @@ class Troubles {
     else this.#dossiers.set(path, dossier);
     this.#shelf.set(path, isEmpty ? undefined : dossier);
     if (dossier.troubles.length > 0 && dossier.troubles !== before.troubles) this.#untold.add(path);
-    this.#changed.ring();
+    this.#changed.ringSoon();
   }
 }
 

@@ -2,25 +2,15 @@ import { Bell } from "../../../lib/async/bell.ts";
 import { MAX_TIMER_MS } from "../../../lib/async/wait.ts";
 import { SteadyClock } from "../../../lib/clock.ts";
 import type { Node, Tree, TreeEvent } from "../tree/model.ts";
-import { emptyTree, nextDeadlineMs, type Step, step } from "../tree/step.ts";
+import { emptyTree, type Foreseen, nextDeadlineMs, type Step, step } from "../tree/step.ts";
 import { Cell, Shelf, type Store } from "./store.ts";
 
 /** Parts that act on the tree's steps. No hook may dispatch; they post. */
 export interface Observer {
-  /** Gives the answers that it already has to a step's effects. They make a second step, stored with the first. */
-  readonly answer?: (step: Step) => readonly TreeEvent[];
   /** Before the step is stored, to store something with it. */
   readonly record?: (step: Step) => void;
   /** After it is stored, to carry out its effects. */
   readonly act?: (step: Step) => void;
-}
-
-function joined(first: Step, second: Step): Step {
-  return {
-    tree: second.tree,
-    effects: [...first.effects, ...second.effects],
-    changed: new Set([...first.changed, ...second.changed]),
-  };
 }
 
 /** Feeds events to the pure tree, stores each step, and only then lets its effects happen. */
@@ -28,6 +18,7 @@ export class Driver {
   readonly clock: SteadyClock;
   /** Rings after every step. */
   readonly stepped = new Bell();
+  foreseen: Foreseen | undefined;
   readonly #store: Store;
   readonly #nodes: Shelf<Node>;
   readonly #counters: Cell<{ nextRun: number; clockMs: number }>;
@@ -100,9 +91,11 @@ export class Driver {
     if (!this.#running) return;
     const batch = this.#queue;
     this.#queue = [];
-    const first = this.#step(batch);
-    const answers = this.#observers.flatMap((observer) => observer.answer?.(first) ?? []);
-    const result = answers.length === 0 ? first : joined(first, this.#step(answers));
+    const result = step(this.#tree, batch, { nowMs: this.clock.nowMs(), wallMs: Date.now() }, this.foreseen);
+    this.#tree = result.tree;
+    for (const path of result.changed) this.#nodes.set(path, result.tree.nodes.get(path));
+    for (const observer of this.#observers) observer.record?.(result);
+    if (result.changed.size > 0) this.saveCounters();
     // A stop by hand has to outlast a reboot. While the disk is full, the once-a-second retry is enough.
     const synced = batch.some(({ type }) => type === "stop" || type === "start");
     if (!this.#store.problem) this.#store.flush({ synced });
@@ -114,15 +107,6 @@ export class Driver {
   /** Call it now and then too, or a quiet time would age no window once the supervisor has been replaced. */
   saveCounters(): void {
     this.#counters.set({ nextRun: this.#tree.nextRun, clockMs: this.clock.nowMs() });
-  }
-
-  #step(events: readonly TreeEvent[]): Step {
-    const result = step(this.#tree, events, { nowMs: this.clock.nowMs(), wallMs: Date.now() });
-    this.#tree = result.tree;
-    for (const path of result.changed) this.#nodes.set(path, result.tree.nodes.get(path));
-    for (const observer of this.#observers) observer.record?.(result);
-    if (result.changed.size > 0) this.saveCounters();
-    return result;
   }
 
   #arm(): void {

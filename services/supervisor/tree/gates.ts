@@ -37,6 +37,11 @@ export function isReadyOrSkipped(node: Node): boolean {
   return (kind === "running" && node.stop === null) || kind === "parked" || kind === "done";
 }
 
+/** A process that runs and is to go on running. It is ready, and changes no gate. */
+export function isSteady({ spec, phase, stop }: Node): boolean {
+  return phase.kind === "running" && stop === null && spec.kind === "process" && spec.role !== "setup";
+}
+
 /** Whether a child that depends on it may start. One ready replica is enough, except of a set-up step. */
 function isUsable(tree: Tree, node: Node): boolean {
   if (node.phase.kind === "done") return node.phase.ok;

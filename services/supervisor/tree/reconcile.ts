@@ -2,7 +2,15 @@
 import { finishLeaving } from "./configure.ts";
 import type { Draft } from "./draft.ts";
 import { onEnded } from "./failure.ts";
-import { blockerOf, firstGate, isReadyOrSkipped, nextGate, startsSideBySide, wantsToRun } from "./gates.ts";
+import {
+  blockerOf,
+  firstGate,
+  isReadyOrSkipped,
+  isSteady,
+  nextGate,
+  startsSideBySide,
+  wantsToRun,
+} from "./gates.ts";
 import { becomeReady, begin, beginStop } from "./lifecycle.ts";
 import { isLive, isUp, TOP } from "./model.ts";
 import { advanceRoll } from "./roll.ts";
@@ -49,6 +57,7 @@ function startPass(draft: Draft, path: string): void {
   let allReady = true;
   for (const childPath of group.children) {
     let child = draft.get(childPath);
+    if (isSteady(child)) continue;
     const starts = child.phase.kind === "idle" && wantsToRun(child) && !blockerOf(draft, gate, child);
     if (starts) begin(draft, childPath);
     // A supervisor whose children were all lost is still up, and waits for its turn as at first.

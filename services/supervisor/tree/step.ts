@@ -4,10 +4,12 @@ import { Draft } from "./draft.ts";
 import { DECISION_TIMEOUT_MS, failureOf, onDecided, onEnded, onUndecided, report } from "./failure.ts";
 import { becomeReady, beginStop, endRun } from "./lifecycle.ts";
 import {
+  type Decision,
   type Effect,
   isLive,
   type Moment,
   type Node,
+  type Report,
   type RunEvent,
   TOP,
   type Tree,
@@ -27,10 +29,19 @@ export function emptyTree(nextRun = 1): Tree {
   return { nodes: new Map(), nextRun };
 }
 
+/** The decision on a report, if it is known already. */
+export type Foreseen = (report: Report) => Decision | undefined;
+
 /** The whole of the tree's logic. It applies the events in order, and only then starts or stops anything. */
-export function step(tree: Tree, events: readonly TreeEvent[], moment: Moment): Step {
+export function step(tree: Tree, events: readonly TreeEvent[], moment: Moment, foreseen?: Foreseen): Step {
   const draft = new Draft(tree, moment);
   for (const event of events) apply(draft, event);
+  for (const effect of draft.effects) {
+    if (effect.type !== "report") continue;
+    const { path, run } = effect.report;
+    const decision = foreseen?.(effect.report);
+    if (decision) apply(draft, { type: "decided", path, run, decision });
+  }
   reconcile(draft);
   return {
     tree: { nodes: draft.nodes, nextRun: draft.nextRun },
