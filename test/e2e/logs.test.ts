@@ -99,6 +99,10 @@ test("logs -f and events -f go on through rotation and a new supervisor, and end
     .map((line) => JSON.parse(line).events[0].revision);
   expect(revisions).toEqual(numbers(1, revisions.length));
   frozen.child.kill("SIGKILL");
+
+  await project.up();
+  const firstUnfollowed = (await project.json("events")).events[revisions.length];
+  expect(firstUnfollowed.message).toBe("started because `up` was run");
 });
 
 test("floods, with or without newlines and with a reader that has stopped, leave memory flat and the API answering", async () => {

@@ -159,7 +159,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
   recordNotes({ driver, journal, runner, logs, metrics: service.metrics });
   connectDecisions(service, driver, catalog);
   const jobs: Jobs = new Jobs({ catalog, driver, journal, runner, service, store });
-  connectIncidents({ service, driver, catalog, journal, store, jobs, limiter });
+  const troubles = connectIncidents({ service, driver, catalog, journal, store, jobs, limiter });
   const heartbeats = new Heartbeats(service, driver, runner, recipeOf);
   connectCensus({ service, driver, catalog, runner, jobs, recipeOf });
   const usage = new UsageMeter(host, runner, clock);
@@ -180,6 +180,7 @@ export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHos
       pools,
       jobs,
       heartbeats,
+      troubles,
       recipeOf,
     },
     login,

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { childController } from "../../../lib/async/wait.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
 import type { Parts } from "../parts.ts";
@@ -7,6 +8,8 @@ import { isLive, TOP } from "../tree/model.ts";
 import { ownsFolder } from "./ownership.ts";
 
 const LAST_RESORT_MS = 3000;
+/** A restart-manager that is stuck must not hold the shutdown up. It is told at the next start. */
+const TELLING_MS = 1000;
 
 /**
  * Drains the pools, stops everything in reverse order, and kills what is left when `hurry` fires or time
@@ -18,7 +21,7 @@ export async function shutDown(
   drain: boolean,
   hurry: AbortController,
 ): Promise<number[]> {
-  const { catalog, driver, folder, host, jobs, journal, pools, runner, service } = parts;
+  const { catalog, driver, folder, host, jobs, journal, pools, runner, service, troubles } = parts;
   const timeoutMs = shutdownTimeoutMs(catalog.config);
   void driver.clock.sleep(timeoutMs, hurry.signal).then(() => {
     if (!hurry.signal.aborted)
@@ -30,6 +33,9 @@ export async function shutDown(
   service.setServing(false);
   jobs.halt();
   if (drain) await pools.drain(hurry.signal);
+  const telling = driver.clock.abortAfter(TELLING_MS, childController(hurry.signal));
+  await troubles.untilTold(telling.signal);
+  telling.abort();
   driver.dispatch({ type: "shutdown", what });
   const isDown = (): boolean => !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" });
   await driver.stepped.until(isDown, hurry.signal);
@@ -47,6 +53,7 @@ export async function shutDown(
   await driver.stepped.until(isDown, lastResort.signal);
   lastResort.abort();
   // Lets those who follow the logs and events have the last of them.
+  journal.wakeWatchers();
   await nextTurn();
   return survivors.map(({ pid }) => pid);
 }

@@ -8,6 +8,7 @@ import { Bell } from "../../../lib/async/bell.ts";
 import { sleep } from "../../../lib/async/wait.ts";
 import { keepNewest } from "../../../lib/bounded.ts";
 import type { Config } from "../../../lib/config/types.ts";
+import type { Client } from "../../../lib/rpc/client.ts";
 import type { Trouble as JobTrouble } from "../jobs/core/model.ts";
 import { jobPath, parseJobPath } from "../jobs/paths.ts";
 import type { BreachNews } from "../limits/limiter.ts";
@@ -48,7 +49,7 @@ type Needs = Pick<Parts, "service" | "driver" | "catalog" | "journal" | "store" 
 type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
 
 /** The troubles of the tree and the jobs. They are stored with the step that raises them, and outlast a shutdown. */
-class Troubles {
+export class Troubles {
   readonly #parts: Needs;
   readonly #shelf: Shelf<Dossier>;
   readonly #dossiers: Map<string, Dossier>;
@@ -58,6 +59,7 @@ class Troubles {
   readonly #recoveries = new Map<string, { path: string; kind: IncidentKind; resolution: string }>();
   /** When each dossier's subject was last seen over a limit. */
   readonly #breachedAtMs = new Map<string, number>();
+  #stream: { unanswered: number } | null = null;
 
   constructor(parts: Needs) {
     this.#parts = parts;
@@ -121,8 +123,37 @@ class Troubles {
     }
   }
 
+  /** Keeps one stream told until it ends. */
+  async report(client: Client<typeof RestartService>, signal: AbortSignal): Promise<void> {
+    const stream = { unanswered: 0 };
+    this.#stream = stream;
+    try {
+      const requests = this.#requests(() => stream.unanswered++, signal);
+      for await (const _ of client.reportTroubles(requests, { signal })) {
+        stream.unanswered--;
+        this.#changed.ring();
+      }
+    } finally {
+      this.#stream = null;
+      this.#changed.ring();
+    }
+  }
+
+  /** Resolves once the restart-manager has taken in every trouble so far, or cannot be told. */
+  async untilTold(signal: AbortSignal): Promise<void> {
+    this.#changed.ring();
+    await this.#changed.until(
+      () => !this.#stream || (!this.#hasNews() && this.#stream.unanswered === 0),
+      signal,
+    );
+  }
+
+  #hasNews(): boolean {
+    return this.#untold.size > 0 || this.#recoveries.size > 0;
+  }
+
   /** The requests of one stream: the settings and every trouble, and then each change. */
-  requests(signal: AbortSignal): AsyncIterable<Request> {
+  #requests(onRequest: () => void, signal: AbortSignal): AsyncIterable<Request> {
     const { catalog, jobs } = this.#parts;
     let toldConfig: Config | undefined;
     let toldAll = false;
@@ -135,7 +166,8 @@ class Troubles {
     })();
     return this.#changed.stream((): Request | undefined => {
       const isNewConfig = toldConfig !== catalog.config;
-      if (!isNewConfig && this.#untold.size === 0 && this.#recoveries.size === 0 && toldAll) return undefined;
+      if (!isNewConfig && !this.#hasNews() && toldAll) return undefined;
+      onRequest();
       toldConfig = catalog.config;
       const paths = [...this.#untold].slice(0, BATCH_CHILDREN);
       for (const path of paths) this.#untold.delete(path);
@@ -204,13 +236,13 @@ class Troubles {
 }
 
 /** Keeps the restart-manager told of what is wrong. Call it after the journal has been joined to the driver. */
-export function connectIncidents(parts: Needs): void {
+export function connectIncidents(parts: Needs): Troubles {
   const { service, driver } = parts;
   const troubles = new Troubles(parts);
   driver.observe({ record: (step) => troubles.record(step) });
   void troubles.watch(service.signal);
-  keepStreamTo(service, driver, "restart-manager", async (signal) => {
-    const client = service.peer("restart-manager").client(RestartService);
-    for await (const _ of client.reportTroubles(troubles.requests(signal), { signal }));
-  });
+  keepStreamTo(service, driver, "restart-manager", (signal) =>
+    troubles.report(service.peer("restart-manager").client(RestartService), signal),
+  );
+  return troubles;
 }

@@ -53,6 +53,11 @@ export class Journal implements Pending {
     this.#bell.ringSoon();
   }
 
+  /** Hands the watchers what they would otherwise have in a moment. */
+  wakeWatchers(): void {
+    this.#bell.ring();
+  }
+
   /** Records something about Heartwood itself. */
   notice(message: string, path = ""): void {
     this.record({ kind: "notice", path, run: 0, message });
