@@ -13,7 +13,7 @@ const TRIALS = [
   stopped,
   crashed,
   orphaned,
-  ...[true, false, false].flatMap((rests) => [hundred(rests), thousand(rests)]),
+  ...[true, false, false].flatMap((rests) => [hundred, thousand(rests)]),
   ...Array.from({ length: 5 }, () => logs),
 ];
 

@@ -52,26 +52,24 @@ async function atRest(stage: Stage, size: string): Promise<Record<string, number
   return { [`Idle CPU with ${size}`]: idle, [`Memory with ${size}`]: stage.memoryMb() };
 }
 
-/** With `rests`, it also waits for the figures of a manager that has nothing to do. */
-export const hundred =
-  (rests: boolean): Trial =>
-  async (stage, manager) => {
-    const startMs = await start(stage, manager, { count: 100, command: stage.childCommand() });
-    const resting = await (rests ? atRest(stage, "100") : sleep(BREATH_MS, {}));
-    const statusMs: number[] = [];
-    while (statusMs.length < 9) {
-      const askedAtMs = nowMs();
-      await manager.status(stage);
-      statusMs.push(nowMs() - askedAtMs);
-    }
-    return {
-      ...resting,
-      "SIGKILL to replacement": median(await restartTimes(stage, 100)),
-      "Start 100": startMs / 1000,
-      "`status` of 100": median(statusMs),
-    };
+export const hundred: Trial = async (stage, manager) => {
+  const startMs = await start(stage, manager, { count: 100, command: stage.childCommand() });
+  const resting = await atRest(stage, "100");
+  const statusMs: number[] = [];
+  while (statusMs.length < 9) {
+    const askedAtMs = nowMs();
+    await manager.status(stage);
+    statusMs.push(nowMs() - askedAtMs);
+  }
+  return {
+    ...resting,
+    "SIGKILL to replacement": median(await restartTimes(stage, 100)),
+    "Start 100": startMs / 1000,
+    "`status` of 100": median(statusMs),
   };
+};
 
+/** With `rests`, it also waits for the figures of a manager that has nothing to do. */
 export const thousand =
   (rests: boolean): Trial =>
   async (stage, manager) => {

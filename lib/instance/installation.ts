@@ -22,6 +22,9 @@ export function entryFile(installation: Installation, entry: EntryPoint): string
   return join(installation.folder, `${entry}.js`);
 }
 
+/** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
+const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = { supervisor: 8, "pool-manager": 2 };
+
 /**
  * The command that runs a service or the launcher. A small young heap and a single background thread save
  * about 10 MB in each, and an old heap that grows in small steps keeps tens of megabytes of garbage from piling up.
@@ -29,7 +32,7 @@ export function entryFile(installation: Installation, entry: EntryPoint): string
 export function serviceCommand(installation: Installation, entry: ServiceName | "launcher"): string[] {
   return [
     installation.node,
-    `--max-semi-space-size=${entry === "pool-manager" ? 2 : 1}`,
+    `--max-semi-space-size=${YOUNG_HEAP_MB[entry] ?? 1}`,
     "--v8-pool-size=1",
     "--heap-growing-percent=30",
     "--no-warnings",
