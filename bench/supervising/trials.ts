@@ -9,7 +9,8 @@ export type Trial = (stage: Stage, manager: Manager) => Promise<Record<string, n
 
 /** Between a start and what is timed after it. */
 const BREATH_MS = 2000;
-const SETTLE_MS = 15_000;
+/** V8 compacts a new process's heap once, often 8 or 16 s after its start. That is no part of being idle. */
+const SETTLE_MS = 30_000;
 const IDLE_SPAN_MS = 20_000;
 /** Ample time for a manager to finish what it means to do about a stop or a crash. */
 const AFTERMATH_MS = 3000;

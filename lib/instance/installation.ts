@@ -23,7 +23,7 @@ export function entryFile(installation: Installation, entry: EntryPoint): string
 }
 
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
-const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = { supervisor: 8, "pool-manager": 2 };
+const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = { supervisor: 8, "pool-manager": 16 };
 
 /**
  * The command that runs a service or the launcher. A small young heap and a single background thread save
