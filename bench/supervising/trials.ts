@@ -11,7 +11,8 @@ export type Trial = (stage: Stage, manager: Manager) => Promise<Record<string, n
 const BREATH_MS = 2000;
 /** V8 compacts a new process's heap once, often 8 or 16 s after its start. That is no part of being idle. */
 const SETTLE_MS = 30_000;
-const IDLE_SPAN_MS = 20_000;
+/** PM2 does all its idle work in one round every 30 s, so another span would overstate or miss it. */
+const IDLE_SPAN_MS = 30_000;
 /** Ample time for a manager to finish what it means to do about a stop or a crash. */
 const AFTERMATH_MS = 3000;
 const VICTIMS = 17;

@@ -6,7 +6,8 @@ import type { Service } from "../../../lib/service/service.ts";
 import { takesCensus } from "../census/census.ts";
 import type { Driver } from "../state/driver.ts";
 
-const HEALTHY_INTERVAL_MS = 5000;
+/** These probes are most of what an idle Heartwood costs. */
+const HEALTHY_INTERVAL_MS = 10_000;
 const TRY_MS = 1000;
 const REPLACE_AFTER_MS = 15_000;
 
