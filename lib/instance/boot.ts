@@ -29,10 +29,11 @@ function underUsualFlags<T>(work: () => T): T {
   }
 }
 
-/** Each command runs other code, so each has a cache of its own. */
+/** Each command runs other code, so each has a cache of its own. Asking for help runs none of it, and takes any name. */
 function cacheName(program: string): string {
   const [, , command = ""] = process.argv;
-  const part = program === "cli" && /^[a-z]+$/.test(command) ? `-${command}` : "";
+  const onlyAsks = process.argv.some((word) => /^(-h|--help|-V|--version)$/.test(word));
+  const part = program === "cli" && /^[a-z]+$/.test(command) && !onlyAsks ? `-${command}` : "";
   return `${program}${part}.${process.platform}.cache`;
 }
 

@@ -1,4 +1,4 @@
-import { chmodSync, chownSync, mkdirSync, readdirSync } from "node:fs";
+import { chmodSync, chownSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratchFolder } from "../../test/support/folders.ts";
@@ -23,6 +23,21 @@ test("a cache goes beside its bundle, and is given only for the key that it was 
   writeCache(places, key, () => Buffer.from("code"));
   expect([read(places), read(places, Buffer.from("key two\n"))]).toEqual(["code", undefined]);
   expect(readdirSync(folder)).toEqual(["cli.cache"]);
+});
+
+test("a cache with any byte changed, or cut short anywhere, is not given", () => {
+  const places = placesOf(scratchFolder(), "cli.cache", {});
+  writeCache(places, key, () => Buffer.from("code"));
+  const whole = readFileSync(places[0]);
+  for (const at of whole.keys()) {
+    for (const damaged of [
+      whole.map((byte, index) => (index === at ? ~byte : byte)),
+      whole.subarray(0, at),
+    ]) {
+      writeFileSync(places[0], damaged);
+      expect(read(places), `at byte ${at}`).toBeUndefined();
+    }
+  }
 });
 
 test("a cache that cannot be finished leaves no file", () => {

@@ -2,6 +2,7 @@
 import {
   closeSync,
   fstatSync,
+  fsyncSync,
   mkdirSync,
   openSync,
   readFileSync,
@@ -38,28 +39,51 @@ function contentOf(file: string, isBesideBundle: boolean): Buffer | undefined {
   }
 }
 
-/** The first that was stored with this key. */
+/** A multiple of 8, since V8 copies a cache that is not aligned. */
+const CHECKSUM_BYTES = 8;
+
+/** V8 checks none itself, and crashes on a damaged cache. Node.js before 20.16 goes without. */
+function checksumOf(code: Buffer): Buffer {
+  const checksum = Buffer.alloc(CHECKSUM_BYTES);
+  checksum.writeUInt32LE(process.getBuiltinModule?.("node:zlib").crc32(code) ?? 0);
+  return checksum;
+}
+
+/** The first that was stored with this key, and is whole. */
 export function readCache(places: readonly string[], key: Buffer): Buffer | undefined {
   for (const [index, file] of places.entries()) {
     const bytes = contentOf(file, index === 0);
-    if (bytes && key.equals(bytes.subarray(0, key.length))) return bytes.subarray(key.length);
+    if (!bytes || !key.equals(bytes.subarray(0, key.length))) continue;
+    const code = bytes.subarray(key.length + CHECKSUM_BYTES);
+    if (checksumOf(code).equals(bytes.subarray(key.length, key.length + CHECKSUM_BYTES))) return code;
   }
   return undefined;
+}
+
+/** Closes the file. A power cut must not leave it with holes. */
+function fill(fd: number, key: Buffer, make: () => Buffer): void {
+  try {
+    const code = make();
+    writeFileSync(fd, Buffer.concat([key, checksumOf(code), code]));
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /** Stores it in the first place that can be written, if there is one. */
 export function writeCache(places: readonly string[], key: Buffer, make: () => Buffer): void {
   for (const [index, file] of places.entries()) {
     const draft = `${file}.${Math.random().toString(36).slice(2)}.cache`;
+    let fd: number;
     try {
       if (index > 0) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-      writeFileSync(draft, key, { flag: "wx", mode: 0o644 });
+      fd = openSync(draft, "wx", 0o644);
     } catch {
       continue;
     }
     try {
-      // A power cut must not leave a file with holes in it.
-      writeFileSync(draft, make(), { flag: "a", flush: true });
+      fill(fd, key, make);
       renameSync(draft, file);
     } catch {
       rmSync(draft, { force: true });
