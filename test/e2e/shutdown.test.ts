@@ -80,3 +80,18 @@ test("shutdown.timeout bounds it all, and a second Ctrl-C kills at once", async 
   await up.done;
   expect(project.processes()).toEqual([]);
 });
+
+test("a frozen restart-manager does not use up a short shutdown before any child is asked to stop", async () => {
+  const config = { shutdown: { timeout: "1s" }, children: { a: tracked() } };
+  const project = await Project.start(config);
+  await project.kill("system/restart-manager", "SIGSTOP");
+  // The reload is news that the restart-manager cannot take in.
+  project.configure({ ...config, children: { a: tracked(), b: tracked() } });
+  await project.ok("reload");
+  await project.ok("down");
+
+  await project.up();
+  const messages = (await project.events()).map(({ path, message }) => `${path} ${message}`);
+  const first = messages.find((message) => /^b is being stopped|has taken its 1s/.test(message));
+  expect(first).toMatch(/^b is being stopped/);
+});

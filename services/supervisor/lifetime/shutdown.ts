@@ -8,8 +8,8 @@ import { isLive, TOP } from "../tree/model.ts";
 import { ownsFolder } from "./ownership.ts";
 
 const LAST_RESORT_MS = 3000;
-/** A restart-manager that is stuck must not hold the shutdown up. It is told at the next start. */
-const TELLING_MS = 1000;
+/** A restart-manager that is stuck must not use up the children's time to stop. It is told at the next start. */
+const TELLING = { mostMs: 1000, shareOfTimeout: 0.1 } as const;
 
 /**
  * Drains the pools, stops everything in reverse order, and kills what is left when `hurry` fires or time
@@ -33,7 +33,8 @@ export async function shutDown(
   service.setServing(false);
   jobs.halt();
   if (drain) await pools.drain(hurry.signal);
-  const telling = driver.clock.abortAfter(TELLING_MS, childController(hurry.signal));
+  const tellingMs = Math.min(TELLING.mostMs, timeoutMs * TELLING.shareOfTimeout);
+  const telling = driver.clock.abortAfter(tellingMs, childController(hurry.signal));
   await troubles.untilTold(telling.signal);
   telling.abort();
   driver.dispatch({ type: "shutdown", what });
