@@ -86,7 +86,8 @@ export class Runner {
       const isOurs = stored?.run === phase.run && stored.folderId === instance.folder.id;
       const record = isOurs && complete(stored);
       if (!record) {
-        if (isOurs) notice(path, "was being started when the last supervisor ended, and cannot be adopted");
+        if (isOurs)
+          notice(path, "was due to start when the last supervisor ended, and has no known process to adopt");
         driver.post({ type: "lost", path, run: phase.run });
         continue;
       }
