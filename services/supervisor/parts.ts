@@ -8,7 +8,6 @@ import type { Jobs } from "./jobs/jobs.ts";
 import type { Limiter } from "./limits/limiter.ts";
 import type { Logs } from "./logs/logs.ts";
 import type { Heartbeats } from "./peers/heartbeats.ts";
-import type { Troubles } from "./peers/incidents.ts";
 import type { Pools } from "./pools/pools.ts";
 import type { Runner } from "./process/runner.ts";
 import type { UsageMeter } from "./process/usage.ts";
@@ -55,6 +54,6 @@ export interface Parts {
   readonly pools: Pools;
   readonly jobs: Jobs;
   readonly heartbeats: Heartbeats;
-  readonly troubles: Troubles;
+  readonly troubles: { untilTold(signal: AbortSignal): Promise<void> };
   readonly recipeOf: (path: string) => Recipe | undefined;
 }
