@@ -248,7 +248,9 @@ test("a run whose pid was never stored is adopted by its mark, and if it is gone
   for (const path of ["crashed", "gone"]) await project.untilReplaced({ path, pid: before[path] });
   expect(await project.child("alive")).toMatchObject({ pid: alive, restarts: 0 });
   expect(await project.ok("why", "crashed")).toContain("because it ended, and its exit status is unknown");
-  expect(await project.ok("events")).toContain("was being started when the last supervisor ended");
+  expect(await project.ok("events")).toContain(
+    "gone was starting, or about to, when the last supervisor ended",
+  );
   expect(await project.ok("jobs")).toMatch(/once .*unknown/);
   await until("both have noted their start", () => project.lines("starts").length === 6);
   expect(project.lines("starts").filter((path) => path.startsWith("jobs/"))).toHaveLength(1);

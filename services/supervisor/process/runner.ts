@@ -87,7 +87,10 @@ export class Runner {
       const record = isOurs && complete(stored);
       if (!record) {
         if (isOurs)
-          notice(path, "was due to start when the last supervisor ended, and has no known process to adopt");
+          notice(
+            path,
+            "was starting, or about to, when the last supervisor ended, and has no known process to adopt",
+          );
         driver.post({ type: "lost", path, run: phase.run });
         continue;
       }
