@@ -51,27 +51,21 @@ export async function bootGuest(context) {
   writeFileSync(join(files, "init"), INIT, { mode: 0o755 });
   execFileSync("sh", ["-c", 'find . | "$0" --quiet -o -H newc > "$1"', cpio, initrd], { cwd: files });
 
-  const machine = spawn(qemu, [
-    ...[
-      "-accel",
-      "tcg",
-      "-m",
-      "2048",
-
-      "-nodefaults",
-      "-nic",
-      "none",
-      "-display",
-      "none",
-      "-no-reboot",
-    ],
+  const args = [
+    ...["-accel", "tcg", "-m", "2048"],
+    ...["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
     // Its clock follows the instructions that it runs, so a busy host makes nothing in it time out.
     ...["-icount", "shift=2"],
     ...["-kernel", join(KERNEL, "vmlinuz"), "-initrd", initrd],
     ...["-append", "console=ttyS0 quiet panic=-1 mitigations=off"],
     ...["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"],
     ...["-serial", `file:${consoleLog}`, "-serial", "stdio"],
-  ]);
+    ...["-chardev", "socket,id=monitor,fd=3", "-mon", "monitor"],
+  ];
+  const machine = spawn(qemu, args, { stdio: ["pipe", "pipe", "pipe", "pipe"] });
+  // With -icount, QEMU 7.2 can fall asleep with an idle guest and miss its next timer. Any input wakes it.
+  const monitor = machine.stdio[3].resume().on("error", () => {});
+  const waking = setInterval(() => monitor.write("\n"), 200);
   let output = "";
   let errors = "";
   machine.stdout.setEncoding("latin1").on("data", (text) => {
@@ -82,6 +76,7 @@ export async function bootGuest(context) {
   });
   const ended = new Promise((resolve) => machine.on("close", resolve));
   onTestFinished(async () => {
+    clearInterval(waking);
     machine.kill("SIGKILL");
     await ended;
     rmSync(folder, { recursive: true, force: true });
@@ -90,7 +85,7 @@ export async function bootGuest(context) {
   const nextLine = async () => {
     await until(
       "the guest answers",
-      () => output.includes("\n") || machine.exitCode !== null,
+      () => output.includes("\n") || machine.exitCode !== null || machine.signalCode !== null,
       GUEST_PATIENCE_MS,
     );
     const [line, ...rest] = output.split("\n");
