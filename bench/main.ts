@@ -2,8 +2,10 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { availableParallelism, release, tmpdir } from "node:os";
 import { join } from "node:path";
+import { DEPLOYING_TARGETS, measureDeploying } from "./deploying/deploying.ts";
 import { tableOf } from "./report.ts";
 import { measureSupervising, SUPERVISING_TARGETS } from "./supervising/supervising.ts";
+import { measureGroups } from "./tasks/groups.ts";
 import { TASK_TARGETS } from "./tasks/targets.ts";
 import { measureQueueDepth, measureTasks } from "./tasks/tasks.ts";
 import { measureWatching } from "./watching/watching.ts";
@@ -12,6 +14,8 @@ const PARTS: Readonly<Record<string, (scratch: string) => Promise<string>>> = {
   supervising: async (scratch) => tableOf(await measureSupervising(scratch), SUPERVISING_TARGETS),
   tasks: async (scratch) => tableOf(await measureTasks(scratch), TASK_TARGETS),
   queue: async (scratch) => tableOf(await measureQueueDepth(scratch)),
+  groups: async (scratch) => tableOf(await measureGroups(scratch)),
+  deploying: async (scratch) => tableOf(await measureDeploying(scratch), DEPLOYING_TARGETS),
   watching: async (scratch) => tableOf(await measureWatching(scratch)),
 };
 

@@ -3,12 +3,12 @@ import { randomInt } from "node:crypto";
 import { rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { messageOf } from "../lib/errors.ts";
-import { Arena } from "./arena.ts";
 import { explain } from "./history.ts";
-import { configOf, FIRST_EDITION } from "./scenario.ts";
-import { type Orders, Trial } from "./trial.ts";
+import { Sandbox } from "./sandbox.ts";
+import { configOf, FIRST_VERSIONS } from "./scenario.ts";
+import { Trial, type TrialOptions } from "./trial.ts";
 
-function readOrders(): Orders {
+function readOptions(): TrialOptions {
   const { values } = parseArgs({
     options: { seconds: { type: "string" }, seed: { type: "string" }, "spare-services": { type: "boolean" } },
   });
@@ -26,30 +26,30 @@ function readOrders(): Orders {
 }
 
 /** On ports that are away from the usual ones and from the tests', and on others if those are taken. */
-async function up(arena: Arena): Promise<void> {
-  arena.write("heartwood.yaml", JSON.stringify(configOf(FIRST_EDITION)));
+async function up(sandbox: Sandbox): Promise<void> {
+  sandbox.write("heartwood.yaml", JSON.stringify(configOf(FIRST_VERSIONS)));
   for (let triesLeft = 5; ; triesLeft--) {
     try {
-      return await arena.heartwood("up", "-d", "--port", String(10_000 + randomInt(100) * 20));
+      return await sandbox.heartwood("up", "-d", "--port", String(10_000 + randomInt(100) * 20));
     } catch (error) {
       if (triesLeft === 0 || !/in use|taken/.test(messageOf(error))) throw error;
     }
   }
 }
 
-let orders: Orders;
+let options: TrialOptions;
 try {
-  orders = readOrders();
+  options = readOptions();
 } catch (error) {
   console.error(`${messageOf(error)}\nUsage: npm run chaos -- [--seconds N] [--seed S] [--spare-services]`);
   process.exit(2);
 }
 
-const arena = new Arena();
+const sandbox = new Sandbox();
 let leaving: Promise<never> | undefined;
 const leave = (code: number): Promise<never> =>
-  (leaving ??= arena.clear().then(() => {
-    if (code !== 1) rmSync(arena.folder, { recursive: true, force: true });
+  (leaving ??= sandbox.clear().then(() => {
+    if (code !== 1) rmSync(sandbox.folder, { recursive: true, force: true });
     process.exit(code);
   }));
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => leave(130));
@@ -58,16 +58,16 @@ process.on("uncaughtException", (error) => {
   void leave(1);
 });
 
-console.log(`Seed ${orders.seed}, for ${orders.seconds} s, in ${arena.folder}`);
-await up(arena);
-const trial = new Trial(arena, orders);
+console.log(`Seed ${options.seed}, for ${options.seconds} s, in ${sandbox.folder}`);
+await up(sandbox);
+const trial = new Trial(sandbox, options);
 await trial.run();
 await leaving;
 console.log(`\n${trial.summary()}\n`);
-if (trial.breaches.length > 0) {
-  console.log(explain(trial.breaches, arena.ledger(), trial.witness.journal));
+if (trial.violations.length > 0) {
+  console.log(explain(trial.violations, sandbox.ledger(), trial.observer.journal));
   console.log(
-    `\nSeed ${orders.seed}. The ledger, the journal and the state folder are kept in ${arena.folder}`,
+    `\nSeed ${options.seed}. The ledger, the journal and the state folder are kept in ${sandbox.folder}`,
   );
-} else console.log(`Seed ${orders.seed}: every promise held, and \`down\` left nothing.`);
-await leave(trial.breaches.length > 0 ? 1 : 0);
+} else console.log(`Seed ${options.seed}: every promise held, and \`down\` left nothing.`);
+await leave(trial.violations.length > 0 ? 1 : 0);

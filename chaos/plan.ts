@@ -1,55 +1,77 @@
 // Draws the faults. They depend on the seed alone, though what each one meets depends on timing too.
+import { parseWorkerPath } from "../lib/tree-path.ts";
 import type { Random } from "../test/simulation/random.ts";
+import type { ObservedProcess } from "./checks/evidence.ts";
 import {
-  type Edition,
-  FIRST_EDITION,
+  type ConfigVersions,
+  FIRST_VERSIONS,
   HEARTBEAT_TIMEOUT_MS,
+  LAUNCHER,
   POOLS,
   programPaths,
-  SERVICES,
+  SERVICE_PATHS,
+  SUPERVISOR,
   sendsHeartbeats,
 } from "./scenario.ts";
 
-/** A target is a path, or the beginning of several, of which `choice` picks one. */
+/** One process, any run of a job, or any worker of a pool. If several are alive, a fault's `choice` picks one. */
+export type Target =
+  | { readonly kind: "program" | "service"; readonly path: string }
+  | { readonly kind: "job run" }
+  | { readonly kind: "worker"; readonly pool: string };
+
+export function isTarget(target: Target, { side, path }: ObservedProcess): boolean {
+  if (target.kind === "job run") return side === "job";
+  if (target.kind === "worker") return parseWorkerPath(path)?.pool === target.pool;
+  return side === (target.kind === "service" ? "heartwood" : "child") && path === target.path;
+}
+
 export type Fault =
   | {
       readonly kind: "signal";
-      readonly target: string;
+      readonly target: Target;
       readonly choice: number;
       readonly signal: NodeJS.Signals;
     }
-  | { readonly kind: "pause"; readonly target: string; readonly choice: number; readonly forMs: number }
-  | { readonly kind: "reload"; readonly change: keyof Edition | "mistake" }
+  | { readonly kind: "pause"; readonly target: Target; readonly choice: number; readonly forMs: number }
+  | { readonly kind: "reload"; readonly change: keyof ConfigVersions | "mistake" }
   /** Kills all of Heartwood's own processes at once, and runs `up` again. */
   | { readonly kind: "blackout" };
 
 /** The next fault, and the wait before it. Many come in bursts, to meet the recovery from the one before. */
 export function drawFault(random: Random): { afterMs: number; fault: Fault } {
-  const programs = programPaths(FIRST_EDITION);
-  const workers = POOLS.map((pool) => `pools/${pool}/`);
-  const services = SERVICES.map((name) => `system/${name}`);
-  const own = [...services, "system/supervisor", "system/launcher"];
-  const aim = (targets: readonly string[]) => ({
+  const programs = programPaths(FIRST_VERSIONS).map((path) => ({ kind: "program", path }) as const);
+  const workers = POOLS.map((pool) => ({ kind: "worker", pool }) as const);
+  const services = SERVICE_PATHS.map((path) => ({ kind: "service", path }) as const);
+  const own = [...SERVICE_PATHS, SUPERVISOR, LAUNCHER].map((path) => ({ kind: "service", path }) as const);
+  const aim = (targets: readonly Target[]) => ({
     target: random.pick(targets),
     choice: random.between(0, 99),
   });
-  const signal = (targets: readonly string[], ...signals: NodeJS.Signals[]): Fault => ({
+  const signal = (targets: readonly Target[], ...signals: NodeJS.Signals[]): Fault => ({
     kind: "signal",
     ...aim(targets),
     signal: random.pick(signals),
   });
-  const pause = (targets: readonly string[], leastMs: number, mostMs: number): Fault => ({
+  const pause = (targets: readonly Target[], leastMs: number, mostMs: number): Fault => ({
     kind: "pause",
     ...aim(targets),
     forMs: random.between(leastMs, mostMs),
   });
   const weighted: [number, () => Fault][] = [
     [32, () => signal(programs, "SIGKILL", "SIGKILL", "SIGTERM")],
-    [3, () => signal(["jobs/"], "SIGKILL")],
+    [3, () => signal([{ kind: "job run" }], "SIGKILL")],
     [8, () => signal(workers, "SIGKILL")],
     [18, () => signal(own, "SIGKILL")],
     // Frozen for good, which only Heartwood can mend.
-    [4, () => signal(programs.filter(sendsHeartbeats), "SIGSTOP")],
+    [
+      4,
+      () =>
+        signal(
+          programs.filter(({ path }) => sendsHeartbeats(path)),
+          "SIGSTOP",
+        ),
+    ],
     [2, () => signal(services, "SIGSTOP")],
     [1, () => signal(workers, "SIGSTOP")],
     // Frozen for a time that must restart nobody.

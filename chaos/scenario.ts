@@ -4,6 +4,17 @@ export const HEARTBEAT_TIMEOUT_MS = 8000;
 export const RETENTION_MS = 120_000;
 export const POOLS = ["prefork", "thread", "async"] as const;
 export const SERVICES = ["supervisor", "heartbeat-collector", "restart-manager", "pool-manager", "gateway"];
+export const SERVICE_PATHS = SERVICES.map((name) => `system/${name}`);
+export const SUPERVISOR = "system/supervisor";
+export const LAUNCHER = "system/launcher";
+export const OWN_PATHS = [...SERVICE_PATHS, LAUNCHER];
+
+/** The children that are left alone except to be broken: one that is always restarted, and one that never is. */
+export const BRITTLE = "brittle";
+export const ONCE = "once";
+/** It is parked at each failure. */
+export const FRAGILE = "fragile";
+export const JOB = "jobs/tick";
 
 const GROUPS = { one: "one_for_one", rest: "rest_for_one", all: "one_for_all" } as const;
 /** Each group's children, in start order, with the way in which each beats. */
@@ -11,7 +22,7 @@ const MEMBERS = { first: "plain", second: "pinging", third: "plain" } as const;
 const ROLLED = ["rolled.1", "rolled.2", "rolled.3"];
 
 /** What reloads change. Each number only grows. */
-export interface Edition {
+export interface ConfigVersions {
   /** In the environment of the replicas, which then roll. */
   readonly rolled: number;
   /** The child `guest` is in the config when this is even. */
@@ -20,17 +31,17 @@ export interface Edition {
   readonly owner: number;
 }
 
-export const FIRST_EDITION: Edition = { rolled: 0, guest: 0, owner: 0 };
+export const FIRST_VERSIONS: ConfigVersions = { rolled: 0, guest: 0, owner: 0 };
 
-export function pathsChangedBy(key: keyof Edition): readonly string[] {
+export function pathsChangedBy(key: keyof ConfigVersions): readonly string[] {
   return { rolled: ROLLED, guest: ["guest"], owner: [] }[key];
 }
 
-export function programPaths({ guest }: Edition): string[] {
+export function programPaths({ guest }: ConfigVersions): string[] {
   const grouped = Object.keys(GROUPS).flatMap((group) =>
     Object.keys(MEMBERS).map((name) => `${group}/${name}`),
   );
-  return [...grouped, ...ROLLED, "library", "fragile", ...(guest % 2 === 0 ? ["guest"] : [])];
+  return [...grouped, ...ROLLED, "library", FRAGILE, ...(guest % 2 === 0 ? ["guest"] : [])];
 }
 
 export function sendsHeartbeats(path: string): boolean {
@@ -45,7 +56,7 @@ export function takesDown(failed: string, other: string): boolean {
   return group === "all" || (group === "rest" && order.indexOf(otherName) > order.indexOf(name));
 }
 
-export function configOf(edition: Edition): object {
+export function configOf(versions: ConfigVersions): object {
   const program = (mode: string, rest: object = {}): object => ({
     command: ["./child.sh", mode],
     // A slow start on a busy machine is no fault.
@@ -56,7 +67,7 @@ export function configOf(edition: Edition): object {
   const group = (strategy: string): object => ({
     strategy,
     max_restarts: 1000,
-    owner: `team-${edition.owner}`,
+    owner: `team-${versions.owner}`,
     children: Object.fromEntries(Object.entries(MEMBERS).map(([name, mode]) => [name, program(mode)])),
   });
   // Pools of a fixed size, so that the end of a worker always needs a fault to explain it.
@@ -71,19 +82,21 @@ export function configOf(edition: Edition): object {
   });
   return {
     login_env: "none",
-    env: { NODE: process.execPath },
+    env: { NODE: process.execPath, CHAOS_SIDE: "child" },
     logs: { max_size: "16KB", max_files: 2 },
     heartbeat: { interval: "1s", timeout: HEARTBEAT_TIMEOUT_MS / 1000 },
     restart: { max_restarts: 1000, max_restart_window: "5s", max_backoff: "1s", recovery_timeout: "3s" },
     shutdown: { sigkill_timeout: "1s" },
     children: {
       ...Object.fromEntries(Object.entries(GROUPS).map(([name, strategy]) => [name, group(strategy)])),
-      rolled: program("plain", { replicas: ROLLED.length, env: { VERSION: edition.rolled } }),
+      rolled: program("plain", { replicas: ROLLED.length, env: { VERSION: versions.rolled } }),
       library: program("library", { ready: { heartbeat: true, timeout: "10m" } }),
-      fragile: program("plain", { restart: { max_restarts: 0 } }),
-      ...(edition.guest % 2 === 0 && { guest: program("plain", { env: { VERSION: edition.guest } }) }),
+      [FRAGILE]: program("plain", { restart: { max_restarts: 0 } }),
+      [BRITTLE]: program("plain"),
+      [ONCE]: program("plain", { restart: "temporary" }),
+      ...(versions.guest % 2 === 0 && { guest: program("plain", { env: { VERSION: versions.guest } }) }),
     },
-    jobs: { tick: { command: ["./child.sh", "job"], schedule: "*/2 * * * * *" } },
+    jobs: { tick: { command: ["./child.sh", "job"], schedule: "*/2 * * * * *", env: { CHAOS_SIDE: "job" } } },
     worker_pools: Object.fromEntries(POOLS.map((type) => [type, pool(type)])),
   };
 }

@@ -1,28 +1,36 @@
-import { ChildKind, ChildState } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { ChildKind, ChildState, Role } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { childController, sleep } from "../lib/async/wait.ts";
 import { messageOf } from "../lib/errors.ts";
 import { connect, type Heartwood } from "../sdk/connect.ts";
 import { Random } from "../test/simulation/random.ts";
-import type { Arena } from "./arena.ts";
+import { CheckPoller } from "./check-poller.ts";
 import { unsettled } from "./checks/convergence.ts";
-import type { Breach } from "./checks/evidence.ts";
+import type { Side, Violation } from "./checks/evidence.ts";
 import { orphans } from "./checks/processes.ts";
+import { FaultInjector } from "./fault-injector.ts";
+import { LastingFaults } from "./lasting.ts";
+import { Observer } from "./observer.ts";
 import { drawFault, type Fault } from "./plan.ts";
-import { Saboteur } from "./saboteur.ts";
-import { POOLS, programPaths, SERVICES } from "./scenario.ts";
+import { USAGE_HEADING, usageRow } from "./resource-usage.ts";
+import type { Sandbox } from "./sandbox.ts";
+import { BRITTLE, LAUNCHER, ONCE, POOLS, programPaths, SERVICE_PATHS } from "./scenario.ts";
 import { Traffic } from "./traffic.ts";
-import { VITALS_HEADING, vitalsRow } from "./vitals.ts";
-import { Witness } from "./witness.ts";
 
 const JUDGE_MS = 1000;
 /** Waits are counted in rounds, which a busy machine makes longer. */
 const ROUND_MS = 500;
 const CONVERGENCE_ROUNDS = 360;
 const EXIT_ROUNDS = 60;
-const VITALS_ROWS = 30;
-const LEAST_VITALS_MS = 10_000;
+const USAGE_ROWS = 30;
+const MIN_USAGE_INTERVAL_MS = 10_000;
 
-export interface Orders {
+const SIDES: Readonly<Partial<Record<Role, Side>>> = {
+  [Role.SERVICE]: "heartwood",
+  [Role.SUPERVISOR_SERVICE]: "heartwood",
+  [Role.JOB_RUN]: "job",
+};
+
+export interface TrialOptions {
   readonly seconds: number;
   readonly seed: number;
   /** Whether Heartwood's own processes are left alone, so that they grow old enough to show a leak. */
@@ -30,33 +38,46 @@ export interface Orders {
 }
 
 function killsService(fault: Fault): boolean {
-  return fault.kind === "blackout" || (fault.kind === "signal" && fault.target.startsWith("system/"));
+  return fault.kind === "blackout" || (fault.kind === "signal" && fault.target.kind === "service");
 }
 
-/** One chaos run against an instance that is up: faults, then calm, then `down`. The first breach ends it. */
+/** One chaos run against an instance that is up: faults, then calm, then `down`. The first violation ends it. */
 export class Trial {
-  readonly breaches: Breach[] = [];
-  readonly witness: Witness;
-  readonly #arena: Arena;
-  readonly #orders: Orders;
+  readonly violations: Violation[] = [];
+  readonly observer: Observer;
+  readonly #sandbox: Sandbox;
+  readonly #options: TrialOptions;
   readonly #api: Heartwood;
-  readonly #saboteur: Saboteur;
+  readonly #injector: FaultInjector;
+  readonly #poller: CheckPoller;
+  readonly #lasting: LastingFaults;
   readonly #traffic: readonly Traffic[];
   readonly #over = new AbortController();
   readonly #calm = childController(this.#over.signal);
   readonly #beganAtMs = performance.now();
-  readonly #vitals: string[] = [];
+  readonly #usage: string[] = [];
   #faults = 0;
 
-  constructor(arena: Arena, orders: Orders) {
-    const report = (breaches: Breach[]): void => this.#report(breaches);
-    this.#arena = arena;
-    this.#orders = orders;
-    this.#api = connect({ stateDir: arena.stateDir });
-    this.witness = new Witness(arena, this.#api);
-    this.#saboteur = new Saboteur(arena, this.#api, this.witness, report);
+  constructor(sandbox: Sandbox, options: TrialOptions) {
+    const report = (violations: Violation[]): void => this.#report(violations);
+    this.#sandbox = sandbox;
+    this.#options = options;
+    this.#api = connect({ stateDir: sandbox.stateDir });
+    this.observer = new Observer(sandbox, this.#api);
+    this.#injector = new FaultInjector(sandbox, this.#api, this.observer, report);
+    this.#poller = new CheckPoller(sandbox, this.#api, this.observer);
+    this.#lasting = new LastingFaults({
+      sandbox,
+      api: this.#api,
+      injector: this.#injector,
+      poller: this.#poller,
+      say: (text) => this.#say(text),
+      calm: this.#calm.signal,
+      over: this.#over.signal,
+    });
     this.#traffic = POOLS.map(
-      (pool, index) => new Traffic(pool, this.#api, new Random(orders.seed + index + 1), report),
+      (pool, index) =>
+        new Traffic(pool, sandbox, this.#poller, this.#api, new Random(options.seed + index + 1), report),
     );
   }
 
@@ -64,32 +85,40 @@ export class Trial {
     const { signal } = this.#over;
     const guarded = (work: Promise<void>): Promise<void> =>
       work.catch((error) => this.#report([{ promise: "everything converges", text: messageOf(error) }]));
-    console.log(VITALS_HEADING);
+    console.log(USAGE_HEADING);
     await Promise.all(
       [
-        this.witness.watch(signal, (breaches) => this.#report(breaches)),
+        this.observer.watch(signal, (violations) => this.#report(violations)),
         ...this.#traffic.map((traffic) => traffic.run(this.#calm.signal, signal)),
+        this.#poller.watch(signal, (violations) => this.#report(violations)),
+        this.#lasting.run(this.#options.seed),
         this.#judge(),
         this.#measure(),
         this.#storm().then(() => this.#converge()),
       ].map(guarded),
     );
-    // After a breach, this fetches the part of the journal that shows its cause.
-    await guarded(this.witness.judge().then((breaches) => this.#report(breaches ?? [])));
+    // After a violation, this fetches the part of the journal that shows its cause.
+    await guarded(this.observer.judge().then((violations) => this.#report(violations ?? [])));
     this.#api.close();
-    if (this.breaches.length === 0) await guarded(this.#down());
+    if (this.violations.length === 0) await guarded(this.#down());
   }
 
   summary(): string {
     const total = (key: keyof Traffic["counts"]): number =>
       this.#traffic.reduce((sum, { counts }) => sum + counts[key], 0);
-    const { journal, starved } = this.witness;
+    const { journal, starved } = this.observer;
+    const { answers, named, supervisorFlaps } = this.#poller;
+    const namings = [...named].map(([what, count]) => `a ${what} in ${count}`).join(", ") || "no fault";
     return [
-      VITALS_HEADING,
-      ...this.#vitals,
+      USAGE_HEADING,
+      ...this.#usage,
       "",
-      `${this.#faults} faults, ${journal.filter(({ kind }) => kind === "started").length} starts, ${journal.length} events.`,
+      `${this.#faults} passing and ${this.#lasting.count} lasting faults, ${journal.filter(({ kind }) => kind === "started").length} starts, ${journal.length} events.`,
       `${total("acknowledged")} tasks acknowledged, ${total("confirmed")} outcomes read twice, ${total("expired")} past their retention before that.`,
+      `check gave ${answers} answers, and named ${namings}.`,
+      ...(supervisorFlaps
+        ? ["At the end it listed only the supervisor as flapping, which the ledger bears out."]
+        : []),
       `${starved} restarts were put down to a busy machine.`,
     ].join("\n");
   }
@@ -102,34 +131,34 @@ export class Trial {
     console.log(`${this.#seconds.toFixed(1).padStart(6)} ${text}`);
   }
 
-  #report(breaches: readonly Breach[]): void {
-    for (const breach of breaches)
-      if (!this.breaches.some(({ text }) => text === breach.text)) this.breaches.push(breach);
-    if (breaches.length > 0) this.#over.abort();
+  #report(violations: readonly Violation[]): void {
+    for (const violation of violations)
+      if (!this.violations.some(({ text }) => text === violation.text)) this.violations.push(violation);
+    if (violations.length > 0) this.#over.abort();
   }
 
   async #judge(): Promise<void> {
     for (const { signal } = this.#over; !signal.aborted; await sleep(JUDGE_MS, signal))
-      this.#report((await this.witness.judge()) ?? []);
+      this.#report((await this.observer.judge()) ?? []);
   }
 
   async #measure(): Promise<void> {
-    const everyMs = Math.max((this.#orders.seconds * 1000) / VITALS_ROWS, LEAST_VITALS_MS);
+    const everyMs = Math.max((this.#options.seconds * 1000) / USAGE_ROWS, MIN_USAGE_INTERVAL_MS);
     for (const { signal } = this.#calm; !signal.aborted; await sleep(everyMs, signal)) {
-      this.#vitals.push(vitalsRow(this.#arena, this.#seconds));
-      console.log(this.#vitals.at(-1));
+      this.#usage.push(usageRow(this.#sandbox, this.#seconds));
+      console.log(this.#usage.at(-1));
     }
   }
 
   async #storm(): Promise<void> {
     const { signal } = this.#calm;
-    const random = new Random(this.#orders.seed);
-    while (this.#seconds < this.#orders.seconds) {
+    const random = new Random(this.#options.seed);
+    while (this.#seconds < this.#options.seconds) {
       const { afterMs, fault } = drawFault(random);
-      if (this.#orders.spareServices && killsService(fault)) continue;
+      if (this.#options.spareServices && killsService(fault)) continue;
       await sleep(afterMs, signal);
       if (signal.aborted) return;
-      const done = await this.#saboteur.inflict(fault, signal);
+      const done = await this.#injector.inflict(fault, signal);
       if (done === undefined) continue;
       this.#faults++;
       this.#say(done);
@@ -149,6 +178,7 @@ export class Trial {
         if (!reloaded) await this.#api.supervisor.reload({});
         reloaded = true;
         problems = await this.#unsettled(calmSinceMs);
+        if (problems.length === 0) problems = await this.#poller.unsettled();
       } catch (error) {
         problems = [messageOf(error)];
       }
@@ -164,28 +194,30 @@ export class Trial {
   async #unsettled(calmSinceMs: number): Promise<string[]> {
     const { children } = await this.#api.supervisor.listChildren({});
     const { pools } = await this.#api.pools.listPools({});
-    const wanted = [...programPaths(this.#saboteur.edition), ...SERVICES.map((name) => `system/${name}`)];
+    const wanted = [...programPaths(this.#injector.versions), BRITTLE, ONCE, ...SERVICE_PATHS];
     const running = children
       .filter(({ kind, state }) => kind === ChildKind.PROCESS && state === ChildState.RUNNING)
-      .map(({ path, run, pid }) => ({ path, run, pid }));
-    const alive = this.witness.look();
+      .map(({ path, run, pid, role }) => ({ path, run, pid, side: SIDES[role] ?? "child" }));
+    const alive = this.observer.scan();
     return [
-      ...unsettled({ wanted, running, alive, ledger: this.#arena.ledger(), calmSinceMs }),
-      ...(alive.some(({ path }) => path === "system/launcher") ? [] : ["there is no launcher"]),
+      ...unsettled({ wanted, running, alive, ledger: this.#sandbox.ledger(), calmSinceMs }),
+      ...(alive.some(({ path }) => path === LAUNCHER) ? [] : ["there is no launcher"]),
       ...pools
         .filter(({ workers, minWorkers }) => workers < minWorkers)
         .map(({ name, workers }) => `the pool ${name} has ${workers} workers`),
       ...this.#traffic.flatMap((traffic) => traffic.unsettled()),
+      ...this.#lasting.unsettled(),
     ];
   }
 
   /** When `down` returns the children are gone, and Heartwood's own processes have only their exit left. */
   async #down(): Promise<void> {
-    await this.#arena.heartwood("down");
+    await this.#sandbox.heartwood("down");
     const everything = { has: () => true };
-    const children = this.#arena.alive().filter(({ path }) => !/^(system\/|$)/.test(path));
+    const children = this.#sandbox.alive().filter(({ side }) => side === "child" || side === "job");
     this.#report(orphans(children, everything));
-    for (let round = 0; round < EXIT_ROUNDS && this.#arena.alive().length > 0; round++) await sleep(ROUND_MS);
-    this.#report(orphans(this.#arena.alive(), everything));
+    for (let round = 0; round < EXIT_ROUNDS && this.#sandbox.alive().length > 0; round++)
+      await sleep(ROUND_MS);
+    this.#report(orphans(this.#sandbox.alive(), everything));
   }
 }

@@ -1,23 +1,19 @@
 import { existsSync } from "node:fs";
 import type { DescService } from "@bufbuild/protobuf";
-import { type TlsFiles, tlsIn, tlsVariables } from "../lib/access/tls.ts";
-import { sleep } from "../lib/async/wait.ts";
+import { type Credentials, InstanceClient, type Target, targetAt, targetIn } from "../lib/client/instance.ts";
+import { Retry } from "../lib/client/retry.ts";
 import { messageOf } from "../lib/errors.ts";
-import { type Endpoints, routeTo, type ServiceName } from "../lib/instance/endpoints.ts";
-import { endpointsAt } from "../lib/instance/remote.ts";
-import { StateFolder } from "../lib/instance/state-folder.ts";
-import { loadOperatingSystem } from "../lib/os/load.ts";
-import { isSeenLocked } from "../lib/os/lock-signature.ts";
-import type { OperatingSystem } from "../lib/os/os.ts";
+import { routeTo, type ServiceName } from "../lib/instance/endpoints.ts";
+import type { StateFolder } from "../lib/instance/state-folder.ts";
 import { type Client, Peer } from "../lib/rpc/client.ts";
 import { isNoAnswer, NO_ANSWER, RpcError, Status } from "../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../lib/rpc/health.ts";
 import { CommandError, EXIT } from "./exit.ts";
-import { findConfigFile, findStateDir, isSameFile, type LocateOptions, noConfigText } from "./locate.ts";
+import { type Found, findInstance, isLocked } from "./instance/find.ts";
+import { findConfigFile, isSameFile, type LocateOptions, namedStateDir, noConfigText } from "./locate.ts";
 
 /** How long a command waits for a service that is being restarted. */
-export const PATIENCE_MS = 10_000;
-const RETRY_MS = 100;
+export const RESTART_WAIT_MS = 10_000;
 const CHECK_ADDRESS =
   "Check that Heartwood is up at that address, and that its api.bind is one that you can reach.";
 
@@ -30,49 +26,38 @@ export interface ConnectOptions extends LocateOptions {
 }
 
 /** A state folder on this machine, and whether an instance holds it. */
-export interface LocalInstance {
-  readonly folder: StateFolder;
+export interface LocalInstance extends Found {
   isRunning(): Promise<boolean>;
 }
 
 export async function localInstance(options: LocateOptions): Promise<LocalInstance> {
-  const folder = new StateFolder(await findStateDir(options));
+  const { folder, entry } = await findInstance(options);
   // Two configs in one folder share its .heartwood, and a command for one must not reach the other.
-  const foundByFile = options.file !== undefined && !options.stateDir && !process.env.HEARTWOOD_STATE_DIR;
+  const foundByFile = options.file !== undefined && !namedStateDir(options);
   const running = foundByFile ? folder.readInstance()?.configFile : undefined;
-  if (running !== undefined && !isSameFile(findConfigFile(options), running)) {
+  if (running !== undefined && existsSync(running) && !isSameFile(findConfigFile(options), running)) {
     throw new CommandError(
-      `${options.file} is not running: ${folder.path} belongs to ${running}`,
+      `${options.file?.[0]} is not running: ${folder.path} belongs to ${running}`,
       EXIT.notRunning,
     );
   }
-  let os: OperatingSystem | undefined;
-  const isRunning = async (): Promise<boolean> => {
-    if (isSeenLocked(folder.lockFile)) return true;
-    os ??= await loadOperatingSystem();
-    return os.isLocked(folder.lockFile);
-  };
-  return { folder, isRunning };
+  return { folder, entry, isRunning: () => isLocked(folder) };
 }
 
-/** A command's way to the services of one running instance. */
-export class Connection {
-  readonly endpoints: Endpoints;
+/** A command's client for one running instance. */
+export class Connection extends InstanceClient {
   /** Undefined when the instance was reached by its address. */
   readonly local: LocalInstance | undefined;
-  readonly #token: string | undefined;
-  readonly #peers = new Map<ServiceName, Peer>();
 
-  constructor(endpoints: Endpoints, token: string | undefined, local?: LocalInstance) {
-    this.endpoints = endpoints;
+  constructor(target: Target, local?: LocalInstance) {
+    super(target);
     this.local = local;
-    this.#token = token;
   }
 
   /** Returns once the service answers, which for one that is being restarted takes a moment. */
   async client<Service extends DescService>(name: ServiceName, service: Service): Promise<Client<Service>> {
     await this.read(name, HEALTH_SERVICE, (health) => health.check({}, { token: "" }));
-    return this.#peer(name).client(service);
+    return this.peer(name).client(service);
   }
 
   /** Makes calls that change nothing, again and again until the service answers. */
@@ -81,31 +66,29 @@ export class Connection {
     service: Service,
     calls: (client: Client<Service>) => Promise<T>,
   ): Promise<T> {
-    const peer = this.#peer(name);
-    const giveUpAtMs = performance.now() + PATIENCE_MS;
-    for (;;) {
-      try {
-        return await calls(peer.client(service));
-      } catch (error) {
-        if (!isNoAnswer(error)) throw error;
-        if (error.reason === NO_ANSWER.handshakeFailed) throw new CommandError(error.message);
-        if (!this.local) throw new CommandError(`${error.message}\n${CHECK_ADDRESS}`, EXIT.notRunning);
-        if (!(await this.local.isRunning())) throw notRunning(this.local.folder);
-        if (performance.now() > giveUpAtMs)
-          throw new RpcError(error.code, error.reason, peer.standing.problem ?? error.message);
-        await sleep(RETRY_MS);
-      }
+    const peer = this.peer(name);
+    const isRetryable = async (error: unknown): Promise<boolean> => {
+      if (!isNoAnswer(error)) return false;
+      if (error.reason === NO_ANSWER.handshakeFailed) throw new CommandError(error.message);
+      if (!this.local) throw new CommandError(`${error.message}\n${CHECK_ADDRESS}`, EXIT.notRunning);
+      await this.requireRunning();
+      return true;
+    };
+    try {
+      return await new Retry({ timeoutMs: RESTART_WAIT_MS, isRetryable }).run(() =>
+        calls(peer.client(service)),
+      );
+    } catch (error) {
+      // The last error may say only that the breaker is open.
+      throw isNoAnswer(error)
+        ? new RpcError(error.code, error.reason, peer.reachability.problem ?? error.message)
+        : error;
     }
   }
 
-  close(): void {
-    for (const peer of this.#peers.values()) peer.close();
-  }
-
-  #peer(name: ServiceName): Peer {
-    const peer = this.#peers.get(name) ?? new Peer({ ...routeTo(this.endpoints, name), token: this.#token });
-    this.#peers.set(name, peer);
-    return peer;
+  /** Throws if the instance is on this machine and has ended. */
+  async requireRunning(): Promise<void> {
+    if (this.local && !(await this.local.isRunning())) throw notRunning(this.local.folder);
   }
 }
 
@@ -116,10 +99,10 @@ export function notRunning(folder: StateFolder): CommandError {
   );
 }
 
-function parseAddress(address: string, given: TlsFiles): Endpoints {
+function parseAddress(address: string, given: Credentials): Target {
   try {
-    const endpoints = endpointsAt(address, process.env, given);
-    if (endpoints) return endpoints;
+    const target = targetAt(address, given);
+    if (target) return target;
   } catch (error) {
     throw new CommandError(messageOf(error), EXIT.usage);
   }
@@ -127,36 +110,34 @@ function parseAddress(address: string, given: TlsFiles): Endpoints {
 }
 
 /** Takes the base port, which is the gateway's HTTP port, or the supervisor's gRPC port just above it. */
-async function findEndpoints(address: string, given: TlsFiles): Promise<Endpoints> {
-  const endpoints = parseAddress(address, given);
+async function connectAt(address: string, given: Credentials): Promise<Connection> {
+  const { endpoints, token } = parseAddress(address, given);
   const peer = new Peer(routeTo(endpoints, "supervisor"));
   try {
     await peer.client(HEALTH_SERVICE).check({ service: "heartwood.supervisor.v1.SupervisorService" });
   } catch (error) {
     if (error instanceof RpcError && error.code === Status.NOT_FOUND)
-      return { ...endpoints, basePort: endpoints.basePort - 1 };
+      return new Connection({ endpoints: { ...endpoints, basePort: endpoints.basePort - 1 }, token });
   } finally {
     peer.close();
   }
-  return endpoints;
+  return new Connection({ endpoints, token });
 }
 
 export async function connect(options: ConnectOptions): Promise<Connection> {
-  const given = { ca: options.tlsCa, cert: options.tlsCert, key: options.tlsKey };
-  const remote = async (address: string): Promise<Connection> =>
-    new Connection(await findEndpoints(address, given), options.token ?? process.env.HEARTWOOD_TOKEN);
-  if (options.address !== undefined) return remote(options.address);
+  const given = {
+    token: options.token,
+    tls: { ca: options.tlsCa, cert: options.tlsCert, key: options.tlsKey },
+  };
+  if (options.address !== undefined) return connectAt(options.address, given);
   const local = await localInstance(options);
-  const record = local.folder.readInstance();
-  if (record && (await local.isRunning())) {
-    const tls = tlsIn(tlsVariables(record.tls), given);
-    return new Connection({ ...record, tls }, options.token ?? local.folder.adminToken(), local);
-  }
+  const target = targetIn(local.folder, given);
+  if (target && (await local.isRunning())) return new Connection(target, local);
   // A child that calls the command from some other folder reaches its own instance, as itself.
   const { HEARTWOOD_ADDRESS } = process.env;
-  if (HEARTWOOD_ADDRESS && !record && !options.stateDir && !options.file) return remote(HEARTWOOD_ADDRESS);
-  const isNamed = options.stateDir || process.env.HEARTWOOD_STATE_DIR;
-  if (record || isNamed || existsSync(findConfigFile(options))) throw notRunning(local.folder);
+  if (HEARTWOOD_ADDRESS && !target && !options.stateDir && !options.file && !options.own)
+    return connectAt(HEARTWOOD_ADDRESS, given);
+  if (target || namedStateDir(options) || existsSync(findConfigFile(options))) throw notRunning(local.folder);
   throw new CommandError(
     `Heartwood is not running here: ${noConfigText(findConfigFile(options))}`,
     EXIT.notRunning,

@@ -1,6 +1,8 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Timestamp, timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../lib/config/units.ts";
 import type { ConnectOptions } from "./connection.ts";
+import { CommandError, EXIT } from "./exit.ts";
 
 /** The heading, in the help, of the options that most commands share. */
 export const INSTANCE_OPTIONS = "Which instance:";
@@ -16,9 +18,15 @@ export function withLocateOptions(command: Command): Command {
     .optionsGroup(INSTANCE_OPTIONS)
     .option(
       `${shortIsFree ? "-f, " : ""}--file <file>`,
-      "the config file (default: the nearest heartwood.yaml)",
+      "the config file, or its folder (default: the nearest heartwood.yaml); repeat it to lay more files over the first",
+      (file, earlier: string[] = []) => [...earlier, file],
     )
-    .option("--state-dir <folder>", "the state folder (default: .heartwood beside the config)");
+    .option("--state-dir <folder>", "the state folder (default: .heartwood beside the config)")
+    .addOption(
+      new Option("--own", "your own instance, which is otherwise reached where no config is found").conflicts(
+        ["file", "stateDir", "address"],
+      ),
+    );
 }
 
 /** Adds the options that reach a running instance. Call it after a command's own. */
@@ -65,16 +73,37 @@ export function pastTime(text: string): Date {
   return time;
 }
 
+export interface Period {
+  readonly since?: Date;
+  readonly until?: Date;
+}
+
+export function withPeriodOptions(command: Command): Command {
+  return command
+    .option("--since <time>", "only since then: a duration such as 10m, or an ISO time", pastTime)
+    .option("--until <time>", "only until then, likewise; with -f, stop following then", pastTime);
+}
+
+/** The period as a request has it. Throws if it ends before it begins, since no answer would look like no news. */
+export function periodOf({ since, until }: Period): { since?: Timestamp; until?: Timestamp } {
+  if (since && until && since > until)
+    throw new CommandError(
+      "`until` is earlier than `since`; a duration counts back from now, so `since` takes the longer one",
+      EXIT.usage,
+    );
+  return { since: since && timestampFromDate(since), until: until && timestampFromDate(until) };
+}
+
 /** Lets the shared options also stand before the command's name, as an alias would put them. */
 export function withSharedOptionsLast(args: readonly string[]): string[] {
   const rest = [...args];
   const moved: string[] = [];
   for (
     let option = rest[0];
-    option && /^(-f|--json|--(file|state-dir|address|token|tls-(ca|cert|key))(=.*)?)$/.test(option);
+    option && /^(-f|--json|--own|--(file|state-dir|address|token|tls-(ca|cert|key))(=.*)?)$/.test(option);
     option = rest[0]
   ) {
-    const [, ...value] = rest.splice(0, option === "--json" || option.includes("=") ? 1 : 2);
+    const [, ...value] = rest.splice(0, ["--json", "--own"].includes(option) || option.includes("=") ? 1 : 2);
     moved.push(option === "-f" ? "--file" : option, ...value);
   }
   return rest.toSpliced(rest.includes("--") ? rest.indexOf("--") : rest.length, 0, ...moved);

@@ -22,17 +22,27 @@ const GROUPS: Readonly<Record<string, Readonly<Record<string, Load>>>> = {
     scale: async () => (await import("./commands/scale.ts")).scaleCommand,
   },
   "Find out what is wrong:": {
+    ls: async () => (await import("./commands/ls/ls.ts")).lsCommand,
+    check: async () => (await import("./commands/check.ts")).checkCommand,
     why: async () => (await import("./commands/why.ts")).whyCommand,
+    spend: async () => (await import("./commands/spend.ts")).spendCommand,
     events: async () => (await import("./commands/events.ts")).eventsCommand,
     incidents: async () => (await import("./commands/incidents.ts")).incidentsCommand,
     sweep: async () => (await import("./commands/sweep.ts")).sweepCommand,
     dashboard: async () => (await import("./commands/dashboard.ts")).dashboardCommand,
     doctor: async () => (await import("./commands/doctor/doctor.ts")).doctorCommand,
   },
+  "Be on call:": {
+    sinks: async () => (await import("./commands/sinks.ts")).sinksCommand,
+    "ack mute unmute": async () => (await import("./commands/on-call.ts")).onCallCommands,
+    mcp: async () => (await import("./commands/mcp.ts")).mcpCommand,
+  },
   "Talk to a child:": {
     signal: async () => (await import("./commands/signal.ts")).signalCommand,
     send: async () => (await import("./commands/send.ts")).sendCommand,
     attach: async () => (await import("./commands/attach.ts")).attachCommand,
+    screen: async () => (await import("./commands/terminal/screen.ts")).screenCommand,
+    keys: async () => (await import("./commands/terminal/keys.ts")).keysCommand,
   },
   "Tasks and jobs:": {
     task: async () => (await import("./commands/task/task.ts")).taskCommand,
@@ -41,14 +51,16 @@ const GROUPS: Readonly<Record<string, Readonly<Record<string, Load>>>> = {
   },
   "Set up and deploy:": {
     import: async () => (await import("./commands/import.ts")).importCommand,
+    export: async () => (await import("./commands/export.ts")).exportCommand,
     validate: async () => (await import("./commands/validate.ts")).validateCommand,
     completion: async () => {
       const { completionCommand } = await import("./commands/completion.ts");
       return (program) => completionCommand(program, createProgram);
     },
+    backup: async () => (await import("./commands/backup.ts")).backupCommand,
     startup: async () => (await import("./commands/startup/startup.ts")).startupCommand,
     upgrade: async () => (await import("./commands/upgrade.ts")).upgradeCommand,
-    token: async () => (await import("./commands/token.ts")).tokenCommand,
+    "token tokens rotate-secret": async () => (await import("./commands/token.ts")).tokenCommands,
     service: async () => (await import("./commands/service/service.ts")).serviceCommand,
   },
 };
@@ -72,7 +84,8 @@ export async function createProgram(name?: string): Promise<Command> {
     Object.entries(files).map(([names, load]) => ({ group, names: names.split(" "), load })),
   );
   const named = all.filter(({ names }) => name !== undefined && names.includes(name));
-  for (const { group, load } of named.length > 0 ? named : all) (await load())(program.commandsGroup(group));
+  const wanted = named.length > 0 || name === "--version" || name === "-V" ? named : all;
+  for (const { group, load } of wanted) (await load())(program.commandsGroup(group));
   for (const command of program.commands) command.helpCommand(false);
   return program;
 }

@@ -1,8 +1,8 @@
 import { SupervisorService } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { MAX_TIMER_MS, sleep } from "../lib/async/wait.ts";
 import type { Client } from "../lib/rpc/client.ts";
-import { isNoAnswer, RpcError, Status } from "../lib/rpc/errors.ts";
-import { type Connection, type ConnectOptions, PATIENCE_MS, withConnection } from "./connection.ts";
+import { isInterruption } from "../lib/rpc/errors.ts";
+import { type Connection, type ConnectOptions, RESTART_WAIT_MS, withConnection } from "./connection.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
 
 export type Supervisor = Client<typeof SupervisorService>;
@@ -12,7 +12,7 @@ export const UNTIL_DONE = { deadlineMs: MAX_TIMER_MS } as const;
 
 const RETRY_MS = 100;
 
-export function supervisorOf(connection: Connection): Promise<Supervisor> {
+export function supervisorOf(connection: Pick<Connection, "client">): Promise<Supervisor> {
   return connection.client("supervisor", SupervisorService);
 }
 
@@ -21,11 +21,6 @@ export function withSupervisor<T>(
   use: (supervisor: Supervisor, connection: Connection) => Promise<T>,
 ): Promise<T> {
   return withConnection(options, async (connection) => use(await supervisorOf(connection), connection));
-}
-
-/** Whether the supervisor went away, rather than refused. */
-export function isInterruption(error: unknown): boolean {
-  return isNoAnswer(error) || (error instanceof RpcError && error.code === Status.UNAVAILABLE);
 }
 
 /** Runs `session` again each time the supervisor is replaced. It returns when the instance has shut down. */
@@ -42,8 +37,8 @@ export async function follow(
       if (signal?.aborted) return;
       if (isInterruption(error)) lostAtMs = performance.now();
       else if (lostAtMs === undefined || exitCodeOf(error) !== EXIT.notRunning) throw error;
-      // From afar there is no lock to tell a supervisor that is being replaced from one that has shut down.
-      else if (connection.local || performance.now() - lostAtMs > PATIENCE_MS) return;
+      // A remote client has no lock file to tell a supervisor that is being replaced from one that has shut down.
+      else if (connection.local || performance.now() - lostAtMs > RESTART_WAIT_MS) return;
       await sleep(RETRY_MS, signal);
     }
   }

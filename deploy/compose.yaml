@@ -1,5 +1,5 @@
 # Heartwood's five services, each in a container, with Redis, Prometheus and Grafana.
-# `npm run dev:compose` makes the secrets and brings it up. See docs/deployment.md.
+# `npm run dev:compose` makes the secrets and brings it up. See docs/how-to/deployment.md.
 name: heartwood
 
 x-heartwood: &heartwood
@@ -27,6 +27,7 @@ services:
   supervisor:
     <<: *heartwood
     command: [service, supervisor]
+    secrets: [token, redis.env]
     healthcheck: {<<: *health, test: [CMD, heartwood, service, supervisor, --check]}
     ports: ["127.0.0.1:7701:7701"]
     volumes:
@@ -65,15 +66,18 @@ services:
     command: [service, gateway]
     healthcheck: {<<: *health, test: [CMD, heartwood, service, gateway, --check]}
     ports: ["127.0.0.1:7700:7700", "127.0.0.1:7705:7705"]
-    volumes: ["socket:/run/heartwood"]
+    volumes: ["gateway:/var/lib/heartwood", "socket:/run/heartwood"]
 
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
     # An accepted task must be on disk, and must never be evicted.
     command:
-      [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --protected-mode, "no"]
-    healthcheck: {<<: *health, test: [CMD, redis-cli, ping]}
+      [redis-server, /run/secrets/redis.conf, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    secrets: [redis.conf]
+    healthcheck:
+      <<: *health
+      test: [CMD, sh, -c, "REDISCLI_AUTH=`cut -d ' ' -f 2 /run/secrets/redis.conf` redis-cli -e ping"]
     volumes: ["redis:/data"]
 
   prometheus:
@@ -102,12 +106,15 @@ services:
 secrets:
   token: {file: ./secrets/token}
   grafana-password: {file: ./secrets/grafana-password}
+  redis.conf: {file: ./secrets/redis.conf}
+  redis.env: {file: ./secrets/redis.env}
 
 volumes:
   supervisor:
   heartbeat-collector:
   restart-manager:
   pool-manager:
+  gateway:
   socket:
   redis:
   prometheus:

@@ -20,6 +20,7 @@ const sources = [
   "cli",
   "dashboard",
   "gen",
+  "launcher",
   "lib",
   "sdk",
   "services",
@@ -73,8 +74,24 @@ async function declare() {
 install();
 const sourcesChangedAtMs = Math.max(...sources.map((path) => changedAtMs(join(root, path))));
 if (process.argv.includes("--force") || changedAtMs(stamp) < sourcesChangedAtMs) {
-  const { bundlePrograms, bundleLibrary, bundleDashboard } = await import("./bundle.js");
-  const bundlers = [bundlePrograms, bundleLibrary, bundleDashboard];
+  const {
+    bundlePrograms,
+    bundleModules,
+    bundlePreload,
+    bundleEmulator,
+    bundleLibrary,
+    bundleDashboard,
+    copyPython,
+  } = await import("./bundle.js");
+  const bundlers = [
+    bundlePrograms,
+    bundleModules,
+    bundlePreload,
+    bundleEmulator,
+    bundleLibrary,
+    bundleDashboard,
+    copyPython,
+  ];
   await Promise.all([...bundlers.map((bundle) => bundle(root).then(writeAll)), declare()]);
   writeFileSync(stamp, "");
 }

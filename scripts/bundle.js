@@ -1,14 +1,14 @@
 // Turns the source into the files of dist/. Each function returns them as {path, contents}.
 import { createHash } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { licensesOf } from "./licenses.js";
-import { savings } from "./savings.js";
 
 const programs = {
   cli: "cli/main.ts",
-  launcher: "cli/launcher/main.ts",
+  launcher: "launcher/main.ts",
   supervisor: "services/supervisor/main.ts",
   "heartbeat-collector": "services/heartbeat-collector/main.ts",
   "restart-manager": "services/restart-manager/main.ts",
@@ -17,13 +17,30 @@ const programs = {
   worker: "services/pool-manager/worker/main.ts",
   "worker-thread": "services/pool-manager/worker/thread/main.ts",
   interrupt: "lib/os/windows/interrupt/main.ts",
+  "log-search": "services/supervisor/logs/search/main.ts",
+};
+
+/** What a command imports only when it needs it. */
+const modules = {
+  mcp: "cli/mcp/server.ts",
+  "stored-supervisor": "services/supervisor/lifetime/stored.ts",
+  "stored-restart-manager": "services/restart-manager/stored.ts",
 };
 
 /**
  * Native code, and large packages that most processes never load. A bundle's whole text stays in memory.
- * Each is in `dependencies`, but for @grpc/proto-loader: it serves channelz and ORCA, which are never on.
+ * Each is installed with us, but for @grpc/proto-loader: it serves channelz and ORCA, which are never on.
  */
-const unbundled = ["koffi", "@photostructure/sqlite", "@grpc/proto-loader", "bullmq", "chokidar", "ioredis"];
+const unbundled = [
+  "koffi",
+  "@photostructure/sqlite",
+  "@grpc/proto-loader",
+  "bullmq",
+  "chokidar",
+  "http-proxy-agent",
+  "https-proxy-agent",
+  "ioredis",
+];
 
 const forNode = {
   bundle: true,
@@ -33,13 +50,17 @@ const forNode = {
   write: false,
   metafile: true,
 };
-const compact = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+/** Stand-ins for what libraries require of Node.js. Each spares a process a few milliseconds as it starts. */
+const alias = { dns: "./scripts/aliases/dns.cjs", net: "./scripts/aliases/net.cjs" };
+const programAlias = { ...alias, "node:child_process": "./scripts/aliases/child-process.cjs" };
+const compact = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200, alias };
 
 /** Leaves no import in the output, so that it can be the body of the function that lib/instance/boot.ts calls. */
 const withoutImports = {
   name: "without-imports",
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
+      if (kind === "require-call" && path in programAlias) return undefined;
       if (!isBuiltin(path) && !unbundled.includes(path)) return undefined;
       return kind === "require-call" ? { path, external: true } : { path, namespace: "required" };
     });
@@ -58,20 +79,26 @@ const withoutImports = {
 };
 
 export async function bundlePrograms(root) {
-  const [bundles, boot] = await Promise.all([
+  const bundle = (options) =>
     build({
       ...forNode,
       ...compact,
+      ...options,
       absWorkingDir: root,
-      entryPoints: programs,
+      alias: programAlias,
       format: "esm",
       define: { "import.meta.url": "bootUrl" },
       logOverride: { "unsupported-dynamic-import": "error" },
-      plugins: [withoutImports, savings(root)],
-    }),
+      plugins: [withoutImports],
+    });
+  const { cli, ...others } = programs;
+  const [commands, services, boot] = await Promise.all([
+    // Short names make each command start sooner. The other programs keep theirs, for the stack traces in their logs.
+    bundle({ entryPoints: { cli }, minifyIdentifiers: true }),
+    bundle({ entryPoints: others }),
     build({ ...forNode, absWorkingDir: root, entryPoints: ["lib/instance/boot.ts"], format: "cjs" }),
   ]);
-  const files = bundles.outputFiles.flatMap(({ path, text }) => {
+  const files = [...commands.outputFiles, ...services.outputFiles].flatMap(({ path, text }) => {
     // A bundle is read as one byte a character. esbuild escapes what is not ASCII everywhere else.
     const wide = /[^\0-\x7f].{0,40}/.exec(text);
     if (wide) throw new Error(`${basename(path)}: write this regular expression with \\u escapes: ${wide}`);
@@ -84,21 +111,62 @@ export async function bundlePrograms(root) {
   });
   // A CommonJS script starts sooner than a module, and in less memory.
   const manifest = { path: join(root, "dist", "package.json"), contents: '{ "type": "commonjs" }\n' };
-  return [manifest, licensesOf(root, "programs", bundles.metafile), ...files];
+  const outputs = { ...commands.metafile.outputs, ...services.metafile.outputs };
+  return [manifest, licensesOf(root, "programs", { outputs }), ...files];
 }
 
-export async function bundleLibrary(root) {
+const asModule = {
+  ...forNode,
+  ...compact,
+  format: "esm",
+  external: unbundled,
+  banner: {
+    js: 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
+  },
+};
+
+export async function bundleModules(root) {
+  const { outputFiles, metafile } = await build({
+    ...asModule,
+    absWorkingDir: root,
+    entryPoints: modules,
+    outExtension: { ".js": ".mjs" },
+  });
+  return [licensesOf(root, "modules", metafile), ...outputFiles];
+}
+
+/** What a child's Node.js loads when Heartwood holds its socket. That may be an older Node.js than ours. */
+export async function bundlePreload(root) {
+  const { outputFiles } = await build({
+    ...forNode,
+    absWorkingDir: root,
+    entryPoints: { listen: "lib/preload/main.ts" },
+    outExtension: { ".js": ".cjs" },
+    format: "cjs",
+    target: "node16",
+    minifyWhitespace: true,
+    lineLimit: 200,
+  });
+  return outputFiles;
+}
+
+export async function bundleEmulator(root) {
   const { outputFiles, metafile } = await build({
     ...forNode,
     ...compact,
     absWorkingDir: root,
+    entryPoints: { xterm: "services/supervisor/runs/terminal/xterm.ts" },
+    format: "cjs",
+    outExtension: { ".js": ".cjs" },
+  });
+  return [licensesOf(root, "emulator", metafile), ...outputFiles];
+}
+
+export async function bundleLibrary(root) {
+  const { outputFiles, metafile } = await build({
+    ...asModule,
+    absWorkingDir: root,
     entryPoints: { "library/index": "sdk/index.ts" },
-    format: "esm",
-    external: unbundled,
-    plugins: [savings(root)],
-    banner: {
-      js: 'import { createRequire as bundleRequire } from "node:module"; const require = bundleRequire(import.meta.url);',
-    },
   });
   const manifest = {
     path: join(root, "dist", "library", "package.json"),
@@ -114,6 +182,7 @@ export async function bundleDashboard(root) {
       index: "dashboard/index.html",
       icon: "dashboard/icon.svg",
       app: "dashboard/main.tsx",
+      xterm: "dashboard/xterm/main.ts",
       style: "dashboard/styles/style.css",
     },
     outdir: "dist/dashboard",
@@ -126,4 +195,17 @@ export async function bundleDashboard(root) {
     metafile: true,
   });
   return [licensesOf(root, "dashboard", metafile), ...outputFiles];
+}
+
+/** The Python package, which can be installed from its copy, and the Python side of a pool's worker. */
+export async function copyPython(root) {
+  const folders = { python: "sdk/python", "python-worker": "services/pool-manager/worker/python" };
+  return Object.entries(folders).flatMap(([to, from]) =>
+    readdirSync(join(root, from), { recursive: true })
+      .filter((file) => /\.(py|toml|typed)$/.test(file) && !/^build[\\/]/.test(file))
+      .map((file) => ({
+        path: join(root, "dist", to, file),
+        contents: readFileSync(join(root, from, file)),
+      })),
+  );
 }

@@ -2,7 +2,7 @@
 // The arguments are Compose's own; with none it builds and brings everything up.
 import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -11,12 +11,21 @@ const secrets = join(deploy, "secrets");
 
 // Compose mounts a secret with its mode, and a container's user is not ours. So the folder guards them.
 mkdirSync(secrets, { recursive: true, mode: 0o700 });
-for (const file of ["token", "grafana-password"].map((name) => join(secrets, name))) {
-  if (existsSync(file)) continue;
-  writeFileSync(file, randomBytes(32).toString("base64url"), { flag: "wx" });
-  chmodSync(file, 0o644);
-  console.error(`Made ${file}`);
+/** Returns the file's content. */
+function ensure(name, content = randomBytes(32).toString("base64url")) {
+  const file = join(secrets, name);
+  if (!existsSync(file)) {
+    writeFileSync(file, content, { flag: "wx" });
+    chmodSync(file, 0o644);
+    console.error(`Made ${file}`);
+  }
+  return readFileSync(file, "utf8");
 }
+ensure("token");
+ensure("grafana-password");
+const redisPassword = ensure("redis-password").trim();
+ensure("redis.conf", `requirepass ${redisPassword}\n`);
+ensure("redis.env", `REDIS_PASSWORD=${redisPassword}\n`);
 
 const compose = [["docker", "compose"], ["docker-compose"]].find(
   ([program, ...args]) => spawnSync(program, [...args, "version"]).status === 0,

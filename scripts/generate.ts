@@ -3,25 +3,22 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { createProgram } from "../cli/program.ts";
-import { configSchema } from "../lib/config/schema.ts";
 import { commandParts } from "./reference/commands-page.ts";
-import { TABLES } from "./reference/config-keys.ts";
 import { configParts } from "./reference/config-page.ts";
-import { joinTables } from "./reference/config-tables.ts";
-import { jsonSchema } from "./reference/json-schema.ts";
+import { declaredSchema, jsonSchema } from "./reference/json-schema.ts";
 import { withParts } from "./reference/markdown.ts";
 import { rpcParts } from "./reference/rpc-page.ts";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const tables = joinTables(configSchema.form, TABLES);
+const declared = declaredSchema();
 const program = await createProgram();
 
 /** Each file, and what it should hold given what it holds now. A further reference is one more line here. */
 const FILES: Record<string, (now: string) => string> = {
-  "heartwood.schema.json": () => jsonSchema(tables),
-  "docs/commands.md": (now) => withParts(now, commandParts(program)),
-  "docs/config.md": (now) => withParts(now, configParts(tables)),
-  "docs/rpc.md": (now) => withParts(now, rpcParts(root)),
+  "heartwood.schema.json": () => jsonSchema(declared),
+  "docs/reference/commands.md": (now) => withParts(now, commandParts(program)),
+  "docs/reference/config.md": (now) => withParts(now, configParts(declared)),
+  "docs/reference/rpc.md": (now) => withParts(now, rpcParts(root)),
 };
 
 for (const [name, make] of Object.entries(FILES)) {

@@ -1,4 +1,5 @@
 import { messageOf } from "../lib/errors.ts";
+import { maskOf } from "../lib/mask.ts";
 import { checkFunction, invalid } from "./options.ts";
 import type { Report } from "./problems.ts";
 
@@ -32,6 +33,13 @@ export interface ComponentState {
   readonly lastError: string;
 }
 
+/** Heartwood would not recognise a secret that the cut has halved, so a long text is masked first. */
+function shortened(text: string): string {
+  if (text.length <= MAX_ERROR_CHARACTERS) return text;
+  const nameByValue = Object.fromEntries(Object.entries(process.env).map(([name, value]) => [value, name]));
+  return maskOf(nameByValue)(text).slice(0, MAX_ERROR_CHARACTERS);
+}
+
 function checkShapes(components: readonly Component[]): void {
   const names = new Set<string>();
   for (const component of components) {
@@ -47,7 +55,7 @@ function checkShapes(components: readonly Component[]): void {
 }
 
 /** Looks after one component. Its calls to the component never overlap, but for a `health` that hangs. */
-class Keeper {
+class ComponentRunner {
   readonly #component: Component;
   readonly #intervalMs: number;
   readonly #report: Report;
@@ -157,7 +165,7 @@ class Keeper {
   }
 
   #fail(what: string, cause: unknown): void {
-    const text = messageOf(cause).slice(0, MAX_ERROR_CHARACTERS);
+    const text = shortened(messageOf(cause));
     if (this.#healthy || text !== this.#lastError)
       this.#report(`component ${this.#component.name} ${what}`, cause);
     this.#healthy = false;
@@ -167,36 +175,36 @@ class Keeper {
 
 /** A program's components: started in order, stopped in reverse, and each restarted alone when it is unhealthy. */
 export class Components {
-  readonly #keepers: readonly Keeper[];
+  readonly #runners: readonly ComponentRunner[];
   #starting: Promise<unknown> = Promise.resolve();
 
   constructor(components: readonly Component[], intervalMs: number, report: Report) {
     checkShapes(components);
-    this.#keepers = components.map((component) => new Keeper(component, intervalMs, report));
+    this.#runners = components.map((component) => new ComponentRunner(component, intervalMs, report));
   }
 
   get states(): ComponentState[] {
-    return this.#keepers.map((keeper) => keeper.state);
+    return this.#runners.map((runner) => runner.state);
   }
 
   /** Throws at the first that cannot start. Those before it are then still running. */
   async start(): Promise<void> {
-    for (const keeper of this.#keepers) {
-      const started = keeper.start();
+    for (const runner of this.#runners) {
+      const started = runner.start();
       this.#starting = started.catch(() => {});
       await started.catch((cause) => {
-        throw new Error(`component ${keeper.state.name} failed to start: ${messageOf(cause)}`, { cause });
+        throw new Error(`component ${runner.state.name} failed to start: ${messageOf(cause)}`, { cause });
       });
     }
-    for (const keeper of this.#keepers) keeper.watch();
+    for (const runner of this.#runners) runner.watch();
   }
 
   /** Whether all stopped without an error. One that fails does not spare the rest. */
   async stop(): Promise<boolean> {
-    for (const keeper of this.#keepers) keeper.retire();
+    for (const runner of this.#runners) runner.retire();
     await this.#starting;
     let clean = true;
-    for (const keeper of this.#keepers.toReversed()) clean = (await keeper.stop()) && clean;
+    for (const runner of this.#runners.toReversed()) clean = (await runner.stop()) && clean;
     return clean;
   }
 }

@@ -4,11 +4,9 @@ import { PoolService } from "../gen/heartwood/pool/v1/pool_pb.ts";
 import { RestartService } from "../gen/heartwood/restart/v1/restart_pb.ts";
 import { RouterService } from "../gen/heartwood/router/v1/router_pb.ts";
 import { SupervisorService } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { tlsIn, tlsVariables } from "../lib/access/tls.ts";
-import { type Endpoints, routeTo, type ServiceName } from "../lib/instance/endpoints.ts";
-import { endpointsAt } from "../lib/instance/remote.ts";
+import { InstanceClient, type Target, targetAt, targetIn } from "../lib/client/instance.ts";
 import { StateFolder } from "../lib/instance/state-folder.ts";
-import { type Client, Peer } from "../lib/rpc/client.ts";
+import type { Client } from "../lib/rpc/client.ts";
 import { checkKeys, invalid } from "./options.ts";
 import { Tasks } from "./tasks.ts";
 
@@ -38,27 +36,21 @@ export interface Heartwood {
   close(): void;
 }
 
-function locate({ address, stateDir, token, tls }: ConnectOptions): {
-  endpoints: Endpoints;
-  token: string | undefined;
-} {
+function locate({ address, stateDir, token, tls }: ConnectOptions): Target {
   const { env } = process;
   if (address !== undefined && stateDir !== undefined)
     throw new TypeError("give address or stateDir, not both");
   const remote = stateDir === undefined ? (address ?? env.HEARTWOOD_ADDRESS) : undefined;
   if (remote !== undefined) {
-    const endpoints = /:\d+\/?$/.test(remote) && endpointsAt(remote, env, tls);
-    if (!endpoints) throw invalid("address", "HOST:PORT, such as 127.0.0.1:7700", remote);
-    return { endpoints: { ...endpoints, tls: endpoints.tls ?? tls }, token: token ?? env.HEARTWOOD_TOKEN };
+    const target = /:\d+\/?$/.test(remote) && targetAt(remote, { token, tls });
+    if (!target) throw invalid("address", "HOST:PORT, such as 127.0.0.1:7700", remote);
+    // An empty `tls` asks for TLS with the public authorities.
+    return { ...target, endpoints: { ...target.endpoints, tls: target.endpoints.tls ?? tls } };
   }
   const folder = new StateFolder(resolve(stateDir ?? env.HEARTWOOD_STATE_DIR ?? ".heartwood"));
-  const endpoints = folder.readInstance();
-  if (!endpoints)
-    throw new Error(`Heartwood has never run in ${folder.path}; give connect() a stateDir or an address`);
-  return {
-    endpoints: { ...endpoints, tls: tlsIn(tlsVariables(endpoints.tls), tls) },
-    token: token ?? folder.adminToken(),
-  };
+  const target = targetIn(folder, { token, tls });
+  if (target) return target;
+  throw new Error(`Heartwood has never run in ${folder.path}; give connect() a stateDir or an address`);
 }
 
 /** Clients for one instance. Each connects at its first call, and again whenever it must. */
@@ -71,23 +63,15 @@ export function connect(options: ConnectOptions = {}): Heartwood {
     )
   )
     throw new TypeError("tls takes the paths of files, not their content");
-  const { endpoints, token } = locate(options);
-  const peers: Peer[] = [];
-  const peer = (name: ServiceName): Peer => {
-    const made = new Peer({ ...routeTo(endpoints, name), token });
-    peers.push(made);
-    return made;
-  };
-  const pools = peer("pool-manager").client(PoolService);
+  const instance = new InstanceClient(locate(options));
+  const pools = instance.peer("pool-manager").client(PoolService);
   return {
-    supervisor: peer("supervisor").client(SupervisorService),
-    heartbeats: peer("heartbeat-collector").client(HeartbeatService),
-    restarts: peer("restart-manager").client(RestartService),
+    supervisor: instance.peer("supervisor").client(SupervisorService),
+    heartbeats: instance.peer("heartbeat-collector").client(HeartbeatService),
+    restarts: instance.peer("restart-manager").client(RestartService),
     pools,
-    router: peer("gateway").client(RouterService),
+    router: instance.peer("gateway").client(RouterService),
     tasks: new Tasks(() => pools),
-    close() {
-      for (const each of peers) each.close();
-    },
+    close: () => instance.close(),
   };
 }

@@ -12,6 +12,7 @@ export interface Identity {
   readonly collector: Peer;
   readonly gateway: Peer;
   readonly pools: Peer;
+  readonly supervisor: Peer;
 }
 
 /** Undefined outside Heartwood. A peer connects at its first call. */
@@ -30,5 +31,6 @@ export function identityIn(env: NodeJS.ProcessEnv): Identity | undefined {
     collector: peer("heartbeat-collector"),
     gateway: peer("gateway"),
     pools: peer("pool-manager"),
+    supervisor: peer("supervisor"),
   };
 }

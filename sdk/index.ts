@@ -7,6 +7,7 @@ export * as ipc from "../gen/openclaw/ipc/ipc_messages_pb.ts";
 export type { Fields } from "../lib/messages/protocol.ts";
 export type { CallOptions, Client } from "../lib/rpc/client.ts";
 export { RpcError, Status } from "../lib/rpc/errors.ts";
+export type { SpendOptions } from "../lib/spend/report.ts";
 export type { TaskContext, TaskFunction } from "../lib/tasks/context.ts";
 export {
   type CircuitBreaker,
@@ -16,8 +17,14 @@ export {
 } from "./circuit-breaker.ts";
 export type { Component, ComponentState } from "./components.ts";
 export { type ConnectOptions, connect, type Heartwood } from "./connect.ts";
-export type { SelfReport } from "./heartbeats/vitals.ts";
+export type { SelfReport } from "./heartbeats/builder.ts";
 export type { CommandHandler, EventHandler } from "./messages/messenger.ts";
 export type { Duration } from "./options.ts";
 export { type Supervised, type SupervisedOptions, supervised } from "./supervised.ts";
-export { type ResultOptions, type SubmitOptions, TaskFailedError, type Tasks } from "./tasks.ts";
+export {
+  type ResultOptions,
+  type SubmitOptions,
+  TaskFailedError,
+  type TaskSelection,
+  type Tasks,
+} from "./tasks.ts";

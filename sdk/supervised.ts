@@ -5,15 +5,17 @@ import {
   MAX_REPLY_TIMEOUT_MS,
   MAX_WINDOW,
 } from "../lib/messages/protocol.ts";
+import { type SpendOptions, sendSpendReport, spendReportOf } from "../lib/spend/report.ts";
 import { type Component, type ComponentState, Components } from "./components.ts";
 import { type Identity, identityIn } from "./environment.ts";
 import { EventGate } from "./event-gate.ts";
-import { Courier } from "./heartbeats/courier.ts";
-import { Pulse } from "./heartbeats/pulse.ts";
-import { type SelfReport, Vitals } from "./heartbeats/vitals.ts";
+import { HeartbeatBuilder, type SelfReport } from "./heartbeats/builder.ts";
+import { HeartbeatScheduler } from "./heartbeats/scheduler.ts";
+import { HeartbeatSender } from "./heartbeats/sender.ts";
 import { type CommandHandler, type EventHandler, Messenger } from "./messages/messenger.ts";
 import { checkFunction, checkKeys, countUpTo, type Duration, invalid, positiveMs } from "./options.ts";
 import { notSupervised, type Report, reporter } from "./problems.ts";
+import { askToRest, askToRestart } from "./self-requests.ts";
 import { stopOnSignals } from "./signals.ts";
 import { Tasks } from "./tasks.ts";
 
@@ -48,13 +50,15 @@ export class Supervised {
   readonly run: number | undefined;
   readonly replica: number | undefined;
   readonly tasks: Tasks;
+  readonly #supervisor: Identity["supervisor"] | undefined;
   readonly #report: Report;
-  readonly #vitals: Vitals;
-  readonly #pulse: Pulse | undefined;
+  readonly #builder: HeartbeatBuilder;
+  readonly #scheduler: HeartbeatScheduler | undefined;
   readonly #components: Components;
   readonly #messenger: Messenger;
   readonly #maxEvents: number;
   readonly #hooks: (() => unknown)[] = [];
+  readonly #reports = new Set<Promise<void>>();
   readonly #stopping = new AbortController();
   #stopped: Promise<boolean> | undefined;
   #releaseSignals: (() => void) | undefined;
@@ -67,8 +71,9 @@ export class Supervised {
     this.path = identity?.path;
     this.run = identity?.run;
     this.replica = identity?.replica;
+    this.#supervisor = identity?.supervisor;
     this.#report = reporter(options.onError);
-    this.#vitals = new Vitals(identity?.path ?? "", type, this.#report);
+    this.#builder = new HeartbeatBuilder(identity?.path ?? "", type, this.#report);
     this.#components = new Components(components, positiveMs("checkInterval", checkInterval), this.#report);
     const window = countUpTo("maxCommands", maxCommands, MAX_WINDOW);
     this.#maxEvents = countUpTo("maxEvents", maxEvents, MAX_WINDOW);
@@ -79,17 +84,17 @@ export class Supervised {
       return pools;
     });
     if (identity?.heartbeatIntervalMs) {
-      const courier = new Courier(identity, this.#report);
+      const sender = new HeartbeatSender(identity, this.#report);
       const send = async (busySeconds: number): Promise<boolean> => {
         try {
-          return await courier.deliver({ ...this.#vitals.compose(this.components), busySeconds });
+          return await sender.deliver({ ...this.#builder.compose(this.components), busySeconds });
         } catch (error) {
           // Reading its own memory use fails in a process that is out of descriptors.
           this.#report("a heartbeat could not be made", error);
           return false;
         }
       };
-      this.#pulse = new Pulse({ intervalMs: identity.heartbeatIntervalMs, automatic, send });
+      this.#scheduler = new HeartbeatScheduler({ intervalMs: identity.heartbeatIntervalMs, automatic, send });
     }
   }
 
@@ -104,7 +109,7 @@ export class Supervised {
       await self.stop();
       throw error;
     }
-    if (readyAtOnce && options.heartbeat === "manual") self.#pulse?.release();
+    if (readyAtOnce && options.heartbeat === "manual") self.#scheduler?.release();
     else if (readyAtOnce) await self.ready();
     return self;
   }
@@ -121,25 +126,35 @@ export class Supervised {
   /** Sends the first heartbeat, once the handlers added so far are in place at the router. */
   async ready(): Promise<void> {
     await this.#messenger.settle();
-    this.#pulse?.release();
-    await this.#pulse?.now();
+    this.#scheduler?.release();
+    await this.#scheduler?.now();
   }
 
   /** Sets what the following heartbeats say, without sending one. */
   report(fields: SelfReport): void {
-    this.#vitals.update(fields);
+    this.#builder.update(fields);
   }
 
   /** Sends a heartbeat, and ends a `busy` spell. Resolves to whether it arrived, and never rejects. */
   async beat(fields: SelfReport = {}): Promise<boolean> {
     this.report(fields);
-    return (await this.#pulse?.beat()) ?? false;
+    return (await this.#scheduler?.beat()) ?? false;
   }
 
   /** Allows this much silence, or until the next `beat()`. Await it before blocking. Resolves to whether it arrived. */
   async busy(duration: Duration): Promise<boolean> {
     const forMs = positiveMs("busy's argument", duration);
-    return (await this.#pulse?.busy(forMs)) ?? false;
+    return (await this.#scheduler?.busy(forMs)) ?? false;
+  }
+
+  /**
+   * Counts an amount toward the spending limits that cover this program, and resolves once it is on disk. It rides out a
+   * restart of Heartwood, and a shutdown waits for it. Outside Heartwood it does nothing.
+   */
+  async spend(meter: string, amount: number, options?: SpendOptions): Promise<void> {
+    const sending = sendSpendReport(spendReportOf(meter, amount, options));
+    this.#reports.add(sending);
+    await sending.finally(() => this.#reports.delete(sending));
   }
 
   /** Runs the hook at SIGTERM, SIGINT or `stop()`. Hooks run one at a time, last added first. */
@@ -147,6 +162,22 @@ export class Supervised {
     checkFunction("a shutdown hook", hook);
     this.#hooks.push(hook);
     this.#catchSignals();
+  }
+
+  /**
+   * Asks to be stopped, and started again after this long, at no cost to any budget. It resolves once that is stored.
+   * The program may then exit, or wait for its stop signal.
+   */
+  async rest(duration: Duration): Promise<void> {
+    await askToRest(this.#supervisor, duration);
+  }
+
+  /**
+   * Asks to be restarted. The next run finds the note in the file that HEARTWOOD_LAST_RUN names. It resolves as `rest`
+   * does, and rejects with the reason CHECK_FAILED if `hooks.check` refuses.
+   */
+  async restart(note = ""): Promise<void> {
+    await askToRestart(this.#supervisor, note);
   }
 
   /** Answers a command, and keeps the program alive as a server does. Returns what removes the handler. */
@@ -226,7 +257,8 @@ export class Supervised {
       }
     }
     clean = (await this.#components.stop()) && clean;
-    this.#pulse?.stop();
+    await Promise.allSettled(this.#reports);
+    this.#scheduler?.stop();
     this.#releaseSignals?.();
     return clean;
   }

@@ -1,4 +1,4 @@
-// What can be checked of the manual with no instance. test/e2e/readme.test.ts runs its examples.
+// What can be checked of the manual with no instance. test/machines/readme.test.ts runs its examples.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -43,9 +43,13 @@ test("every relative link leads to a file, and to a heading in it", () => {
   expect(links.filter(isBroken)).toEqual([]);
 });
 
-test("the README links every page of the manual", () => {
-  const linked = linksOf("README.md").map(({ file }) => file);
-  expect(PAGES.filter((page) => dirname(page) === "docs" && !linked.includes(page))).toEqual([]);
+test("the index links every page of the manual, and the README links the index", () => {
+  const index = join("docs", "README.md");
+  const linkedFrom = (page) => linksOf(page).map(({ file }) => file);
+  const pages = PAGES.filter((page) => page.startsWith("docs") && page !== index);
+  expect(pages.length).toBeGreaterThan(20);
+  expect(pages.filter((page) => !linkedFrom(index).includes(page))).toEqual([]);
+  expect(linkedFrom("README.md")).toContain(index);
 });
 
 test("the tarball that the manual installs is of this version", () => {
@@ -59,12 +63,24 @@ test("every config is valid", (context) => {
   const configs = PAGES.flatMap((page) => blocksOf(page, "yaml").map((text) => ({ page, text })));
   expect(configs.length).toBeGreaterThan(9);
   // The variables and files that the examples leave to their reader.
-  const given = "\nenv: {DEADMAN_KEY: key, HOOK_SECRET: secret}";
+  const urls = ["SLACK_WEBHOOK", "DISCORD_WEBHOOK", "NTFY_URL"].map((name) => `${name}: http://127.0.0.1/a`);
+  const given = `\nenv: {DEADMAN_KEY: key, HOOK_SECRET: secret, NTFY_TOKEN: a, BOT_TOKEN: a, ${urls.join(", ")}}`;
   for (const { page, text } of configs) {
     const withFiles = pems.reduce((now, [name, path]) => now.replace(name, JSON.stringify(path)), text);
-    const loaded = loadText(/^env:/m.test(text) ? withFiles : withFiles + given);
+    const loaded = loadText(/^env:/m.test(text) ? withFiles : withFiles + given, { "agent.env": "" });
     expect.soft(Array.isArray(loaded) ? loaded : [], `${page}\n${text}`).toEqual([]);
   }
+});
+
+test("every overlay is valid over the first config of its page", () => {
+  const pages = PAGES.filter((page) => blocksOf(page, "yaml overlay").length > 0);
+  expect(pages).not.toEqual([]);
+  for (const page of pages)
+    for (const overlay of blocksOf(page, "yaml overlay"))
+      expect(
+        loadText(blocksOf(page, "yaml")[0], { "overlay.yaml": overlay }, ["overlay.yaml"]),
+        page,
+      ).toHaveProperty("root");
 });
 
 /** Each `heartwood …` ends at a comment, a pipe, a redirection or the end of a `$(…)`. A real shell splits its words. */

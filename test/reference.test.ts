@@ -5,10 +5,8 @@ import Ajv from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { resolveConfig } from "../lib/config/resolve.ts";
-import { configSchema } from "../lib/config/schema.ts";
-import { flag, oneOf, section } from "../lib/config/values.ts";
-import { TABLES } from "../scripts/reference/config-keys.ts";
-import { joinTables } from "../scripts/reference/config-tables.ts";
+import { rowsOf } from "../scripts/reference/config-page.ts";
+import { declaredSchema, plainDefault } from "../scripts/reference/json-schema.ts";
 import { loadText } from "./support/config.ts";
 import { ROOT } from "./support/project.ts";
 
@@ -16,6 +14,10 @@ const read = (file) => readFileSync(join(ROOT, file), "utf8");
 const ajv = new Ajv({ allowUnionTypes: true, keywords: ["markdownDescription", "patternErrorMessage"] });
 const validate = ajv.compile(JSON.parse(read("heartwood.schema.json")));
 const underlined = (text) => (validate(parse(text, { merge: true })) ? [] : validate.errors);
+const declared = declaredSchema();
+const rows = Object.entries({ top: declared, ...declared.definitions }).flatMap(([table, schema]) =>
+  rowsOf(schema).map((row) => ({ ...row, table })),
+);
 const child = (keys) => `children: {a: {command: x, ${keys}}}`;
 
 function filesIn(folder, name) {
@@ -32,7 +34,9 @@ test("the schema takes every config in the examples and the docs", () => {
     [...read(page).matchAll(/^```yaml\r?\n(.*?)^```/gms)].map(([, block]) => block),
   );
   // Others are for other programs.
-  const configs = blocks.filter((block) => Object.keys(parse(block)).some((key) => key in TABLES.top));
+  const configs = blocks.filter((block) =>
+    Object.keys(parse(block)).some((key) => key in declared.properties),
+  );
   expect(examples.length).toBeGreaterThan(3);
   expect(configs.length).toBeGreaterThan(9);
   for (const text of [...examples, ...configs]) expect(underlined(text), text).toEqual([]);
@@ -48,6 +52,8 @@ test.for([
   child("env: {A: 1.10, B: true, C: ''}, watch: src, ready: Exit, affinity: 0, limits: Agent-Loops"),
   child("stop: {timeout: 1 Min 30s, signal: 2}, logs: {max_size: 1.5 GiB}, ready: {tcp: 80, timeout: 0.5}"),
   child("restart: {recovery_timeout: never, fatal_exit_codes: [1, 2]}, limits: {max_memory_mb: None}"),
+  child("replicas: '${UNSET:-2}', enabled: '${UNSET:-no}', stop: {timeout: '${UNSET:-5}s'}"),
+  child("logs: {max_size: '${UNSET:-1MB}'}, restart: {backoff_base: '${UNSET:-1.5}'}"),
 ])("the schema takes %j, as Heartwood does", (text) => {
   expect(loadText(text).root).toBeDefined();
   expect(underlined(text)).toEqual([]);
@@ -75,6 +81,7 @@ test.for([
     "logs: {max_size: big}",
     "port: 70000",
     "replicas: 1.5",
+    "replicas: $COUNT",
     "enabled: maybe",
     "env: [A=1]",
     "env: {A: {b: c}}",
@@ -84,12 +91,12 @@ test.for([
   expect(underlined(text)).not.toEqual([]);
 });
 
-test("a key cannot be without its description, nor a description without its key", () => {
-  const { form } = section({ mode: oneOf("fast", "safe"), inner: section({ added: flag }) });
-  const top = { mode: { means: "`fast`" }, inner: { means: "Inner" }, gone: { means: "Gone" } };
-  expect(() => joinTables(form, { top })).toThrow(
-    /top\.mode takes safe.*\ntop\.inner\.added has no description\ntop\.gone is described, but is not a key/,
-  );
+test("a key's description names every word that it takes", () => {
+  const wordsOf = (node) => node.enum ?? node.anyOf?.flatMap(wordsOf) ?? [];
+  const words = rows.flatMap((row) => wordsOf(row.node).map((word) => ({ ...row, word })));
+  expect(words.length).toBeGreaterThan(50);
+  for (const { name, key, word } of words)
+    if (word !== key.default) expect(key.description, name).toContain(`\`${word}\``);
 });
 
 /** A config in which each table has a place, and each default an effect. */
@@ -97,12 +104,14 @@ const SAMPLE = {
   children: {
     program: { command: "x", health: { tcp: 1 }, limits: { max_cpu_percent: 5 } },
     beating: { command: "x", heartbeat: true, limits: "NAME" },
+    interactive: { command: "x", tty: true },
+    guarded: { command: "x", progress: { file: "f" }, rest: { log: "limit" } },
     supervisor: { children: {} },
     named: { children: {}, strategy: "NAME" },
   },
   worker_pools: { pool: { module: "m" }, async: { module: "m", pool_type: "async" } },
   jobs: { job: { command: "x", schedule: "0 0 * * *" } },
-  incidents: { sinks: [{ pool: "pool" }] },
+  incidents: { sinks: [{ pool: "pool" }, { command: "x" }, { telegram: { token: "t", chat: 1 } }] },
   supervision: { root_supervisor: { max_restarts: 1 }, strategies: { NAME: {} } },
   isolation: { job_objects: { max_processes: 9 }, resource_limits: { NAME: { max_cpu_percent: 5 } } },
 };
@@ -111,24 +120,22 @@ const PLACES = {
   sink: "incidents.sinks.0.",
   pool: "worker_pools.pool.",
   job: "jobs.job.",
+  progress: "children.guarded.progress.",
+  rest: "children.guarded.rest.",
   ...Object.fromEntries(["program", "supervisor"].map((name) => [name, `children.${name}.`])),
   ...Object.fromEntries(
     ["restart", "health", "stop", "limits"].map((name) => [name, `children.program.${name}.`]),
   ),
 };
 
-function defaultsIn(keys, prefix) {
-  return keys.flatMap(({ name, form, entry, inner }) => [
-    ...(entry.default === undefined ? [] : [[prefix + name, entry.default]]),
-    ...defaultsIn(inner, `${prefix}${name}.${form.kind === "map" ? "NAME." : ""}`),
-  ]);
-}
-
 function sampleWith(path, value) {
   const sample = structuredClone(SAMPLE);
   const steps = path
     .replace("program.heartbeat.", "beating.heartbeat.")
+    .replace("program.tty.", "interactive.tty.")
     .replace("pool.max_concurrency", "async.max_concurrency")
+    .replace("sinks.0.timeout", "sinks.1.timeout")
+    .replace("sinks.0.telegram", "sinks.2.telegram")
     .split(".");
   let parent = sample;
   for (const step of steps.slice(0, -1)) {
@@ -140,8 +147,12 @@ function sampleWith(path, value) {
 }
 
 test("to write a documented default changes nothing", () => {
-  const tables = [...joinTables(configSchema.form, TABLES)];
-  const defaults = tables.flatMap(([name, keys]) => defaultsIn(keys, PLACES[name] ?? `${name}.`));
+  const defaults = rows
+    .map(({ table, parent, name, key }) => [
+      `${PLACES[table] ?? `${table}.`}${parent}${name}`,
+      plainDefault(key),
+    ])
+    .filter(([, value]) => value !== undefined);
   const { config } = resolveConfig(SAMPLE, "/app");
   expect(config).toBeDefined();
   expect(defaults.length).toBeGreaterThan(50);

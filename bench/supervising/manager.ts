@@ -1,4 +1,4 @@
-import type { Stage } from "../stage.ts";
+import type { Sandbox } from "../sandbox.ts";
 
 export interface Work {
   /** The children are named child1, child2 and so on. */
@@ -12,15 +12,15 @@ export interface Work {
 export interface Manager {
   readonly name: string;
   /** Writes its config. */
-  prepare(stage: Stage, work: Work): void;
+  prepare(sandbox: Sandbox, work: Work): void;
   /** Starts the manager and its children. */
-  start(stage: Stage): Promise<unknown>;
-  status(stage: Stage): Promise<unknown>;
+  start(sandbox: Sandbox): Promise<unknown>;
+  status(sandbox: Sandbox): Promise<unknown>;
   /** Stops the first child, or all of them and the manager. */
-  stop(stage: Stage, what: "first" | "all"): Promise<unknown>;
+  stop(sandbox: Sandbox, what: "first" | "all"): Promise<unknown>;
   /** Brings the manager back after a SIGKILL, unless it comes back by itself. */
-  revive?(stage: Stage): Promise<unknown>;
-  logFile(stage: Stage): string;
+  revive?(sandbox: Sandbox): Promise<unknown>;
+  logFile(sandbox: Sandbox): string;
 }
 
 export function namesOf(count: number): string[] {

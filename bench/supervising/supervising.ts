@@ -1,5 +1,5 @@
 import { median, type Row, type Targets } from "../report.ts";
-import { Stage } from "../stage.ts";
+import { Sandbox } from "../sandbox.ts";
 import { heartwood } from "./managers/heartwood.ts";
 import { pm2 } from "./managers/pm2.ts";
 import { s6 } from "./managers/s6.ts";
@@ -45,7 +45,7 @@ export async function measureSupervising(scratch: string): Promise<Row[]> {
   const results: { name: string; figures: Record<string, number> }[] = [];
   for (const trial of TRIALS) {
     for (const manager of MANAGERS) {
-      const figures = await Stage.use(scratch, (stage) => trial(stage, manager));
+      const figures = await Sandbox.use(scratch, (sandbox) => trial(sandbox, manager));
       console.error(manager.name, figures);
       results.push({ name: manager.name, figures });
     }

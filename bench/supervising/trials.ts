@@ -1,11 +1,11 @@
-// Each trial has a stage to itself, and gives one manager's figures by the label of their row.
+// Each trial has a sandbox to itself, and gives one manager's figures by the label of their row.
 import { closeSync, fstatSync, openSync, readFileSync, readSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { median } from "../report.ts";
-import { isAlive, nowMs, parentOf, type Stage, until } from "../stage.ts";
+import { isAlive, nowMs, parentOf, type Sandbox, until } from "../sandbox.ts";
 import type { Manager, Work } from "./manager.ts";
 
-export type Trial = (stage: Stage, manager: Manager) => Promise<Record<string, number>>;
+export type Trial = (sandbox: Sandbox, manager: Manager) => Promise<Record<string, number>>;
 
 /** Between a start and what is timed after it. */
 const BREATH_MS = 2000;
@@ -19,53 +19,53 @@ const VICTIMS = 17;
 const LOG = { lines: 1_000_000, megabytes: 100 } as const;
 
 /** Resolves to the time from the command to the last child's first instruction. */
-async function start(stage: Stage, manager: Manager, work: Work): Promise<number> {
-  manager.prepare(stage, work);
+async function start(sandbox: Sandbox, manager: Manager, work: Work): Promise<number> {
+  manager.prepare(sandbox, work);
   const askedAtMs = nowMs();
-  await manager.start(stage);
-  return (await stage.untilNote("start", work.count)).atMs - askedAtMs;
+  await manager.start(sandbox);
+  return (await sandbox.untilNote("start", work.count)).atMs - askedAtMs;
 }
 
-async function stopAll(stage: Stage, manager: Manager, count: number): Promise<number> {
+async function stopAll(sandbox: Sandbox, manager: Manager, count: number): Promise<number> {
   const askedAtMs = nowMs();
-  await manager.stop(stage, "all");
-  return (await stage.untilNote("stop", count)).atMs - askedAtMs;
+  await manager.stop(sandbox, "all");
+  return (await sandbox.untilNote("stop", count)).atMs - askedAtMs;
 }
 
-async function restartTimes(stage: Stage, count: number): Promise<number[]> {
+async function restartTimes(sandbox: Sandbox, count: number): Promise<number[]> {
   const timesMs: number[] = [];
   const endAtMs = nowMs() + 8000;
   while (timesMs.length < 3 * VICTIMS) {
     // Each is killed three times, since a first failure and a repeated one may take different paths.
     const index = timesMs.length < VICTIMS ? timesMs.length : count + timesMs.length - VICTIMS;
-    const { pid } = await stage.untilNote("start", index + 1);
+    const { pid } = await sandbox.untilNote("start", index + 1);
     const killedAtMs = nowMs();
     if (killedAtMs > endAtMs) break;
     process.kill(pid, "SIGKILL");
     await sleep(100);
-    timesMs.push((await stage.untilNote("start", count + timesMs.length + 1)).atMs - killedAtMs);
+    timesMs.push((await sandbox.untilNote("start", count + timesMs.length + 1)).atMs - killedAtMs);
   }
   return timesMs;
 }
 
-async function atRest(stage: Stage, size: string): Promise<Record<string, number>> {
+async function atRest(sandbox: Sandbox, size: string): Promise<Record<string, number>> {
   await sleep(SETTLE_MS);
-  const idle = await stage.cpuPercent(IDLE_SPAN_MS);
-  return { [`Idle CPU with ${size}`]: idle, [`Memory with ${size}`]: stage.memoryMb() };
+  const idle = await sandbox.cpuPercent(IDLE_SPAN_MS);
+  return { [`Idle CPU with ${size}`]: idle, [`Memory with ${size}`]: sandbox.memoryMb() };
 }
 
-export const hundred: Trial = async (stage, manager) => {
-  const startMs = await start(stage, manager, { count: 100, command: stage.childCommand() });
-  const resting = await atRest(stage, "100");
+export const hundred: Trial = async (sandbox, manager) => {
+  const startMs = await start(sandbox, manager, { count: 100, command: sandbox.childCommand() });
+  const resting = await atRest(sandbox, "100");
   const statusMs: number[] = [];
   while (statusMs.length < 9) {
     const askedAtMs = nowMs();
-    await manager.status(stage);
+    await manager.status(sandbox);
     statusMs.push(nowMs() - askedAtMs);
   }
   return {
     ...resting,
-    "SIGKILL to replacement": median(await restartTimes(stage, 100)),
+    "SIGKILL to replacement": median(await restartTimes(sandbox, 100)),
     "Start 100": startMs / 1000,
     "`status` of 100": median(statusMs),
   };
@@ -74,12 +74,12 @@ export const hundred: Trial = async (stage, manager) => {
 /** With `rests`, it also waits for the figures of a manager that has nothing to do. */
 export const thousand =
   (rests: boolean): Trial =>
-  async (stage, manager) => {
-    const startMs = await start(stage, manager, { count: 1000, command: stage.childCommand() });
+  async (sandbox, manager) => {
+    const startMs = await start(sandbox, manager, { count: 1000, command: sandbox.childCommand() });
     return {
-      ...(await (rests ? atRest(stage, "1,000") : sleep(BREATH_MS, {}))),
+      ...(await (rests ? atRest(sandbox, "1,000") : sleep(BREATH_MS, {}))),
       "Start 1,000": startMs / 1000,
-      "Stop 1,000": (await stopAll(stage, manager, 1000)) / 1000,
+      "Stop 1,000": (await stopAll(sandbox, manager, 1000)) / 1000,
     };
   };
 
@@ -96,12 +96,16 @@ function tailOf(file: string): string {
   }
 }
 
-export const logs: Trial = async (stage, manager) => {
-  manager.prepare(stage, { count: 1, command: stage.childCommand("log", String(LOG.lines)), logged: true });
-  const starting = manager.start(stage);
-  const file = manager.logFile(stage);
+export const logs: Trial = async (sandbox, manager) => {
+  manager.prepare(sandbox, {
+    count: 1,
+    command: sandbox.childCommand("log", String(LOG.lines)),
+    logged: true,
+  });
+  const starting = manager.start(sandbox);
+  const file = manager.logFile(sandbox);
   await until("the last line is logged", () => tailOf(file).includes(`#0${LOG.lines} `));
-  const seconds = (nowMs() - (await stage.untilNote("start", 1)).atMs) / 1000;
+  const seconds = (nowMs() - (await sandbox.untilNote("start", 1)).atMs) / 1000;
   await starting;
   await sleep(200);
   const whole = new Set(readFileSync(file, "latin1").match(/#\d{8} x{89}$/gm));
@@ -112,37 +116,37 @@ export const logs: Trial = async (stage, manager) => {
 };
 
 async function descendantsLeft(
-  stage: Stage,
+  sandbox: Sandbox,
   manager: Manager,
   end: (pid: number) => unknown,
 ): Promise<number> {
-  await start(stage, manager, { count: 1, command: stage.childCommand("family") });
-  await stage.untilNote("descendant", 2);
-  await end((await stage.untilNote("start", 1)).pid);
+  await start(sandbox, manager, { count: 1, command: sandbox.childCommand("family") });
+  await sandbox.untilNote("descendant", 2);
+  await end((await sandbox.untilNote("start", 1)).pid);
   await sleep(AFTERMATH_MS);
-  return stage.notes("descendant").filter(({ pid }, index) => index < 2 && isAlive(pid)).length;
+  return sandbox.notes("descendant").filter(({ pid }, index) => index < 2 && isAlive(pid)).length;
 }
 
-export const stopped: Trial = async (stage, manager) => ({
-  "Descendants left by a stop, of 2": await descendantsLeft(stage, manager, () =>
-    manager.stop(stage, "first"),
+export const stopped: Trial = async (sandbox, manager) => ({
+  "Descendants left by a stop, of 2": await descendantsLeft(sandbox, manager, () =>
+    manager.stop(sandbox, "first"),
   ),
 });
 
-export const crashed: Trial = async (stage, manager) => ({
-  "Descendants left by a crash, of 2": await descendantsLeft(stage, manager, (pid) =>
+export const crashed: Trial = async (sandbox, manager) => ({
+  "Descendants left by a crash, of 2": await descendantsLeft(sandbox, manager, (pid) =>
     process.kill(pid, "SIGKILL"),
   ),
 });
 
-export const orphaned: Trial = async (stage, manager) => {
-  await start(stage, manager, { count: 1, command: stage.childCommand() });
-  const parent = parentOf((await stage.untilNote("start", 1)).pid);
+export const orphaned: Trial = async (sandbox, manager) => {
+  await start(sandbox, manager, { count: 1, command: sandbox.childCommand() });
+  const parent = parentOf((await sandbox.untilNote("start", 1)).pid);
   process.kill(parent, "SIGKILL");
   await until("the manager is gone", () => !isAlive(parent));
-  await manager.revive?.(stage);
+  await manager.revive?.(sandbox);
   await sleep(AFTERMATH_MS);
-  const starts = stage.notes("start");
+  const starts = sandbox.notes("start");
   return {
     "Copies of a child after its manager is killed and back": starts.filter(({ pid }) => isAlive(pid)).length,
     "New pids among them": starts.slice(1).filter(({ pid }) => isAlive(pid)).length,

@@ -22,10 +22,10 @@ export class HeartwoodContender implements Contender {
     this.api = connect({ stateDir: this.stateDir });
   }
 
-  static async start(folder: string, atOnce: number): Promise<HeartwoodContender> {
+  static async start(folder: string, atOnce: number, settings = {}): Promise<HeartwoodContender> {
     const shape = atOnce > 1 ? { pool_type: "async", max_concurrency: atOnce } : { pool_type: "prefork" };
     const size = { min_workers: WORKER_PROCESSES, max_workers: WORKER_PROCESSES };
-    const config = { worker_pools: { [POOL]: { module: "./tasks.mjs", ...shape, ...size } } };
+    const config = { worker_pools: { [POOL]: { module: "./tasks.mjs", ...shape, ...size, ...settings } } };
     writeFileSync(join(folder, "tasks.mjs"), "export const echo = async (payload) => payload;\n");
     writeFileSync(join(folder, "heartwood.yaml"), JSON.stringify(config));
     await command(folder, ["up", "-d", "--port", String(10_000 + randomInt(100) * 20)]);

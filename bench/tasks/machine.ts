@@ -4,7 +4,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 600_000;
 
 export async function freePort(): Promise<number> {
   const server = createServer().listen(0, "127.0.0.1");
@@ -15,7 +15,7 @@ export async function freePort(): Promise<number> {
 }
 
 export async function poll(what: string, check: () => Promise<boolean>, everyMs = 10): Promise<void> {
-  const giveUpAtMs = performance.now() + PATIENCE_MS;
+  const giveUpAtMs = performance.now() + TIMEOUT_MS;
   while (!(await check())) {
     if (performance.now() > giveUpAtMs) throw new Error(`gave up waiting until ${what}`);
     await sleep(everyMs);

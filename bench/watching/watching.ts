@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { stringify } from "yaml";
 import { median, type Row } from "../report.ts";
-import { nowMs, Stage } from "../stage.ts";
+import { nowMs, Sandbox } from "../sandbox.ts";
 import { command } from "../supervising/managers/heartwood.ts";
 
 const SIZES = [100, 1000];
@@ -14,7 +14,7 @@ const SILENCED = 20;
 type Figures = (readonly [label: string, unit: string, figure: number])[];
 
 /** The longest that `status` takes, from its start to its exit, while something else goes on. */
-async function slowestStatus(stage: Stage, during: Promise<unknown>): Promise<number> {
+async function slowestStatus(sandbox: Sandbox, during: Promise<unknown>): Promise<number> {
   let over = false;
   const done = during.finally(() => {
     over = true;
@@ -22,7 +22,7 @@ async function slowestStatus(stage: Stage, during: Promise<unknown>): Promise<nu
   let slowestMs = 0;
   do {
     const askedAtMs = nowMs();
-    await command(stage, "status");
+    await command(sandbox, "status");
     slowestMs = Math.max(slowestMs, nowMs() - askedAtMs);
   } while (!over);
   await done;
@@ -30,44 +30,46 @@ async function slowestStatus(stage: Stage, during: Promise<unknown>): Promise<nu
 }
 
 /** For each of some senders, how long after its deadline it was told to stop. */
-async function silence(stage: Stage, count: number): Promise<number[]> {
-  for (const { pid } of stage.notes("start").slice(-SILENCED)) {
+async function silence(sandbox: Sandbox, count: number): Promise<number[]> {
+  for (const { pid } of sandbox.notes("start").slice(-SILENCED)) {
     process.kill(pid, "SIGUSR1");
     await sleep(130);
   }
-  await stage.untilNote("start", count + SILENCED);
-  const stoppedAtMs = new Map(stage.notes("stop").map(({ pid, atMs }) => [pid, atMs]));
-  return stage.notes("last").map(({ pid, atMs }) => (stoppedAtMs.get(pid) ?? Number.NaN) - atMs - TIMEOUT_MS);
+  await sandbox.untilNote("start", count + SILENCED);
+  const stoppedAtMs = new Map(sandbox.notes("stop").map(({ pid, atMs }) => [pid, atMs]));
+  return sandbox
+    .notes("last")
+    .map(({ pid, atMs }) => (stoppedAtMs.get(pid) ?? Number.NaN) - atMs - TIMEOUT_MS);
 }
 
-async function measure(stage: Stage, count: number): Promise<Figures> {
+async function measure(sandbox: Sandbox, count: number): Promise<Figures> {
   const sender = {
-    command: stage.childCommand("beat"),
+    command: sandbox.childCommand("beat"),
     replicas: count,
     heartbeat: { interval: 1, timeout: TIMEOUT_MS / 1000 },
   };
-  stage.write("heartwood.yaml", stringify({ children: { sender } }));
+  sandbox.write("heartwood.yaml", stringify({ children: { sender } }));
   const askedAtMs = nowMs();
-  await command(stage, "up", "-d");
-  await stage.untilNote("start", count);
-  const [first, last] = [1, count].map((number) => stage.notes("start")[number - 1]?.atMs ?? askedAtMs) as [
+  await command(sandbox, "up", "-d");
+  await sandbox.untilNote("start", count);
+  const [first, last] = [1, count].map((number) => sandbox.notes("start")[number - 1]?.atMs ?? askedAtMs) as [
     number,
     number,
   ];
   await sleep(QUIET_MS / 3);
-  const cpuPercent = await stage.cpuPercent(QUIET_MS);
-  const memoryMb = stage.memoryMb();
-  const lateMs = await silence(stage, count);
+  const cpuPercent = await sandbox.cpuPercent(QUIET_MS);
+  const memoryMb = sandbox.memoryMb();
+  const lateMs = await silence(sandbox, count);
 
   const crashes = count / 2;
   const crashedAtMs = nowMs();
-  for (const { pid } of stage.notes("start").slice(0, crashes)) process.kill(pid, "SIGKILL");
-  const recovered = stage.untilNote("start", count + SILENCED + crashes);
-  const stormStatusMs = await slowestStatus(stage, recovered);
+  for (const { pid } of sandbox.notes("start").slice(0, crashes)) process.kill(pid, "SIGKILL");
+  const recovered = sandbox.untilNote("start", count + SILENCED + crashes);
+  const stormStatusMs = await slowestStatus(sandbox, recovered);
   const stormMs = (await recovered).atMs - crashedAtMs;
 
-  await command(stage, "add", "flood", "--", ...stage.childCommand("log", "0"));
-  const floodStatusMs = await slowestStatus(stage, sleep(FLOOD_MS));
+  await command(sandbox, "add", "flood", "--", ...sandbox.childCommand("log", "0"));
+  const floodStatusMs = await slowestStatus(sandbox, sleep(FLOOD_MS));
   return [
     ["Start, for each child", "ms", (last - first) / (count - 1)],
     ["Memory", "MB", memoryMb],
@@ -77,14 +79,14 @@ async function measure(stage: Stage, count: number): Promise<Figures> {
     ["Half of them killed at once, until all are back", "s", stormMs / 1000],
     ["Slowest `status` meanwhile", "ms", stormStatusMs],
     ["Slowest `status` under a log flood", "ms", floodStatusMs],
-    ["False alarms in all of this", "", stage.notes("stop").length - SILENCED],
+    ["False alarms in all of this", "", sandbox.notes("stop").length - SILENCED],
   ];
 }
 
 export async function measureWatching(scratch: string): Promise<Row[]> {
   const rows = new Map<string, Row>();
   for (const count of SIZES) {
-    for (const [label, unit, figure] of await Stage.use(scratch, (stage) => measure(stage, count))) {
+    for (const [label, unit, figure] of await Sandbox.use(scratch, (sandbox) => measure(sandbox, count))) {
       const figures = { ...rows.get(label)?.figures, [`${count.toLocaleString("en")} senders`]: figure };
       rows.set(label, { label, unit, better: "lower", figures });
     }

@@ -1,21 +1,38 @@
 // Each check passes a history that is right, and fails the nearest one that is wrong.
 import { describe, expect, test } from "vitest";
+import { ProblemKind } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
+import { CauseKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { Random } from "../../test/simulation/random.ts";
 import { drawFault } from "../plan.ts";
 import { takesDown } from "../scenario.ts";
 import { unsettled } from "./convergence.ts";
+import { Audit, activeFaultsIn, PATIENCE } from "./problems.ts";
 import { clashes, orphans, secondCopies } from "./processes.ts";
 import { longestGapMs, missingReasons, needlessRestarts } from "./restarts.ts";
 import { problemWith } from "./tasks.ts";
 
-const start = (path, run, version = 0) => ({ kind: "start", path, run, pid: 100 + run, version });
+const start = (path, run, version = 0) => ({
+  kind: "start",
+  side: "child",
+  path,
+  run,
+  pid: 100 + run,
+  version,
+});
 const harm = (path, run, how = "SIGKILL") => ({ kind: "harm", path, run, how });
 const edit = (path, version) => ({ kind: "edit", path, version });
 const inOrder = (...entries) => entries.map((entry, atMs) => ({ ...entry, atMs }));
-const seen = (path, run, pid = 100 + run) => ({ path, run, pid, startTicks: 1, command: "sleep" });
+const seen = (path, run, pid = 100 + run) => ({
+  side: "child",
+  path,
+  run,
+  pid,
+  startTicks: 1,
+  command: "sleep",
+});
 const group = (name, firstRun) =>
   ["first", "second", "third"].map((member, index) => start(`${name}/${member}`, firstRun + index));
-const paths = (breaches) => breaches.map(({ path }) => path);
+const paths = (violations) => violations.map(({ path }) => path);
 
 test("a seed decides the faults", () => {
   const draw = (random) => Array.from({ length: 50 }, () => drawFault(random));
@@ -70,21 +87,23 @@ describe("a restart", () => {
     const ledger = inOrder(start("a", 1), harm("a", 1), start("a", 2));
     const problem = (end, why) =>
       missingReasons(ledger, [
-        ...(end ? [{ kind: "failed", path: "a", run: 1, message: end }] : []),
-        ...(why ? [{ kind: "started", path: "a", run: 2, message: why }] : []),
+        ...(end ? [{ kind: "failed", path: "a", run: 1, ...end }] : []),
+        ...(why ? [{ kind: "started", path: "a", run: 2, ...why }] : []),
       ])[0]?.text;
-    const [end, why] = ["was killed by SIGKILL", "restarted because it was killed by SIGKILL"];
+    const end = { cause: CauseKind.EXIT, outsideSignal: "SIGKILL", message: "was killed" };
+    const why = { cause: CauseKind.EXIT, causePath: "a", message: "restarted" };
     expect(problem(end, why)).toBeUndefined();
     expect(problem(undefined, why)).toMatch("how run 1 ended");
+    expect(problem({ ...end, cause: CauseKind.UNSPECIFIED }, why)).toMatch("how run 1 ended");
     expect(problem(end, undefined)).toMatch("why it started");
-    expect(problem(end, "restarted")).toMatch("why it started");
-    expect(problem(end, "restarted because undefined")).toMatch("cannot be read");
-    expect(problem("was killed by SIGSEGV", why)).toMatch("SIGSEGV that was not sent");
-    expect(problem(end, "restarted because its sibling b failed")).toMatch("blames b");
+    expect(problem(end, { ...why, cause: CauseKind.UNSPECIFIED })).toMatch("why it started");
+    expect(problem(end, { ...why, message: "restarted because undefined" })).toMatch("cannot be read");
+    expect(problem({ ...end, outsideSignal: "SIGSEGV" }, why)).toMatch("SIGSEGV that was not sent");
+    expect(problem(end, { ...why, cause: CauseKind.SIBLING, causePath: "b" })).toMatch("blames b");
   });
 });
 
-test("the longest gap in a pulse", () => {
+test("the longest gap between heartbeats", () => {
   expect(longestGapMs([5000, 6000, 9000, 9500])).toBe(3000);
 });
 
@@ -103,7 +122,7 @@ test("a task has the outcome that its kind must have, and keeps it", () => {
 });
 
 test("a tree has converged when all that is wanted runs as defined, and nothing else does", () => {
-  const ledger = inOrder(start("a", 1), start("jobs/tick/run.1", 2));
+  const ledger = inOrder(start("a", 1), { ...start("jobs/tick/run.1", 2), side: "job" });
   const calm = { wanted: ["a"], running: [seen("a", 1)], alive: [seen("a", 1)], ledger, calmSinceMs: 0 };
   const problems = (change) => unsettled({ ...calm, ...change }).join();
   expect(problems({})).toBe("");
@@ -113,4 +132,50 @@ test("a tree has converged when all that is wanted runs as defined, and nothing 
   expect(problems({ ledger: [...ledger, harm("a", 1, "SIGSTOP")] })).toMatch("a (run 1) should be gone");
   expect(problems({ ledger: [...ledger, edit("a", 1)] })).toMatch("old definition");
   expect(problems({ calmSinceMs: 5 })).toMatch("job has not run");
+});
+
+describe("check", () => {
+  const broken = (path, task?) => ({ kind: "break", path, task });
+  const failures = (path, ...runs) => runs.map((run) => harm(path, run, "broken"));
+  const wrong = (entries, alive = []) => paths(activeFaultsIn(inOrder(...entries), alive));
+  const listing = (...problems) => ({
+    exitCode: Number(problems.length > 0),
+    problems: problems.map(([path, kind]) => ({ path, kind, text: path })),
+  });
+  /** Whether each answer in turn is a violation. */
+  const judged = (wrongs, ...answers) => {
+    const audit = new Audit();
+    return answers.map((answer) => audit.judge(wrongs, answer, wrongs).violations.length > 0);
+  };
+
+  test("must know of a broken child once it has failed three times since the break and the last `up`", () => {
+    const failing = [broken("brittle"), ...failures("brittle", 1, 2, 3)];
+    expect(wrong(failing)).toEqual(["brittle"]);
+    expect(wrong([harm("brittle", 1), broken("brittle"), ...failures("brittle", 2, 3, 3)])).toEqual([]);
+    expect(wrong([...failing, { kind: "mend", path: "brittle" }])).toEqual([]);
+    expect(wrong([...failing, { kind: "blackout", path: "" }])).toEqual([]);
+    expect(wrong([broken("jobs/tick"), ...failures("jobs/tick/run.1", 1, 2, 3)])).toEqual(["jobs/tick"]);
+    expect(wrong([broken("once"), harm("once", 1)], [seen("once", 1)])).toEqual([]);
+    expect(wrong([broken("once"), harm("once", 1)])).toEqual(["once"]);
+  });
+
+  test("may be a little late, and may not then forget", () => {
+    const dead = activeFaultsIn(inOrder(broken("pools/a", "7")), []);
+    const right = listing(["pools/a", ProblemKind.DEAD_TASKS]);
+    const other = listing(["pools/b", ProblemKind.DEAD_TASKS], ["pools/a", ProblemKind.DEGRADED]);
+    const unknown = listing(["system/pool-manager", ProblemKind.SERVICE_DOWN]);
+    expect(judged(dead, ...Array(PATIENCE + 1).fill(other)).indexOf(true)).toBe(PATIENCE);
+    expect(judged(dead, listing(), right, unknown, right, listing()).indexOf(true)).toBe(4);
+    expect(judged(dead, { ...right, exitCode: 0 })).toEqual([true]);
+    expect(judged([], listing(), { ...listing(), exitCode: 1 })).toEqual([false, true]);
+  });
+
+  test("must name at once a service that was frozen for as long as it ran", () => {
+    const frozen = (frozenAt) =>
+      activeFaultsIn([], [{ ...seen("system/gateway", 1), side: "heartwood", frozenAt }]);
+    expect(judged(frozen(5), listing())).toEqual([true]);
+    expect(judged(frozen(5), listing(["system/gateway", ProblemKind.SERVICE_DOWN]))).toEqual([false]);
+    expect(new Audit().judge(frozen(5), listing(), frozen(6)).violations).toEqual([]);
+    expect(frozen(undefined)).toEqual([]);
+  });
 });

@@ -1,23 +1,23 @@
-import { type Entry, nameOf, type RunId, type Sighting } from "./evidence.ts";
+import { type Entry, nameOf, type ObservedProcess, type RunId, type Side } from "./evidence.ts";
 
-export interface Standing {
+export interface Snapshot {
   /** The paths that must be running. */
   readonly wanted: readonly string[];
   /** What Heartwood lists as running. */
-  readonly running: readonly (RunId & { readonly pid: number })[];
-  readonly alive: readonly Sighting[];
+  readonly running: readonly (RunId & { readonly pid: number; readonly side: Side })[];
+  readonly alive: readonly ObservedProcess[];
   readonly ledger: readonly Entry[];
   /** When the faults stopped. */
   readonly calmSinceMs: number;
 }
 
 /** What is not yet as it should be once the faults have stopped. */
-export function unsettled({ wanted, running, alive, ledger, calmSinceMs }: Standing): string[] {
+export function unsettled({ wanted, running, alive, ledger, calmSinceMs }: Snapshot): string[] {
   const listed = new Set(running.map(nameOf));
   const starts = ledger.filter((entry) => entry.kind === "start");
   const victims = ledger.filter((entry) => entry.kind === "harm").filter(({ how }) => how !== "starved");
   const harmed = new Set(victims.map(nameOf));
-  const isChild = ({ path }: RunId): boolean => !/^(system\/|jobs\/|$)/.test(path);
+  const isChild = ({ side }: { side: Side }): boolean => side === "child";
   const isOutdated = (child: RunId): boolean => {
     const version = starts.findLast((start) => nameOf(start) === nameOf(child))?.version ?? -1;
     return ledger.some((edit) => edit.kind === "edit" && edit.path === child.path && edit.version > version);
@@ -33,7 +33,7 @@ export function unsettled({ wanted, running, alive, ledger, calmSinceMs }: Stand
     ...alive
       .filter((seen) => harmed.has(nameOf(seen)) || (isChild(seen) && !listed.has(nameOf(seen))))
       .map((seen) => `pid ${seen.pid} (${seen.command}) of ${nameOf(seen)} should be gone`),
-    ...(starts.some(({ path, atMs }) => path.startsWith("jobs/") && atMs > calmSinceMs)
+    ...(starts.some(({ side, atMs }) => side === "job" && atMs > calmSinceMs)
       ? []
       : ["the job has not run again"]),
   ];

@@ -1,4 +1,8 @@
 // What the checks are given, and what they return.
+import type { CauseKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+
+/** What a process belongs to: a program or a worker, a job, Heartwood itself, or none that can be entry. */
+export type Side = "child" | "job" | "heartwood" | "unknown";
 
 export interface RunId {
   readonly path: string;
@@ -9,8 +13,9 @@ export interface RunId {
 /** A run began, by its own account. */
 export interface Start extends RunId {
   readonly kind: "start";
+  readonly side: Side;
   readonly pid: number;
-  /** The edition of its definition. */
+  /** The versions of its definition. */
   readonly version: number;
   readonly atMs: number;
 }
@@ -18,8 +23,16 @@ export interface Start extends RunId {
 /** Something was done to a run that it may not survive. It is written down before it is done. */
 export interface Harm extends RunId {
   readonly kind: "harm";
-  /** The signal, or "starved" when it was the machine that held it up. */
+  /** The signal; "broken" or "restart"; or "starved" when it was the machine that held it up. */
   readonly how: string;
+  readonly atMs: number;
+}
+
+/** A lasting fault began or is about to be mended. A pool's dead task has its id in `task`. */
+export interface FaultChange {
+  readonly kind: "break" | "mend";
+  readonly path: string;
+  readonly task?: string;
   readonly atMs: number;
 }
 
@@ -27,26 +40,37 @@ export interface Harm extends RunId {
 export type Entry =
   | Start
   | Harm
+  | FaultChange
+  /** All of Heartwood is about to be killed. The `up` that follows forgives earlier failures. */
+  | { readonly kind: "blackout"; readonly path: ""; readonly atMs: number }
   /** A run found the lock of its path taken. */
   | (RunId & { readonly kind: "clash"; readonly atMs: number })
   /** A child's definition was changed in the file. */
   | { readonly kind: "edit"; readonly path: string; readonly version: number; readonly atMs: number };
 
 /** An event of Heartwood's journal. */
-export interface Told extends RunId {
+export interface JournalEvent extends RunId {
   readonly kind: "started" | "failed" | "ended" | "other";
+  readonly cause: CauseKind;
+  /** The child whose end began that cause. */
+  readonly causePath: string;
+  /** The signal that ended the run, unless Heartwood says that it sent that itself. */
+  readonly outsideSignal?: string;
   readonly message: string;
   readonly atMs: number;
 }
 
 /** A living process, as /proc shows it. */
-export interface Sighting extends RunId {
+export interface ObservedProcess extends RunId {
   readonly pid: number;
   readonly startTicks: number;
   readonly command: string;
+  readonly side: Side;
+  /** Set for a frozen process of Heartwood's: how often it has given up the CPU, which grows if it thaws. */
+  readonly frozenAt?: number;
 }
 
-export interface Breach {
+export interface Violation {
   readonly promise:
     | "no second copy"
     | "no orphan"
@@ -54,6 +78,7 @@ export interface Breach {
     | "one outcome for each task"
     | "a reason for each restart"
     | "a bad config is refused"
+    | "check names what is wrong"
     | "everything converges";
   readonly text: string;
   /** Whose history shows the cause. */

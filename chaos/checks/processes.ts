@@ -1,7 +1,7 @@
 // The promises about which processes may be alive. None of these checks depends on how long anything takes.
-import { type Breach, type Entry, nameOf, type Sighting } from "./evidence.ts";
+import { type Entry, nameOf, type ObservedProcess, type Violation } from "./evidence.ts";
 
-export function clashes(ledger: readonly Entry[]): Breach[] {
+export function clashes(ledger: readonly Entry[]): Violation[] {
   return ledger
     .filter((entry) => entry.kind === "clash")
     .map((clash) => ({
@@ -12,12 +12,15 @@ export function clashes(ledger: readonly Entry[]): Breach[] {
 }
 
 /** A look at /proc takes time, so two runs are known to overlap only when two looks in a row show both. */
-export function secondCopies(earlier: readonly Sighting[], later: readonly Sighting[]): Breach[] {
+export function secondCopies(
+  earlier: readonly ObservedProcess[],
+  later: readonly ObservedProcess[],
+): Violation[] {
   const before = new Set(earlier.map(nameOf));
-  const firsts = new Map<string, Sighting>();
+  const firsts = new Map<string, ObservedProcess>();
   return later
     .filter((seen) => seen.path !== "" && before.has(nameOf(seen)))
-    .flatMap((seen): Breach[] => {
+    .flatMap((seen): Violation[] => {
       const first = firsts.get(seen.path) ?? seen;
       firsts.set(seen.path, first);
       if (first.run === seen.run) return [];
@@ -27,7 +30,10 @@ export function secondCopies(earlier: readonly Sighting[], later: readonly Sight
 }
 
 /** `ended` names the runs whose end Heartwood had reported before the look began. */
-export function orphans(alive: readonly Sighting[], ended: { has(name: string): boolean }): Breach[] {
+export function orphans(
+  alive: readonly ObservedProcess[],
+  ended: { has(name: string): boolean },
+): Violation[] {
   return alive
     .filter((seen) => ended.has(nameOf(seen)))
     .map((seen) => ({

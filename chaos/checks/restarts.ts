@@ -1,5 +1,6 @@
 // The promises about restarts. They go by the order of things, and allow any time between cause and effect.
-import { type Breach, type Entry, type Harm, nameOf, type Start, type Told } from "./evidence.ts";
+import { CauseKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { type Entry, type Harm, type JournalEvent, nameOf, type Start, type Violation } from "./evidence.ts";
 
 export type TakesDown = (failed: string, other: string) => boolean;
 
@@ -11,7 +12,7 @@ interface Restart {
 function restartsIn(ledger: readonly Entry[]): Restart[] {
   const latest = new Map<string, Start>();
   return ledger.flatMap((entry) => {
-    if (entry.kind !== "start" || entry.path.startsWith("jobs/")) return [];
+    if (entry.kind !== "start" || entry.side === "job") return [];
     const old = latest.get(entry.path);
     // Each thread of a worker notes the same run.
     if (old?.run === entry.run) return [];
@@ -24,7 +25,7 @@ function restartsIn(ledger: readonly Entry[]): Restart[] {
  * A run may be replaced if it was harmed, if its definition was changed, or if a sibling that takes it
  * down was harmed. One harm explains one restart of each sibling, and none once its victim is back.
  */
-export function needlessRestarts(ledger: readonly Entry[], takesDown: TakesDown): Breach[] {
+export function needlessRestarts(ledger: readonly Entry[], takesDown: TakesDown): Violation[] {
   const restarts = restartsIn(ledger);
   const successors = new Map(restarts.map(({ old, next }) => [nameOf(old), next.run]));
   const backAt = (harm: Harm): number => successors.get(nameOf(harm)) ?? Number.MAX_SAFE_INTEGER;
@@ -60,28 +61,32 @@ export function needlessRestarts(ledger: readonly Entry[], takesDown: TakesDown)
 }
 
 /** The journal must say how each replaced run ended and why the next began, and blame nobody falsely. */
-export function missingReasons(ledger: readonly Entry[], journal: readonly Told[]): Breach[] {
-  const messages = (...kinds: Told["kind"][]): Map<string, string> =>
-    new Map(journal.filter(({ kind }) => kinds.includes(kind)).map((told) => [nameOf(told), told.message]));
-  const [starts, ends, failures] = [messages("started"), messages("failed", "ended"), messages("failed")];
+export function missingReasons(ledger: readonly Entry[], journal: readonly JournalEvent[]): Violation[] {
+  const byRun = (...kinds: JournalEvent["kind"][]): Map<string, JournalEvent> =>
+    new Map(journal.filter(({ kind }) => kinds.includes(kind)).map((entry) => [nameOf(entry), entry]));
+  const [starts, ends] = [byRun("started"), byRun("failed", "ended")];
   const harms = ledger.filter((entry) => entry.kind === "harm");
 
   const problemOf = ({ old, next }: Restart): string | undefined => {
     const [start, end] = [starts.get(nameOf(next)), ends.get(nameOf(old))];
-    if (end === undefined) return `the journal does not say how run ${old.run} ended`;
-    if (start === undefined || !/because \S/.test(start)) return "the journal does not say why it started";
-    if (/undefined|NaN|\[object /.test(start + end)) return `"${end}" and "${start}" cannot be read`;
-    const signal = /^was killed by (\w+)$/.exec(failures.get(nameOf(old)) ?? "")?.[1];
+    if (!end?.cause) return `the journal does not say how run ${old.run} ended`;
+    if (!start?.cause) return "the journal does not say why it started";
+    if ([end, start].some(({ message }) => /^$|undefined|NaN|\[object /.test(message)))
+      return `"${end.message}" and "${start.message}" cannot be read`;
+    const signal = end.kind === "failed" && end.cause === CauseKind.EXIT && end.outsideSignal;
     if (signal && !harms.some((harm) => nameOf(harm) === nameOf(old) && harm.how === signal))
       return `the journal blames a ${signal} that was not sent`;
-    const sibling = /sibling (\S+)/.exec(start)?.[1];
-    if (sibling && !harms.some(({ path, atMs }) => path === sibling && atMs <= next.atMs))
+    const sibling = start.causePath;
+    if (
+      start.cause === CauseKind.SIBLING &&
+      !harms.some(({ path, atMs }) => path === sibling && atMs <= next.atMs)
+    )
       return `the journal blames ${sibling}, to which nothing was done`;
     return undefined;
   };
   return restartsIn(ledger)
-    .filter(({ old }) => !old.path.startsWith("system/"))
-    .flatMap((restart): Breach[] => {
+    .filter(({ old }) => old.side !== "heartwood")
+    .flatMap((restart): Violation[] => {
       const problem = problemOf(restart);
       const { next } = restart;
       return problem

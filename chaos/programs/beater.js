@@ -3,4 +3,4 @@ import { appendFileSync } from "node:fs";
 import { supervised } from "heartwood";
 
 await supervised();
-setInterval(() => appendFileSync(`pulses/${process.env.HEARTWOOD_RUN}`, `${Date.now()}\n`), 1000);
+setInterval(() => appendFileSync(`beats/${process.env.HEARTWOOD_RUN}`, `${Date.now()}\n`), 1000);

@@ -10,7 +10,7 @@ function note(entry) {
   appendFileSync("ledger", `${JSON.stringify(whole)}\n`);
 }
 
-note({ kind: "start" });
+note({ kind: "start", side: "child" });
 
 /** No two attempts give the same result, so one that overwrites another shows. */
 export async function work({ number }) {

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,23 +8,43 @@ import type { Command } from "commander";
 import { messageOf } from "../../lib/errors.ts";
 import { gatewayUrl } from "../../lib/instance/endpoints.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
+import { toDuration } from "../../lib/rpc/time.ts";
 import type { ConnectOptions } from "../connection.ts";
-import { withConnectOptions } from "../options.ts";
+import { durationMs, withConnectOptions } from "../options.ts";
 import { print } from "../output/terminal.ts";
 import { type Supervisor, withSupervisor } from "../supervisor.ts";
+import { TOKEN_CALL } from "./token.ts";
+
+const WEEK_MS = 7 * 86_400_000;
 
 interface DashboardOptions extends ConnectOptions {
+  readonly expires?: number;
   readonly readOnly?: boolean;
   readonly open: boolean;
 }
 
+async function newToken(supervisor: Supervisor, { readOnly, expires }: DashboardOptions): Promise<string> {
+  const request = { readOnly, expiresIn: toDuration(expires ?? WEEK_MS) };
+  try {
+    const name = `dashboard-${randomBytes(4).toString("hex")}`;
+    return (await supervisor.createToken({ ...request, name }, TOKEN_CALL)).token;
+  } catch (error) {
+    // The dashboard is needed most when something is wrong, such as a full disk.
+    if (!(error instanceof RpcError) || error.code !== Status.RESOURCE_EXHAUSTED) throw error;
+    process.stderr.write(
+      `This link's token has no name of its own, so it cannot be revoked: ${error.message}.\n`,
+    );
+    return (await supervisor.createToken(request)).token;
+  }
+}
+
 async function tokenFor(supervisor: Supervisor, options: DashboardOptions): Promise<string> {
   try {
-    return (await supervisor.createToken({ readOnly: options.readOnly })).token;
+    return await newToken(supervisor, options);
   } catch (error) {
     const own = options.token ?? process.env.HEARTWOOD_TOKEN;
     if (!(error instanceof RpcError) || error.code !== Status.PERMISSION_DENIED || !own) throw error;
-    // A token that may not make another is good enough itself, if it may read.
+    // A token that cannot create a read-only token is used as it is, if it can read.
     await supervisor.getInstance({});
     return own;
   }
@@ -65,6 +86,7 @@ export function dashboardCommand(program: Command): void {
     .command("dashboard")
     .description("print a signed-in link to the dashboard, and open it if there is a browser")
     .option("--read-only", "sign in with a token that can only read")
+    .option("--expires <duration>", "how long the link lasts (default: 7d)", durationMs)
     .option("--no-open", "only print the link");
   withConnectOptions(command).action((options: DashboardOptions) =>
     withSupervisor(options, async (supervisor, { endpoints, local }) => {

@@ -8,7 +8,10 @@ export function importCommand(program: Command): void {
     .description("translate a config of PM2, supervisord or process-compose, or a Procfile")
     .argument("<file>", "the file to translate; a JavaScript file is executed")
     .addOption(
-      new Option("--format <tool>", "whose file it is (default: told from the file)").choices(FORMATS),
+      new Option(
+        "--format <tool>",
+        "the tool that the file is for (default: detected from the file)",
+      ).choices(FORMATS),
     )
     .option("--env <name>", "use PM2's env_NAME, as pm2 start --env does")
     .action(async (file: string, options: { format?: Format; env?: string }) => {

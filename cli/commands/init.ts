@@ -5,6 +5,7 @@ import type { Command } from "commander";
 import { codeOf, messageOf } from "../../lib/errors.ts";
 import { thisInstallation } from "../../lib/instance/installation.ts";
 import { CommandError } from "../exit.ts";
+import { isFolder } from "../locate.ts";
 import { inert, print } from "../output/terminal.ts";
 
 const SCHEMA = "heartwood.schema.json";
@@ -37,7 +38,8 @@ function schemaFor(folder: string): string {
     : pathToFileURL(join(thisInstallation().folder, "..", SCHEMA)).href;
 }
 
-function init(name: string): void {
+function init(given: string): void {
+  const name = isFolder(given) ? join(given, "heartwood.yaml") : given;
   const folder = dirname(resolve(name));
   let neighbours: string[];
   try {

@@ -10,8 +10,8 @@ import {
   type RunJobResponse,
   RunJobResponseSchema,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { allItems } from "../../lib/client/paging.ts";
 import { formatDuration } from "../../lib/config/units.ts";
-import { allPages } from "../../lib/rpc/paging.ts";
 import { toMs } from "../../lib/rpc/time.ts";
 import { withConnection } from "../connection.ts";
 import { CommandError } from "../exit.ts";
@@ -22,10 +22,6 @@ import { toTheSecond } from "../output/time.ts";
 import { follow, type Supervisor, UNTIL_DONE, withSupervisor } from "../supervisor.ts";
 
 const BAD_OUTCOMES = [JobOutcome.FAILED, JobOutcome.TIMED_OUT, JobOutcome.OVERDUE];
-
-function titled(...titles: string[]): { title: string }[] {
-  return titles.map((title) => ({ title }));
-}
 
 function outcomeCell({ outcome, count }: JobRun): Cell {
   const name = (JobOutcome[outcome] ?? "unknown").toLowerCase().replaceAll("_", " ");
@@ -41,20 +37,22 @@ function took({ duration }: JobRun): string {
 
 function renderJobs(jobs: readonly Job[]): string {
   if (jobs.length === 0) return "The config has no jobs.";
-  const rows = jobs.map(({ name, kind, schedule, timezone, stopped, running, nextDueTime, lastRun }) => [
-    name,
-    (JobKind[kind] ?? "").toLowerCase(),
-    `${schedule} ${timezone}`.trim(),
-    stopped ? "stopped" : toTheSecond(nextDueTime),
-    running > 0 ? String(running) : "",
-    lastRun ? outcomeCell(lastRun) : running > 0 ? "" : "never ran",
-    toTheSecond(lastRun?.endTime),
-  ]);
+  const rows = jobs.map(
+    ({ name, kind, schedule, timezone, stopped, resting, running, nextDueTime, lastRun }) => [
+      name,
+      (JobKind[kind] ?? "").toLowerCase(),
+      `${schedule} ${timezone}`.trim(),
+      stopped ? (resting ? "resting" : "stopped") : toTheSecond(nextDueTime),
+      running > 0 ? String(running) : "",
+      lastRun ? outcomeCell(lastRun) : running > 0 ? "" : "never ran",
+      toTheSecond(lastRun?.endTime),
+    ],
+  );
   const urls = jobs.filter(({ pingUrl }) => pingUrl).map(({ name, pingUrl }) => [name, pingUrl]);
   return [
-    table(titled("JOB", "KIND", "SCHEDULE", "NEXT", "RUNNING", "LAST", "AT"), rows),
+    table(["JOB", "KIND", "SCHEDULE", "NEXT", "RUNNING", "LAST", "AT"], rows),
     // A URL that is wrapped could not be copied.
-    ...(urls.length > 0 ? [table(titled("JOB", "PING URL"), urls, Number.POSITIVE_INFINITY)] : []),
+    ...(urls.length > 0 ? [table(["JOB", "PING URL"], urls, Number.POSITIVE_INFINITY)] : []),
   ].join("\n\n");
 }
 
@@ -72,20 +70,17 @@ function renderRuns(runs: readonly JobRun[]): string {
   const lines = latest?.lastLines.length
     ? ["", `Last lines of run ${latest.run}:`, ...quoted(latest.lastLines)]
     : [];
-  return [table(titled("RUN", "DUE", "STARTED", "TOOK", "OUTCOME", "DETAIL"), rows), ...lines].join("\n");
+  return [table(["RUN", "DUE", "STARTED", "TOOK", "OUTCOME", "DETAIL"], rows), ...lines].join("\n");
 }
 
 async function listJobs(supervisor: Supervisor, { json }: ClientOptions): Promise<void> {
-  const jobs = (await allPages((pageToken) => supervisor.listJobs({ pageToken }))).flatMap(
-    (page) => page.jobs,
-  );
+  const jobs = await allItems("jobs", (pageToken) => supervisor.listJobs({ pageToken }));
   if (json) printJson(ListJobsResponseSchema, { jobs });
   else print(renderJobs(jobs));
 }
 
 async function listRuns(supervisor: Supervisor, name: string, { json }: ClientOptions): Promise<void> {
-  const pages = await allPages((pageToken) => supervisor.listJobRuns({ name, pageToken }));
-  const runs = pages.flatMap((page) => page.runs);
+  const runs = await allItems("runs", (pageToken) => supervisor.listJobRuns({ name, pageToken }));
   if (json) printJson(ListJobRunsResponseSchema, { runs });
   else print(renderRuns(runs));
 }
@@ -107,7 +102,7 @@ async function runJob(name: string, options: ClientOptions & { wait?: boolean })
   else for (const line of quoted(run.lastLines)) print(line);
   if (isRunning) return;
   if (run.outcome !== JobOutcome.SUCCEEDED) throw new CommandError(`${name} ${run.detail}`);
-  if (!options.json) print(`${inert(name)} succeeded in ${took(run)}.`);
+  if (!options.json) print(inert(`${name} ${run.taskId ? run.detail : `succeeded in ${took(run)}`}.`));
 }
 
 export function jobCommands(program: Command): void {

@@ -1,23 +1,33 @@
-import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Command, Option } from "commander";
 import {
   type ReadLogsResponse,
   ReadLogsResponseSchema,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { type ClientOptions, pastTime, wholeNumber, withClientOptions } from "../options.ts";
-import { followLogs, Prefixer, rawLines, reportSkipped } from "../output/log-lines.ts";
+import { Connection, notRunning } from "../connection.ts";
+import { CommandError, EXIT } from "../exit.ts";
+import {
+  type ClientOptions,
+  type Period,
+  periodOf,
+  wholeNumber,
+  withClientOptions,
+  withPeriodOptions,
+} from "../options.ts";
+import { followLogs, Prefixer, RawLines, reportSkipped } from "../output/log-lines.ts";
 import { exitWithReader } from "../output/reader.ts";
 import { printStreamJson } from "../output/stream-json.ts";
 import { jsonOf, write } from "../output/terminal.ts";
-import { withSupervisor } from "../supervisor.ts";
+import { withSource } from "../source.ts";
+import { supervisorOf } from "../supervisor.ts";
 
 /** Of each child, when nothing else is asked and the output is for a person to read. */
 const USUAL_LINES = 100;
 
-interface LogsOptions extends ClientOptions {
+interface LogsOptions extends ClientOptions, Period {
   readonly follow?: boolean;
   readonly lines?: number;
-  readonly since?: Date;
+  readonly grep?: string;
+  readonly ignoreCase?: boolean;
   readonly raw?: boolean;
 }
 
@@ -26,33 +36,40 @@ export function logsCommand(program: Command): void {
     .command("logs")
     .description("show children's output")
     .argument("[path]", "only this child or subtree (default: all but system/)")
-    .option("-f, --follow", "go on with new output")
+    .option("-f, --follow", "keep printing new output")
     .option(
       "-n, --lines <count>",
-      `each child's last lines (default: ${USUAL_LINES} on a terminal or with -f, else all)`,
+      `each child's last lines, or last matches (default: ${USUAL_LINES} with -f, or on a terminal without --grep; else all)`,
       wholeNumber(0, 2 ** 32 - 1),
     )
-    .option("--since <time>", "only since then: a duration such as 10m, or an ISO time", pastTime)
-    .addOption(new Option("--raw", "the lines as they were written, with no prefix").conflicts("json"));
-  withClientOptions(command).action((given: string | undefined, options: LogsOptions) =>
-    withSupervisor(options, async (supervisor, connection) => {
-      const { since } = options;
-      const path = given ?? "";
-      const lines =
-        options.lines ?? (!since && (options.follow || process.stdout.isTTY) ? USUAL_LINES : undefined);
-      const prefixer = new Prefixer();
-      const show = async (batch: ReadLogsResponse): Promise<void> => {
-        if (options.json) return write(`${jsonOf(ReadLogsResponseSchema, batch)}\n`);
-        reportSkipped(batch);
-        await write(options.raw ? rawLines(batch.lines) : prefixer.lines(batch.lines));
-      };
-      if (options.follow) {
-        exitWithReader();
-        return followLogs(connection, { path, lines, since }, show);
-      }
-      const batches = supervisor.readLogs({ path, lines, since: since && timestampFromDate(since) });
-      if (options.json) return printStreamJson(ReadLogsResponseSchema, "lines", batches);
-      for await (const batch of batches) await show(batch);
-    }),
+    .option("--grep <regex>", "only lines that match this JavaScript regular expression")
+    .option("-i, --ignore-case", "have --grep match letters in either case");
+  withPeriodOptions(command).addOption(
+    new Option("--raw", "the lines as they were written, with no prefix").conflicts("json"),
   );
+  withClientOptions(command).action((given: string | undefined, options: LogsOptions) => {
+    const { since, until, grep, ignoreCase, follow } = options;
+    if (ignoreCase && grep === undefined) throw new CommandError("--ignore-case needs --grep", EXIT.usage);
+    const period = periodOf(options);
+    // A search that showed only some of its matches would seem to have shown them all.
+    const isForReading = follow || (process.stdout.isTTY && grep === undefined);
+    const lines = options.lines ?? (!since && isForReading ? USUAL_LINES : undefined);
+    const query = { path: given ?? "", lines, grep, ignoreCase };
+    const printer = options.raw ? new RawLines() : new Prefixer();
+    const show = async (batch: ReadLogsResponse): Promise<void> => {
+      if (options.json) return write(`${jsonOf(ReadLogsResponseSchema, batch)}\n`);
+      reportSkipped(batch);
+      await write(printer.lines(batch.lines));
+    };
+    return withSource(options, async (source) => {
+      if (follow && source instanceof Connection) {
+        exitWithReader();
+        return followLogs(source, { ...query, since, until }, show);
+      }
+      const batches = (await supervisorOf(source)).readLogs({ ...query, ...period });
+      if (options.json && !follow) return printStreamJson(ReadLogsResponseSchema, "lines", batches);
+      for await (const batch of batches) await show(batch);
+      if (follow && !(source instanceof Connection)) throw notRunning(source.folder);
+    });
+  });
 }

@@ -1,37 +1,65 @@
 import type { Command } from "commander";
-import { ChangeKind, ReloadResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import {
+  type Change,
+  ChangeKind,
+  ReloadResponseSchema,
+} from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { awaitChange, type ChangeOptions, reportOutcome, withNoWait } from "../change.ts";
 import { CommandError, EXIT } from "../exit.ts";
-import { findConfigFile, isSameFile } from "../locate.ts";
-import { type ClientOptions, withClientOptions } from "../options.ts";
-import { hasFailed, printOutcome, throwIfAnyFailed } from "../output/children.ts";
+import { findConfigFile, isSameFile, type LocateOptions, namedOverlays, nameOfConfig } from "../locate.ts";
+import { withClientOptions } from "../options.ts";
 import { inert, print, printJson } from "../output/terminal.ts";
 import { UNTIL_DONE, withSupervisor } from "../supervisor.ts";
+
+function describe(
+  { path, kind, keys, tasksLeft }: Change,
+  dryRun: boolean | undefined,
+  hasFailed: boolean,
+): string {
+  const tense = dryRun ? "would be " : hasFailed && kind === ChangeKind.RESTARTED ? "was to be " : "";
+  const what = tense + (ChangeKind[kind] ?? "changed").toLowerCase();
+  const left = tasksLeft
+    ? `, leaving ${tasksLeft} ${tasksLeft === 1 ? "task" : "tasks"} stranded; \`heartwood task --help\` shows how to move or cancel them`
+    : "";
+  return `${path}: ${what}${keys.length > 0 ? ` (${keys.join(", ")})` : ""}${left}`;
+}
+
+/** The first file alone only says which instance is meant. */
+function namesOtherFiles(options: LocateOptions, configFile: string, overlays: readonly string[]): boolean {
+  if (options.file === undefined) return false;
+  const named = [findConfigFile(options), ...namedOverlays(options)];
+  const running = named.length === 1 ? [configFile] : [configFile, ...overlays];
+  return (
+    named.length !== running.length || named.some((file, index) => !isSameFile(file, running[index] ?? ""))
+  );
+}
 
 export function reloadCommand(program: Command): void {
   const command = program
     .command("reload")
     .description("apply the config file's changes, and only those")
     .option("--dry-run", "only show what would change");
-  withClientOptions(command).action((options: ClientOptions & { dryRun?: boolean }) =>
+  withClientOptions(withNoWait(command)).action((options: ChangeOptions & { dryRun?: boolean }) =>
     withSupervisor(options, async (supervisor) => {
-      const { configFile } = await supervisor.getInstance({});
-      if (options.file !== undefined && !isSameFile(findConfigFile(options), configFile)) {
+      const { configFile, overlayFiles: overlays } = await supervisor.getInstance({});
+      if (namesOtherFiles(options, configFile, overlays)) {
         throw new CommandError(
-          `this instance runs ${configFile}; another file takes \`heartwood down\` and \`up\``,
+          `this instance runs ${nameOfConfig({ configFile, overlays })}; to use other files, run \`heartwood down\` and then \`up\` with them`,
           EXIT.usage,
         );
       }
-      const response = await supervisor.reload({ dryRun: options.dryRun }, UNTIL_DONE);
+      const request = { dryRun: options.dryRun, noWait: !options.wait };
+      const response = await awaitChange(supervisor, [], supervisor.reload(request, UNTIL_DONE));
+      const { changes, outcome } = response;
+      const failed = new Set(outcome?.failures.map(({ path }) => path));
       if (options.json) printJson(ReloadResponseSchema, response);
-      else {
-        for (const { path, kind, keys } of response.changes) {
-          const what = `${options.dryRun ? "would be " : ""}${(ChangeKind[kind] ?? "changed").toLowerCase()}`;
-          print(inert(`${path}: ${what}${keys.length > 0 ? ` (${keys.join(", ")})` : ""}`));
-        }
-        if (response.changes.length === 0) print("Nothing has changed.");
-        printOutcome(response.children.filter(hasFailed));
-      }
-      throwIfAnyFailed(response.children);
+      else if (changes.length > 0)
+        for (const change of changes) print(inert(describe(change, options.dryRun, failed.has(change.path))));
+      else
+        print(
+          outcome?.failures.length ? "The file is the same as at the last reload." : "Nothing has changed.",
+        );
+      reportOutcome(outcome);
     }),
   );
 }

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { RemoveChildResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { awaitChange, reportOutcome } from "../change.ts";
 import { type ClientOptions, withClientOptions } from "../options.ts";
 import { inert, print, printJson } from "../output/terminal.ts";
 import { UNTIL_DONE, withSupervisor } from "../supervisor.ts";
@@ -11,9 +12,10 @@ export function removeCommand(program: Command): void {
     .argument("<path>", "the path that `add` was given");
   withClientOptions(command).action((path: string, options: ClientOptions) =>
     withSupervisor(options, async (supervisor) => {
-      const response = await supervisor.removeChild({ path }, UNTIL_DONE);
+      const response = await awaitChange(supervisor, [path], supervisor.removeChild({ path }, UNTIL_DONE));
       if (options.json) printJson(RemoveChildResponseSchema, response);
       else print(`${inert(path)}: removed`);
+      reportOutcome(response.outcome);
     }),
   );
 }

@@ -9,12 +9,14 @@ import {
   type Tally,
   VerdictStatus,
 } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import { allPages } from "../../lib/rpc/paging.ts";
+import { allPages } from "../../lib/client/paging.ts";
 import { withConnection } from "../connection.ts";
 import { CommandError } from "../exit.ts";
 import { type ClientOptions, withClientOptions } from "../options.ts";
+import { renderProblems } from "../output/problems.ts";
 import { type Cell, type Column, table } from "../output/table.ts";
-import { inert, paint, print, printJson, type Style } from "../output/terminal.ts";
+import { print, printJson, type Style } from "../output/terminal.ts";
+import { readProblems } from "./check.ts";
 
 type Found = Pick<ListVerdictsResponse, "verdicts" | "gaps" | "sweep">;
 
@@ -34,7 +36,7 @@ function renderTallies(tallies: readonly Tally[]): string {
       return { text: String(tally?.count ?? 0), style: tally ? ALARMS[status] : "dim" };
     }),
   ]);
-  return table([{ title: "CLASS" }, ...columns], rows);
+  return table(["CLASS", ...columns], rows);
 }
 
 function renderVerdicts(verdicts: readonly ProcessVerdict[]): string {
@@ -46,24 +48,21 @@ function renderVerdicts(verdicts: readonly ProcessVerdict[]): string {
     owner,
     reason,
   ]);
-  const titles = ["PATH", "CLASS", "VERDICT", "HEARTBEAT", "OWNER", "BECAUSE"];
-  return table(
-    titles.map((title) => ({ title })),
-    rows,
-  );
+  return table(["PATH", "CLASS", "VERDICT", "HEARTBEAT", "OWNER", "BECAUSE"], rows);
 }
 
-function render({ verdicts, gaps, sweep }: Found, isWhole: boolean, listsAll: boolean): string {
+function render(
+  { verdicts, sweep }: Found,
+  problems: Parameters<typeof renderProblems>[0],
+  isWhole: boolean,
+  listsAll: boolean,
+): string {
   const shown = listsAll ? verdicts : verdicts.filter(({ status }) => ALARMS[status]);
-  const notes = [
-    ...gaps.map(({ reason }) => `${paint("yellow", "Coverage gap:")} ${inert(reason)}`),
-    ...(sweep?.warnings ?? []).map((warning) => paint("yellow", `Warning: ${inert(warning)}`)),
-  ];
   const sections = [
     isWhole && renderTallies(sweep?.tallies ?? []),
     shown.length > 0 && renderVerdicts(shown),
-    notes.join("\n"),
-    shown.length + notes.length === 0 && "Nothing is amiss. --all lists every verdict.",
+    problems.length > 0 && renderProblems(problems),
+    shown.length + problems.length === 0 && "Nothing is amiss. --all lists every verdict.",
   ];
   return sections.filter(Boolean).join("\n\n");
 }
@@ -71,7 +70,7 @@ function render({ verdicts, gaps, sweep }: Found, isWhole: boolean, listsAll: bo
 export function sweepCommand(program: Command): void {
   const command = program
     .command("sweep")
-    .description("judge every process now, and show what is amiss or uncovered")
+    .description("check every process now, and show what is wrong or unwatched")
     .argument("[path]", "list every verdict of this child or subtree, and no other")
     .option("--all", "list the good verdicts too");
   withClientOptions(command).action((path: string | undefined, options: ClientOptions & { all?: boolean }) =>
@@ -89,7 +88,15 @@ export function sweepCommand(program: Command): void {
           `there is no process or job at "${path}"; \`heartwood sweep --all\` lists them`,
         );
       if (options.json) printJson(ListVerdictsResponseSchema, found);
-      else print(render(found, path === undefined, path !== undefined || Boolean(options.all)));
+      else
+        print(
+          render(
+            found,
+            await readProblems(connection, path),
+            path === undefined,
+            path !== undefined || Boolean(options.all),
+          ),
+        );
     }),
   );
 }

@@ -12,12 +12,13 @@ function offered(line) {
 
 test.each([
   ["re", ["restart", "reload", "remove"]],
-  ["help sc", ["scale"]],
-  ["-f other.yaml --json sc", ["scale"]],
+  ["help sc", ["scale", "screen"]],
+  ["-f other.yaml --json sc", ["scale", "screen"]],
   ["task c", ["cancel"]],
   ["restart --ro", ["--rolling"]],
   ["restart --rolling ", "paths"],
-  ["restart web ", []],
+  ["restart web ", "paths"],
+  ["why web ", []],
   ["logs -f ", "paths"],
   ["status -f ", "files"],
   ["logs -n 5 a", "paths"],

@@ -80,15 +80,21 @@ export function positionOf(program: Command, words: readonly string[]): Position
     [];
   const optionIn = (word: string): Option | undefined =>
     known().find(({ short, long }) => [short, long].includes(word.split("=")[0]));
+  const note = (option: Option, value: string): void => {
+    // The first file says which instance is meant.
+    if (option.long === "--file") options.file ??= value;
+    else options[option.attributeName()] = value;
+  };
   for (const word of words.slice(0, -1)) {
     if (awaited) {
-      options[awaited.attributeName()] = word;
+      note(awaited, word);
       awaited = undefined;
     } else if (word === "--") optionsEnded = true;
     else if (word.startsWith("-") && !optionsEnded) {
       const option = optionIn(word);
-      if (option && word.includes("=")) options[option.attributeName()] = word.slice(word.indexOf("=") + 1);
+      if (option && word.includes("=")) note(option, word.slice(word.indexOf("=") + 1));
       else if (option?.required) awaited = option;
+      else if (option?.long === "--own") note(option, "true");
     } else if (command !== program || word !== "help") {
       const next = operands === 0 && command.commands.find((each) => each.name() === word);
       if (next) command = next;

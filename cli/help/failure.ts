@@ -2,7 +2,7 @@ import { CommanderError } from "commander";
 import { codeOf, messageOf } from "../../lib/errors.ts";
 import { NO_ANSWER, RpcError } from "../../lib/rpc/errors.ts";
 import { inert } from "../output/terminal.ts";
-import { pointerFor } from "./habits.ts";
+import { pointerFor } from "./equivalents.ts";
 
 const TOKEN = "`heartwood token`, run in the instance's own folder, prints one to give as --token";
 const SILENCE =
@@ -16,6 +16,9 @@ const NOT_A_FOLDER =
 const ADVICE: Readonly<Record<string, string>> = {
   NO_TOKEN: "Give it as --token, or set HEARTWOOD_TOKEN",
   BAD_TOKEN: TOKEN,
+  EXPIRED_TOKEN: TOKEN,
+  REVOKED_TOKEN: TOKEN,
+  NO_SUCH_TOKEN: "`heartwood tokens` lists them",
   WRONG_SCOPE: TOKEN,
   WRONG_POOL: TOKEN,
   NO_SUCH_POOL: "`heartwood pools` shows the pools",
@@ -45,8 +48,11 @@ export function failureText(error: unknown, args: readonly string[], name: strin
   let lines = messageOf(error).split("\n");
   let advice = pointer ?? ADVICE[code];
   if (error instanceof CommanderError) {
-    // The parser's guess at a misspelling is on a second line, and a pointer knows better.
+    // The parser's guess at a misspelling is on a second line, and is dropped when we know the equivalent command.
     lines = error.message.replace(/^error: /, "").split("\n", pointer ? 1 : undefined);
+    if (name === "add" && error.code === "commander.unknownOption" && !args.includes("--"))
+      advice ??=
+        "if the option is your program's, put `--` before the program, as in `heartwood add web -- node server.js --port 8080`";
     advice ??= name
       ? `\`heartwood ${name} --help\` shows how it is used`
       : "`heartwood --help` lists the commands";

@@ -73,7 +73,7 @@ test("the help begins with the five commands that a newcomer needs, and each com
 });
 
 test.each([
-  ["ls", "`heartwood status`"],
+  ["l", "`heartwood ls`"],
   ["list --all", "`heartwood status`"],
   ["ps", "`heartwood status`"],
   ["delete web", "`heartwood remove PATH`"],
@@ -93,6 +93,7 @@ test.each([
   ["stauts", "Did you mean status?"],
   ["task list texts --state ded", "`heartwood task list --help`"],
   ["status --interval 0", "at least 100ms"],
+  ["add web node server.js --verbose", "put `--` before the program"],
   ["\x1b[2J", "'\\x1b[2J'"],
 ])("%j is answered with %s", async (line, advice) => {
   expect(await refusal(line)).toContain(advice);

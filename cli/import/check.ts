@@ -1,19 +1,24 @@
-// Holds a draft to the rules of a config, so that what is printed validates.
+// Validates a draft as a config, and drops the keys that fail, so that what is printed is valid.
 import { preflight } from "../../lib/config/preflight.ts";
 import { describeProblem, resolveConfig } from "../../lib/config/resolve.ts";
 import type { Problem } from "../../lib/config/types.ts";
 import { isMap } from "../../lib/config/values.ts";
-import { type Draft, type Entry, inFillingOrder } from "./draft.ts";
+import { type Draft, type Entry, inExpansionOrder } from "./draft.ts";
 import { asScript, asTemplate, reference, replaceReferences, type Variables } from "./references.ts";
-import { refusal } from "./source.ts";
+import { sourceError } from "./source.ts";
 
 const NAMED = ["children", "jobs", "env"];
 
 /** A child's `user` sets these, where its source took them from whoever ran it. */
 const SET_BY_USER = ["HOME", "USER", "LOGNAME"];
 
-/** Spells the references, and drops the keys that hold nothing. Those to `fixed` variables get their values. */
-function spelled(value: unknown, variables: Variables, key = "", fixed: readonly string[] = []): unknown {
+/** Writes each reference as ${NAME}, or as its value if NAME is in `fixed`, and drops the keys that hold nothing. */
+function withReferences(
+  value: unknown,
+  variables: Variables,
+  key = "",
+  fixed: readonly string[] = [],
+): unknown {
   if (typeof value === "string") {
     const text = replaceReferences(value, (name, fallback) =>
       fixed.includes(name) ? variables[name] || fallback || "" : reference(name, fallback),
@@ -21,17 +26,17 @@ function spelled(value: unknown, variables: Variables, key = "", fixed: readonly
     return key === "command" ? asScript(text) : asTemplate(text);
   }
   if (Array.isArray(value))
-    return value.length > 0 ? value.map((item) => spelled(item, variables, "", fixed)) : undefined;
+    return value.length > 0 ? value.map((item) => withReferences(item, variables, "", fixed)) : undefined;
   if (!isMap(value)) return value;
   const isNamed = NAMED.includes(key);
   const within = !isNamed && value.user ? SET_BY_USER.filter((name) => !Object(value.env)[name]) : fixed;
-  const entries = Object.entries(key === "env" ? inFillingOrder(value as Record<string, string>) : value)
-    .map(([name, inner]) => [name, spelled(inner, variables, isNamed ? "" : name, within)])
+  const entries = Object.entries(key === "env" ? inExpansionOrder(value as Record<string, string>) : value)
+    .map(([name, inner]) => [name, withReferences(inner, variables, isNamed ? "" : name, within)])
     .filter(([, inner]) => inner !== undefined);
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-/** Removes the key at a problem's place, and a map that this empties. A top-level key is not given up. */
+/** Removes the key at a problem's place, and a map that this empties. It never removes a top-level key. */
 function remove(config: Entry, at: Problem["at"]): Problem["at"] | undefined {
   let holder = config;
   let depth = 0;
@@ -46,9 +51,10 @@ function remove(config: Entry, at: Problem["at"]): Problem["at"] | undefined {
 }
 
 /** The draft as a valid config. What the rules refuse is left out, and named in a note. */
-export function checked(draft: Draft): Entry {
+export function toValidConfig(draft: Draft): Entry {
   const { env, envFiles, children, jobs } = draft;
-  const config = (spelled({ env_file: envFiles, env, children, jobs }, draft.variables) ?? {}) as Entry;
+  const config = (withReferences({ env_file: envFiles, env, children, jobs }, draft.variables) ??
+    {}) as Entry;
   for (;;) {
     const resolved = resolveConfig(config, draft.folder);
     if ("config" in resolved) {
@@ -65,6 +71,6 @@ export function checked(draft: Draft): Entry {
       return at;
     });
     if (removed.length === 0)
-      throw refusal("it cannot be made a config", resolved.problems.map(describeProblem).join("\n"));
+      throw sourceError("it cannot be made a config", resolved.problems.map(describeProblem).join("\n"));
   }
 }

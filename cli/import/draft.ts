@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
 import { readEnvFile } from "../../lib/config/environment.ts";
 import { NAME } from "../../lib/config/values.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { asTemplate, filled, namesIn, pathFrom, type Variables } from "./references.ts";
+import { asTemplate, namesIn, pathFrom, type Variables } from "./references.ts";
 import { Settings } from "./settings.ts";
 
 /** A child or a job, by the keys of heartwood.yaml. Those with no value are not printed. */
@@ -11,12 +10,12 @@ export type Entry = Record<string, unknown>;
 
 export type Env = Record<string, string>;
 
-/** No source stops a group because its members fail, so a group's budget is out of reach. */
-const GROUP_RESTARTS = 1_000_000;
+/** A `max_restarts` that is never reached, for a tool that never gives up. No tool gives up on a group. */
+export const ENDLESS_RESTARTS = 1_000_000;
 const MAX_NAMES_IN_NOTE = 8;
 
 export function group(children: Record<string, Entry>): Entry {
-  return { max_restarts: GROUP_RESTARTS, children };
+  return { max_restarts: ENDLESS_RESTARTS, children };
 }
 
 export function seconds(amount: number | undefined): string | undefined {
@@ -24,7 +23,7 @@ export function seconds(amount: number | undefined): string | undefined {
 }
 
 /** The sources fill in a whole map from what was there before, and Heartwood one variable after another. */
-export function inFillingOrder(env: Env): Env {
+export function inExpansionOrder(env: Env): Env {
   const readsSibling = ([name, value]: [string, string]): boolean =>
     namesIn(value).some((other) => other !== name && Object.hasOwn(env, other));
   return Object.fromEntries(
@@ -96,12 +95,16 @@ export class Draft {
   shareEnvFile(file: string): Env {
     if (!existsSync(file)) return {};
     try {
-      const values = readEnvFile(this.folder, asTemplate(file), {});
+      const values = readEnvFile(this.folder, asTemplate(file), this.variables);
+      const asWritten = readEnvFile(this.folder, asTemplate(file), {}, (_name, _inFile, written) => written);
+      for (const name of Object.keys(values).filter((name) => values[name] !== asWritten[name]))
+        this.note(
+          `names another variable in ${file}, which is expanded. If it must stay as written, put it in single quotes`,
+          name,
+        );
       this.envFiles.push(file);
       Object.assign(this.variables, values);
-      this.note(
-        `${file} is every child's env_file. Its values are taken as written, and win over the shell's`,
-      );
+      this.note(`${file} is every child's env_file. Its values win over the shell's`);
       return values;
     } catch (error) {
       this.note(`${messageOf(error)}. It is left out; mend it, and name it as the env_file`);
@@ -109,26 +112,19 @@ export class Draft {
     }
   }
 
-  /** The value for `logs.file`: the first file among the keys that say where output goes. */
-  mergedLog(
-    settings: Settings,
-    given: readonly [key: string, path?: string][],
-    from = this.folder,
-  ): string | undefined {
-    let first: { key: string; file: string } | undefined;
+  /** Notes the keys that say where output goes. None becomes `logs.file`, which Heartwood would rotate and delete in time. */
+  noteLogKeys(settings: Settings, given: readonly [key: string, path?: string][]): void {
     for (const [key, path] of given) {
       if (path === undefined) continue;
-      const fixed = settings.fixed(key, path).replace(/^~(?=\/)/, homedir());
-      const file = this.path(fixed, filled(from, this.variables));
-      if (/^\/(dev\/(std(out|err)|fd\/|tty|console)|proc\/)/.test(file))
+      if (/^\/(dev\/(std(out|err)|fd\/|tty|console)|proc\/)/.test(path))
         settings.note(`${key} is left out: \`heartwood up\` in the foreground shows every child's output`);
-      else if (file === "/dev/null")
+      else if (path === "/dev/null")
         settings.note(`${key} is left out: the output is kept, in a log that is rotated`);
-      else if (first === undefined) first = { key, file };
-      else if (file !== first.file)
-        settings.note(`${key} is left out: stdout and stderr share one log, which is ${first.key}`);
+      else
+        settings.note(
+          `${key} is left out, and that file is left alone. \`heartwood logs\` has the new output; to put it elsewhere, set logs.file to a file that Heartwood may rotate`,
+        );
     }
-    return first?.file;
   }
 
   user(settings: Settings, ...keys: string[]): string | undefined {
@@ -138,12 +134,5 @@ export class Draft {
         "user needs Heartwood to run as root, and also sets HOME, USER and LOGNAME. Where a setting named one of those, its present value is written",
       );
     return user;
-  }
-
-  /** `theirs` is the source's rule. */
-  noteBudget(theirs: string): void {
-    this.note(
-      `${theirs}. Heartwood waits longer before each restart, and after restart.max_restarts (5) in 5 minutes parks the child for a minute`,
-    );
   }
 }

@@ -1,9 +1,11 @@
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { availableParallelism, homedir, tmpdir } from "node:os";
+import { createRequire } from "node:module";
+import { availableParallelism, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { loadConfig } from "../../lib/config/load.ts";
+import { timetableOf } from "../../lib/config/timetable.ts";
 import { ROOT } from "../../test/support/project.ts";
 import { importConfig } from "./import.ts";
 
@@ -49,10 +51,9 @@ describe.skipIf(process.platform === "win32")("import", () => {
     const env = "env: { MODE: 'production', PORT: process.env.PORT || 80 }";
     const { notes } = imported({ "a.config.js": script(`${args}, ${env}`) });
     expect(notes.match(/took \w+ from your shell/g)).toEqual(["took MODE from your shell"]);
-    const lines = "command=%(ENV_HOME)s/x %(ENV_MODE)s\nuser=nobody\nstdout_logfile=~/a.log";
+    const lines = "command=%(ENV_HOME)s/x %(ENV_MODE)s\nuser=nobody";
     expect(program(lines, { HOME: "/home/me", MODE: "dev" }).children.a).toMatchObject({
       command: ["/home/me/x", "${MODE}"],
-      logs: { file: join(homedir(), "a.log") },
     });
   });
 
@@ -77,6 +78,11 @@ describe.skipIf(process.platform === "win32")("import", () => {
     ["a.conf", "[program:a]\ncommand=a 'b", "a quote that is not closed"],
     ["a.json", '{"apps": [\n{"script": "a" "name": "b"}]}', "a.json:2: this is not valid JSON"],
     ["a.json", '{"apps": [{"script": process.exit()}]}', "executed only in a .js file"],
+    [
+      "a.json",
+      '{"apps": [{"a": true, "b": 1e3,\n"instances": max}]}',
+      "a.json:2: this is not valid JSON: a value is a word",
+    ],
     ["a.yaml", "apps:\n- script: a\n  script: b", "a.yaml:3: script is written twice"],
     ["a.js", "\nthrow new Error('no key')", "on line 2: Error: no key"],
     ["a.js/a.js", "\n\nnot code", "on line 3: SyntaxError"],
@@ -91,6 +97,7 @@ describe.skipIf(process.platform === "win32")("import", () => {
   test("what is kept as written, but is likely a slip, is named", () => {
     expect(imported({ Procfile: "a: a\nb: b\u00a0c" }).notes).toContain("line 2 has a no-break");
     expect(program('command="a b"').notes).toContain("command is quoted as a whole");
+    expect(program('command=a\ndirectory="/srv"').notes).toContain("directory is in quotes");
   });
 
   test("a script that is not built yet may be in a folder with a space", () => {
@@ -123,9 +130,9 @@ describe.skipIf(process.platform === "win32")("import", () => {
       env: { "A=B": 1, C: "“c”" },
     };
     const { children, notes } = pm2([app, app, { name: "none" }]);
-    expect(children.a.logs).toEqual({ file: "/here/both.log" });
-    expect(children["a-2"]).not.toHaveProperty("logs");
-    for (const named of ["a-2.logs.file", "a.restart.max_restarts", "a.env.A=B", "kill_timeout", "none: is"])
+    expect(children.a).not.toHaveProperty("logs");
+    expect(notes).toContain("a, a-2: out_file is left out, and that file is left alone");
+    for (const named of ["a.restart.max_restarts", "a.env.A=B", "kill_timeout", "none: is"])
       expect(notes).toContain(`${named} ${named.endsWith(" is") ? "" : "is "}left out`);
   });
 
@@ -159,8 +166,31 @@ describe.skipIf(process.platform === "win32")("import", () => {
     expect(pm2([{ name: "a", ...app }], files).children.a.command).toEqual(command);
   });
 
-  test("PM2's cluster gets a port for each replica, but never another app's", () => {
-    const app = (name, PORT, instances) => ({ name, script: "a.js", instances, env: { PORT } });
+  test("PM2's cluster of Node.js processes becomes replicas on a held socket, which start first", () => {
+    const { children, notes } = pm2([
+      { name: "a", script: "a.js", instances: 2, env: { PORT: 3000 } },
+      { name: "b", script: "a.js", exec_mode: "cluster", env: { PORT: 3001, HOST: "0.0.0.0" } },
+      { name: "c", script: "a.js", env: { PORT: 3002 } },
+    ]);
+    expect(children.a).toMatchObject({ replicas: 2, listen: 3000, replace: "start_first" });
+    expect([children.a.port, children.a.env]).toEqual([undefined, undefined]);
+    expect(children.b).toMatchObject({ listen: "0.0.0.0:3001", replace: "start_first" });
+    expect([children.b.replicas, children.c.listen, children.c.env]).toEqual([
+      undefined,
+      undefined,
+      { PORT: 3002 },
+    ]);
+    expect(notes).toMatch(/a: cluster mode becomes.*on loopback.*0\.0\.0\.0:3000/);
+  });
+
+  test("a cluster that cannot be given a held socket gets a port for each replica, but never another app's", () => {
+    const app = (name, PORT, instances) => ({
+      name,
+      script: "a.js",
+      interpreter: "bun",
+      instances,
+      env: { PORT },
+    });
     const { children, notes } = pm2([
       app("a", 3000, 2),
       app("b", 4000, 2),
@@ -177,10 +207,40 @@ describe.skipIf(process.platform === "win32")("import", () => {
     const apps = [
       { name: "a", script: "a.js", cron: "@daily", autorestart: false },
       { name: "b", script: "a.js", watch: true, ignore_watch: ["logs", "node_modules"] },
+      { name: "c", script: "a.js", watch: true },
     ];
     const { children, jobs } = pm2(apps, { "logs/a": "", "src/a": "" });
-    expect(jobs.a).toMatchObject({ command: ["node", "a.js"], schedule: "0 0 * * *" });
-    expect(children.b.watch).toEqual(["/here/apps.json", "/here/src"]);
+    expect(jobs.a).toMatchObject({ command: ["node", "a.js"], schedule: "@daily" });
+    expect(children.b).toMatchObject({
+      watch: ["/here"],
+      watch_ignore: ["/here/logs", "/here/node_modules"],
+    });
+    expect(children.c.watch_ignore).toEqual([".*"]);
+  });
+
+  test.for(["0 3 1 * 1", "0 3 */2 * mon", "5/15 * * * *", "0 0 2/5 2/3 *", "*/20 0 0 L * *", "0 0 * * 1/2"])(
+    "PM2's %j is due when PM2's own library says",
+    (cron_restart) => {
+      const { schedule } = pm2([{ name: "a", script: "a.js", cron_restart }]).jobs["restart-a"];
+      const pm2Cron = createRequire(join(ROOT, "node_modules/pm2/index.js"))("croner")(cron_restart);
+      const timetable = timetableOf(schedule, null);
+      for (let count = 0, wallMs = Date.UTC(2025, 0, 1); count < 8; count++) {
+        const expected = pm2Cron.next(new Date(wallMs)).getTime();
+        wallMs = timetable(wallMs);
+        expect(wallMs).toBe(expected);
+      }
+    },
+  );
+
+  test.for([
+    [{}, { delay: "0s", max_restarts: 15, max_restart_window: "15s" }],
+    [
+      { max_restarts: 4, min_uptime: "5s", restart_delay: 500 },
+      { delay: "0.5s", max_restarts: 3, max_restart_window: "13.5s" },
+    ],
+    [{ restart_delay: 2000 }, { delay: "2s", max_restarts: 1_000_000 }],
+  ])("PM2's %j restarts as %j", ([keys, restart]) => {
+    expect(pm2([{ script: "a.js", ...keys }]).children.a.restart).toEqual(restart);
   });
 
   test("process.env stays a reference, with its default", () => {
@@ -242,12 +302,17 @@ describe.skipIf(process.platform === "win32")("import", () => {
     expect([env_file, children.a.env]).toEqual(["/here/.env", { A: "${API_KEY}", B: "${DB_TOKEN}" }]);
   });
 
+  const budget = { delay: "1s", max_restarts: 3, max_restart_window: "3s", recovery_timeout: "never" };
   test.for([
-    ["", "transient"],
-    ["autorestart=TRUE", undefined],
+    ["", { policy: "transient", ...budget }],
+    ["autorestart=TRUE", budget],
     ["autorestart=false", "temporary"],
-    ["exitcodes=2", { fatal_exit_codes: [2] }],
-    ["startretries=9", { policy: "transient", max_restarts: 9 }],
+    ["exitcodes=2", { ...budget, fatal_exit_codes: [2] }],
+    [
+      "startretries=9\nstartsecs=4",
+      { policy: "transient", ...budget, max_restarts: 9, max_restart_window: "36s" },
+    ],
+    ["startsecs=0", { policy: "transient", delay: "1s", max_restarts: 1_000_000 }],
   ])("supervisord's %j restarts as %j", ([line, restart]) => {
     expect(program(`command=a\n${line}`).children.a.restart).toEqual(restart);
   });
@@ -261,8 +326,9 @@ stdout_logfile_maxbytes=1MB\nstderr_logfile=/dev/stderr\n[eventlistener:b]\n[ine
       replicas: 3,
       user: "www",
       ready: { after: "2s" },
-      logs: { file: "/here/a.log", max_size: "1MB", max_files: 3 },
     });
+    expect(children.a.logs).toEqual({ max_size: "1MB", max_files: 3 });
+    expect(program("command=a").children.a.logs).toEqual({ max_size: "50MB", max_files: 11 });
     for (const part of ["${NONE} is not set", "stderr_logfile is", "[eventlistener:b]", "[inet_http_server]"])
       expect(notes).toContain(part);
   });
@@ -276,6 +342,52 @@ stdout_logfile_maxbytes=1MB\nstderr_logfile=/dev/stderr\n[eventlistener:b]\n[ine
     });
     expect(Object.keys(children)).toEqual(["z", "b", "y"]);
     expect(children.b.cwd).toBe("/here/d");
+  });
+
+  test("only *, ? and [ ] are special in what supervisord includes, and not in its own folder's name", () => {
+    const { children } = imported({
+      "[app]/main.ini": "[DEFAULT]\ncommand=a\n[include]\nfiles=(on)/*.ini ../[!x].ini {c,d}.ini",
+      "[app]/(on)/a.ini": "[program:a]",
+      "[app]/(on)/.hidden.ini": "[program:hidden]",
+      "[app]/c.ini": "[program:c]",
+      "b.ini": "[program:b]",
+      "x.ini": "[program:x]",
+    });
+    expect(Object.keys(children)).toEqual(["a", "b"]);
+  });
+
+  test("a Procfile counts its ports from the shell's, and a name in .env that is expanded is noted", () => {
+    const files = { Procfile: "release: a\nweb: b", ".env": "A=$KEY\nB=pa$$KEY" };
+    const { children, notes } = imported(files, { PORT: "3000", KEY: SECRET });
+    expect(children.web).toMatchObject({ port: 3100, env: { PS: "web.1" }, stop: { timeout: "5s" } });
+    expect(notes).toMatch(/^A: names another variable/m);
+  });
+
+  test("process-compose's probes act as they did", () => {
+    const probe = (command) => `{exec: {command: ${command}}, initial_delay_seconds: 30}`;
+    const { children, notes } = compose(`processes:
+      plain: {command: a, liveness_probe: ${probe("alive")}}
+      both: {command: a, liveness_probe: ${probe("alive")}, readiness_probe: ${probe("ready")}}
+      daemon: {command: a, is_daemon: true, liveness_probe: ${probe("alive")}}`);
+    const defaults = { interval: "10s", timeout: "1s", failures: 3 };
+    expect(Object.values(children).map(({ ready, health }) => [ready, health])).toEqual([
+      [undefined, undefined],
+      [
+        { command: "ready", delay: "30s", timeout: "51s" },
+        { command: "ready", ...defaults },
+      ],
+      [undefined, { command: "alive", delay: "30s", ...defaults }],
+    ]);
+    expect(notes).toContain("plain, both: liveness_probe is left out");
+  });
+
+  test.for([
+    ["CRON_TZ=Asia/Tokyo 0 3 */2 * 1", { schedule: "0 3 1-31/2 * 1", timezone: "Asia/Tokyo" }],
+    ["0 3 * * 1/2", { schedule: "0 3 * * 1-6/2" }],
+    ["@every 2h", { schedule: "0 */2 * * *" }],
+    ["@weekly", { schedule: "@weekly" }],
+  ])("process-compose's %j is %j", ([cron, job]) => {
+    expect(compose(`processes: {a: {command: a, schedule: {cron: "${cron}"}}}`).jobs.a).toMatchObject(job);
   });
 
   test("process-compose's variables, templates and schedules", () => {

@@ -1,5 +1,5 @@
-// Where a source takes a value from the environment, its text holds a reference: a word that no splitting
-// or quoting breaks. Only at the end is it spelled as ${NAME}, so that a literal "${" is never taken for one.
+// Where a source takes a value from the environment, its text holds a reference: a placeholder that survives
+// splitting and quoting. Only at the end is it written as ${NAME}, so that a literal "${" is never taken for one.
 import { isAbsolute, resolve } from "node:path";
 import { literal } from "../../lib/config/variables.ts";
 
@@ -32,7 +32,7 @@ export function namesIn(text: string): string[] {
 }
 
 /** With the values that the variables have now. */
-export function filled(text: string, variables: Variables): string {
+export function withValues(text: string, variables: Variables): string {
   return replaceReferences(text, (name, fallback) => variables[name] || fallback || "");
 }
 
@@ -63,7 +63,7 @@ export function pathFrom(folder: string, path: string, variables: Variables): st
   const head = replaceReferences(first[0], (name, fallback) =>
     reference(
       name,
-      fallback && !isAbsolute(fallback) ? resolve(filled(folder, variables), fallback) : fallback,
+      fallback && !isAbsolute(fallback) ? resolve(withValues(folder, variables), fallback) : fallback,
     ),
   );
   return head + path.slice(first[0].length);

@@ -1,19 +1,41 @@
-import { cronProblem } from "../../lib/config/cron.ts";
-
-const NICKNAMES: Readonly<Record<string, string>> = {
-  "@hourly": "0 * * * *",
-  "@daily": "0 0 * * *",
-  "@midnight": "0 0 * * *",
-  "@weekly": "0 0 * * 0",
-  "@monthly": "0 0 1 * *",
-  "@yearly": "0 0 1 1 *",
-  "@annually": "0 0 1 1 *",
-};
+import { cronProblem, isNeverDue } from "../../lib/config/cron.ts";
+import type { Note } from "./settings.ts";
 
 /** Undefined if a job could not have it as its schedule. */
-export function cronLine(text: string): string | undefined {
-  const line = text.startsWith("@") ? (NICKNAMES[text.toLowerCase()] ?? "") : text;
-  return cronProblem(line) ? undefined : line;
+function usable(line: string): string | undefined {
+  return cronProblem(line) || isNeverDue(line) ? undefined : line;
+}
+
+/** The line with its day, month and weekday fields rewritten. A name such as @daily has none. */
+function withDays(line: string, change: (day: string, month: string, weekday: string) => string[]): string {
+  const fields = line.split(/\s+/);
+  const [day = "", month = "", weekday = ""] = fields.slice(-3);
+  return fields.length < 5 ? line : [...fields.slice(0, -3), ...change(day, month, weekday)].join(" ");
+}
+
+/** PM2 needs both day fields to match, counts "2/5" from the 3rd, and reads "?" as the time of the app's start. */
+export function pm2CronLine(text: string, note: Note): string | undefined {
+  if (text.includes("?"))
+    note(
+      'a "?" in cron_restart stood for the time of the start, and now stands for a random time of day, or any day',
+    );
+  const later = (field: string): string => field.replace(/^\d+(?=\/)/, (first) => String(Number(first) + 1));
+  const line = withDays(text, (...fields) => {
+    const [day = "", month = "", weekday = ""] = fields.map((field) => field.replace("?", "*"));
+    const isEither = !day.startsWith("*") && !weekday.startsWith("*");
+    return [later(day), later(month), isEither ? `+${weekday}` : weekday];
+  });
+  return usable(line.replaceAll("?", "~"));
+}
+
+/** In process-compose either day field will do, even one such as "*" with a step, and the week ends at 6. */
+export function composeCronLine(text: string): string | undefined {
+  const line = withDays(text, (day, month, given) => {
+    const weekday = given.replace(/(?<=^|,)(\d|[a-z]{3})\//gi, "$1-6/");
+    if ([day, weekday].some((field) => /^[*?](\/1)?$/.test(field))) return [day, month, weekday];
+    return [day.replace(/^\*(?=\/)/, "1-31"), month, weekday.replace(/^\*(?=\/)/, "0-6")];
+  });
+  return usable(line);
 }
 
 /** Undefined if the interval does not fit evenly into a minute, an hour or a day. */

@@ -1,5 +1,5 @@
 import { isMap, suggestion } from "../../lib/config/values.ts";
-import { filled, namesIn, type Variables } from "./references.ts";
+import { namesIn, type Variables, withValues } from "./references.ts";
 
 export type Note = (text: string) => void;
 
@@ -60,7 +60,7 @@ export class Settings {
   fixed(key: string, text: string): string {
     for (const name of namesIn(text))
       this.note(`${key} cannot stay a reference to ${name}, so it is written as it comes out now`);
-    return filled(text, this.#variables);
+    return withValues(text, this.#variables);
   }
 
   /** Text with its references kept. */
@@ -102,7 +102,7 @@ export class Settings {
   }
 
   /** Names the keys, given as one string, that have no counterpart, with the reason. */
-  leaveOut(keys: string, why: string): void {
+  unsupported(keys: string, why: string): void {
     const known = keys.split(" ");
     for (const key of known) this.#asked.add(key);
     const given = this.#entries.filter(({ key }) => known.includes(key)).map(({ written }) => written);

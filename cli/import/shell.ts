@@ -28,17 +28,17 @@ function quoted(word: string): string {
 }
 
 /** The variables that stand in a line unquoted and are not now one word, as a set of options may be. */
-export function looseNamesIn(line: string, variables: Variables): string[] {
+export function splitNamesIn(line: string, variables: Variables): string[] {
   return namesIn(line.replace(/"[^"]*"|'[^']*'/g, "")).filter((name) =>
     /^$|\s/.test(variables[name] ?? "unset"),
   );
 }
 
-/** A list keeps each word whole, so it takes a shell to split the `loose` variables as the source does. */
-export function commandFrom(words: string[], loose: readonly string[]): Command {
-  if (loose.length === 0) return words;
+/** A list keeps each word whole, so it takes a shell to split the `toSplit` variables as the source does. */
+export function commandFrom(words: string[], toSplit: readonly string[]): Command {
+  if (toSplit.length === 0) return words;
   const unquoted = (name: string, fallback?: string): string =>
-    loose.includes(name) ? `"${reference(name, fallback)}"` : reference(name, fallback);
+    toSplit.includes(name) ? `"${reference(name, fallback)}"` : reference(name, fallback);
   const spelled = words.map((word) =>
     word === "" ? '""' : replaceReferences(quoted(word), unquoted).replace(/^""|(?<!\\)""$/g, ""),
   );

@@ -1,4 +1,4 @@
-import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { type Timestamp, timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Event, EventKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { RpcError } from "../../lib/rpc/errors.ts";
 import type { Connection } from "../connection.ts";
@@ -21,19 +21,19 @@ export function eventText({ path, kind, message }: Event): string {
 /** Follows the journal, and goes on from the same event when the supervisor is replaced. */
 export function followEvents(
   connection: Connection,
-  since: Date | undefined,
+  query: { readonly path?: string; readonly since?: Timestamp; readonly until?: Timestamp },
   onEvents: (events: Event[]) => Promise<void>,
   signal?: AbortSignal,
 ): Promise<void> {
   let afterRevision: bigint | undefined;
-  let sinceTime = since && timestampFromDate(since);
+  let sinceTime = query.since;
   return follow(
     connection,
     async (supervisor) => {
       for (;;) {
         try {
           for await (const { events } of supervisor.watchEvents(
-            { afterRevision, since: sinceTime },
+            { ...query, afterRevision, since: sinceTime },
             { signal },
           )) {
             afterRevision = events.at(-1)?.revision ?? afterRevision;

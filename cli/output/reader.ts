@@ -1,7 +1,7 @@
 import { fstatSync } from "node:fs";
 import { EXIT } from "../exit.ts";
 
-const LOOK_MS = 500;
+const POLL_MS = 500;
 
 /**
  * For a command that follows. A closed pipe shows at the next write, which may be hours away, and until then
@@ -13,6 +13,6 @@ export function exitWithReader(): void {
   if (!stdout.isFIFO() && !stdout.isSocket()) return;
   setTimeout(async () => {
     const isClosed = (await import("../../lib/os/closed-pipe.ts")).closedPipeProbe(process.stdout.fd);
-    setInterval(() => isClosed() && process.exit(EXIT.done), LOOK_MS).unref();
-  }, LOOK_MS).unref();
+    setInterval(() => isClosed() && process.exit(EXIT.done), POLL_MS).unref();
+  }, POLL_MS).unref();
 }

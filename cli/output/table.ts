@@ -12,14 +12,17 @@ interface Styled {
 
 export type Cell = string | Styled;
 
-export interface Column {
+interface ColumnOptions {
   readonly title: string;
   readonly align?: "right";
   /** May be left out on a narrow terminal, the lowest number first. */
   readonly spare?: number;
 }
 
-interface Measured extends Column {
+/** A title alone is a column that is aligned left and always shown. */
+export type Column = string | ColumnOptions;
+
+interface Measured extends ColumnOptions {
   readonly index: number;
   readonly width: number;
 }
@@ -76,31 +79,52 @@ function linesOf(row: readonly Styled[], { gap, beside, below }: Layout, width: 
   return [line, ...wrap(note, width - INDENT.length).map((more) => INDENT + paint(style, more))];
 }
 
+/** A table whose rows come in batches. Its columns widen when a batch needs that, and never narrow. */
+export class StreamedTable {
+  readonly #width: number;
+  #columns: readonly Measured[];
+  #hasHeader = false;
+
+  constructor(columns: readonly Column[], width = terminalWidth()) {
+    this.#columns = columns
+      .map((column) => (typeof column === "string" ? { title: column } : column))
+      .map((column, index) => ({ ...column, index, width: column.title.length }));
+    this.#width = width;
+  }
+
+  /** The lines of these rows, under the header if they are the first. */
+  add(rows: readonly (readonly Cell[])[]): string {
+    const width = this.#width;
+    const cells = rows.map((row) =>
+      row.map((cell): Styled => {
+        const { text, style } = typeof cell === "string" ? { text: cell, style: undefined } : cell;
+        return { text: inert(text).replaceAll("\t", " "), style };
+      }),
+    );
+    const measured = this.#columns.map((column) => ({
+      ...column,
+      width: cells.reduce(
+        (most, row) => Math.max(most, widthOf(row[column.index]?.text ?? "")),
+        column.width,
+      ),
+    }));
+    const isUsed = ({ index }: Measured): boolean => index === 0 || cells.some((row) => row[index]?.text);
+    const layout =
+      span(measured, 2) <= width
+        ? { gap: 2, beside: measured, below: [] }
+        : squeeze(measured.filter(isUsed), width);
+    const titles = measured.map(({ title }): Styled => ({ text: title, style: "dim" }));
+    const header = this.#hasHeader ? [] : linesOf(titles, { ...layout, below: [] }, width);
+    [this.#columns, this.#hasHeader] = [measured, true];
+    return [...header, ...cells.flatMap((row) => linesOf(row, layout, width))].join("\n");
+  }
+}
+
 /** Lays out rows under a header. Every cell is made inert. In a pipe each row is one line, with every column. */
 export function table(
   columns: readonly Column[],
   rows: readonly (readonly Cell[])[],
   width = terminalWidth(),
 ): string {
-  const cells = rows.map((row) =>
-    row.map((cell): Styled => {
-      const { text, style } = typeof cell === "string" ? { text: cell, style: undefined } : cell;
-      return { text: inert(text).replaceAll("\t", " "), style };
-    }),
-  );
-  const measured = columns.map((column, index) => ({
-    ...column,
-    index,
-    width: cells.reduce((most, row) => Math.max(most, widthOf(row[index]?.text ?? "")), column.title.length),
-  }));
-  const isUsed = ({ index }: Measured): boolean => index === 0 || cells.some((row) => row[index]?.text);
-  const layout =
-    span(measured, 2) <= width
-      ? { gap: 2, beside: measured, below: [] }
-      : squeeze(measured.filter(isUsed), width);
-  const header = columns.map(({ title }): Styled => ({ text: title, style: "dim" }));
-  return [
-    ...linesOf(header, { ...layout, below: [] }, width),
-    ...cells.flatMap((row) => linesOf(row, layout, width)),
-  ].join("\n");
+  return new StreamedTable(columns, width).add(rows);
 }

@@ -1,8 +1,8 @@
-import { sleep } from "../../lib/async/wait.ts";
+import { keepOpen } from "../../lib/client/retry.ts";
 
 /** A browser opens six HTTP/1.1 connections to a host, for all its tabs. Two are left for calls. */
 const STREAM_SLOTS = 4;
-const AGAIN_MS = 1000;
+const RETRY_MS = 1000;
 
 type Read = (follow: boolean) => Promise<void>;
 
@@ -23,19 +23,12 @@ async function readOnce(read: Read): Promise<void> {
  * Runs `read` again whenever it ends, until the signal fires. It is told to follow while a connection
  * can be spared, and otherwise to read what there is and end, which makes it a poll.
  */
-export async function keepReading(
+export function keepReading(
   signal: AbortSignal,
   read: Read,
   onError: (error: unknown) => void,
 ): Promise<void> {
-  while (!signal.aborted) {
-    try {
-      await readOnce(read);
-    } catch (error) {
-      if (!signal.aborted) onError(error);
-    }
-    await sleep(AGAIN_MS, signal);
-  }
+  return keepOpen(signal, () => readOnce(read), onError, { minMs: RETRY_MS, maxMs: RETRY_MS });
 }
 
 /** Gathers calls into one, at most every `gapMs`, so that a flood costs a few renders a second. */

@@ -1,5 +1,5 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
-import { inert } from "../../lib/inert.ts";
+import { drawLine } from "./terminal.ts";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const MINUTE = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
@@ -12,6 +12,11 @@ export function msOf(time: Timestamp | undefined): number {
 
 export function formatCount(count: number): string {
   return COUNT.format(count);
+}
+
+/** "1 task", "2 tasks". */
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${formatCount(count)} ${count === 1 ? one : many}`;
 }
 
 export function formatPercent(percent: number): string {
@@ -43,21 +48,26 @@ export function formatMinute(wallMs: number): string {
   return MINUTE.format(wallMs);
 }
 
-/** The local time, with the day unless that is today. */
-export function formatTime(wallMs: number): string {
-  const today = new Date(wallMs).toDateString() === new Date().toDateString();
+/** The local time, with the day unless that is the day of `nowMs`. */
+export function formatTime(wallMs: number, nowMs: number): string {
+  const today = new Date(wallMs).toDateString() === new Date(nowMs).toDateString();
   return today ? CLOCK.format(wallMs) : `${DAY.format(wallMs)} ${CLOCK.format(wallMs)}`;
 }
 
-/** Drops colour codes, and spells out the other characters that could hide or reorder text. */
-export function plainText(text: string): string {
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour code begins with ESC
-  return inert(text.replace(/\x1b\[[\d;]*m|\r$/g, ""));
+/** What a terminal would show of a line, with the characters that could hide or reorder text spelled out. */
+export function plainText(line: string): string {
+  return drawLine(line)
+    .spans.map(({ text }) => text)
+    .join("");
 }
 
 /** A service's sentence, with its UTC times in the reader's own zone. */
-export function formatMessage(text: string): string {
-  return plainText(text).replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{3})?Z/g, (time) =>
-    Number.isNaN(Date.parse(time)) ? time : formatTime(Date.parse(time)),
-  );
+export function formatMessage(text: string, nowMs: number): string {
+  return text
+    .split("\n")
+    .map(plainText)
+    .join("\n")
+    .replace(/\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{3})?Z/g, (time) =>
+      Number.isNaN(Date.parse(time)) ? time : formatTime(Date.parse(time), nowMs),
+    );
 }

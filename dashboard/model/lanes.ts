@@ -1,9 +1,17 @@
 // Turns the journal into the timeline's lanes.
-import { type Event, EventKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import {
+  CauseKind,
+  ChildState,
+  type Event,
+  EventKind,
+  JobOutcome,
+  Role,
+} from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { msOf } from "./format.ts";
-import type { Tone } from "./tree.ts";
+import type { Tone } from "./status.ts";
+import type { Tree } from "./tree.ts";
 
-export interface Stretch {
+export interface Segment {
   readonly tone: Tone;
   readonly fromMs: number;
   readonly toMs: number;
@@ -12,7 +20,7 @@ export interface Stretch {
 export interface Lane {
   readonly path: string;
   /** Within the window, oldest first. */
-  readonly stretches: readonly Stretch[];
+  readonly segments: readonly Segment[];
   readonly failures: readonly Event[];
   readonly restarts: readonly Event[];
 }
@@ -31,40 +39,65 @@ const TONE_AFTER: Partial<Record<EventKind, Tone>> = {
   [EventKind.RECOVERED]: "good",
 };
 
-/** The journal tells a restart from a first start only by its wording. */
-export function isRestart({ kind, message }: Event): boolean {
-  return kind === EventKind.STARTED && message.startsWith("restarted");
+const TONE_IN: Partial<Record<ChildState, Tone>> = {
+  [ChildState.STARTING]: "busy",
+  [ChildState.RUNNING]: "good",
+  [ChildState.STOPPING]: "busy",
+  [ChildState.BACKOFF]: "warn",
+};
+
+export function isFailure({ kind, jobOutcome }: Event): boolean {
+  return (
+    kind === EventKind.FAILED ||
+    [JobOutcome.FAILED, JobOutcome.TIMED_OUT, JobOutcome.OVERDUE].includes(jobOutcome)
+  );
 }
 
-function laneOf(path: string, events: readonly Event[], fromMs: number, toMs: number): Lane {
-  const stretches = events.flatMap((event, index) => {
-    const next = events[index + 1];
-    const stretch = {
-      tone: TONE_AFTER[event.kind] ?? "idle",
+/** A child that works in rounds, and exits with 0 after each, has not been restarted in this sense. */
+export function isRestart({ restart, cause }: Event): boolean {
+  return restart && cause !== CauseKind.CLEAN_EXIT && cause !== CauseKind.REST;
+}
+
+/** A supervisor has no event for being ready. */
+function toneAfter({ kind, role, state, otherRun }: Event): Tone | undefined {
+  if (otherRun) return undefined;
+  if (state === ChildState.STOPPED || state === ChildState.RESTING) return "idle";
+  return kind === EventKind.STARTED && role === Role.SUPERVISOR ? "good" : TONE_AFTER[kind];
+}
+
+/** The last segment leads up to the present, which the tree knows better than the journal does. */
+function lastTone(tone: Tone, state: ChildState | undefined): Tone {
+  return state === ChildState.FAILED ? tone : (TONE_IN[state ?? ChildState.STOPPED] ?? "idle");
+}
+
+function laneOf(tree: Tree, path: string, events: readonly Event[], fromMs: number, toMs: number): Lane {
+  const changes = events.filter(toneAfter);
+  const segments = changes.flatMap((event, index) => {
+    const [tone = "idle", next] = [toneAfter(event), changes[index + 1]];
+    const segment = {
+      tone: next ? tone : lastTone(tone, tree.get(path)?.child.state),
       fromMs: Math.max(msOf(event.time), fromMs),
       toMs: next ? Math.min(msOf(next.time), toMs) : toMs,
     };
-    return stretch.toMs > stretch.fromMs ? [stretch] : [];
+    return segment.toMs > segment.fromMs ? [segment] : [];
   });
   const inside = events.filter(({ time }) => msOf(time) >= fromMs);
-  const failures = inside.filter(({ kind }) => kind === EventKind.FAILED);
-  return { path, stretches, failures, restarts: inside.filter(isRestart) };
+  return { path, segments, failures: inside.filter(isFailure), restarts: inside.filter(isRestart) };
 }
 
 /** A lane for each child that failed, restarted or was parked in the window, the most troubled first. */
-export function lanesOf(events: readonly Event[], fromMs: number, toMs: number): Lane[] {
+export function lanesOf(tree: Tree, events: readonly Event[], fromMs: number, toMs: number): Lane[] {
   const byPath = new Map<string, Event[]>();
   for (const event of events) {
-    if (event.path === "" || !TONE_AFTER[event.kind]) continue;
-    const own = byPath.get(event.path) ?? [];
-    own.push(event);
-    byPath.set(event.path, own);
+    // A job's runs share its lane.
+    const path = event.role === Role.JOB_RUN ? event.path.slice(0, event.path.lastIndexOf("/")) : event.path;
+    if (path && !byPath.get(path)?.push(event)) byPath.set(path, [event]);
   }
   return [...byPath]
-    .map(([path, own]) => laneOf(path, own, fromMs, toMs))
+    .map(([path, own]) => laneOf(tree, path, own, fromMs, toMs))
     .filter(
       (lane) =>
-        lane.restarts.length + lane.failures.length > 0 || lane.stretches.some(({ tone }) => tone === "bad"),
+        lane.restarts.length + lane.failures.length > 0 || lane.segments.some(({ tone }) => tone === "bad"),
     )
     .sort(
       (a, b) =>

@@ -1,89 +1,67 @@
+// The browser's copy of the tree.
 import {
   type Child,
   ChildKind,
-  ChildState,
-  Health,
+  type SyncChildrenResponse,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { isWithin } from "../../lib/tree-path.ts";
+import { toMs } from "../../lib/rpc/time.ts";
+import { msOf } from "./format.ts";
 
-/** How a state is coloured. Colour never stands alone: the state's name is always beside it. */
-export type Tone = "good" | "busy" | "warn" | "bad" | "idle";
-
-export interface Status {
-  readonly label: string;
-  readonly tone: Tone;
+export interface Node {
+  readonly child: Child;
+  readonly nextPath: string;
+  /** When its current run began, by the supervisor's clock. */
+  readonly startedAtMs: number | undefined;
 }
 
-const TONES: Partial<Record<ChildState, Tone>> = {
-  [ChildState.WAITING]: "busy",
-  [ChildState.STARTING]: "busy",
-  [ChildState.STOPPING]: "busy",
-  [ChildState.RUNNING]: "good",
-  [ChildState.BACKOFF]: "warn",
-  [ChildState.FAILED]: "bad",
-};
+/** By path, in tree order. */
+export type Tree = ReadonlyMap<string, Node>;
 
-export function statusOf({ state, health }: Child): Status {
-  if (state === ChildState.RUNNING && health === Health.DEGRADED) return { label: "degraded", tone: "warn" };
-  return { label: ChildState[state]?.toLowerCase() ?? "unknown", tone: TONES[state] ?? "idle" };
-}
+export const EMPTY_TREE: Tree = new Map();
 
-export function needsAttention(child: Child): boolean {
-  return ["warn", "bad"].includes(statusOf(child).tone);
+/** The tree after all the responses of one sync. It is the same object if nothing has changed. */
+export function applyChanges(tree: Tree, responses: readonly SyncChildrenResponse[]): Tree {
+  const changed = new Map<string, Node>();
+  for (const { children, time } of responses) {
+    for (const { child, nextPath } of children) {
+      const uptimeMs = toMs(child?.uptime);
+      const startedAtMs = uptimeMs === null ? undefined : msOf(time) - uptimeMs;
+      if (child) changed.set(child.path, { child, nextPath, startedAtMs });
+    }
+  }
+  const firstPath = responses.at(-1)?.firstPath ?? "";
+  if (changed.size === 0 && firstPath === tree.keys().next().value) return tree;
+  const find = (path: string): Node | undefined => changed.get(path) ?? tree.get(path);
+  const next = new Map<string, Node>();
+  for (let node = find(firstPath); node && !next.has(node.child.path); node = find(node.nextPath))
+    next.set(node.child.path, node);
+  return next;
 }
 
 export function isProcess(child: Child): boolean {
   return child.kind === ChildKind.PROCESS;
 }
 
-/** The paths above this one, from the top down. */
-export function ancestorsOf(path: string): string[] {
-  const names = path.split("/");
-  return names.slice(1).map((_, index) => names.slice(0, index + 1).join("/"));
+export function nameOf(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
 }
 
-export interface Row {
-  readonly child: Child;
-  readonly name: string;
-  readonly depth: number;
-  /** Undefined when nothing is under it. */
-  expanded?: boolean;
-  /** With all that is under it. */
-  cpuPercent: number;
-  memoryBytes: number;
-  /** How many processes under it need attention. */
-  troubled: number;
+/** What holds a child, from the top down. */
+export function ancestorsOf(tree: Tree, child: Child): Child[] {
+  const parent = tree.get(child.parent)?.child;
+  return parent ? [...ancestorsOf(tree, parent), parent] : [];
 }
 
-/**
- * The rows to show, with Heartwood's own services last. A filter matches paths and states, keeps the
- * ancestors of what it finds, and looks inside what is collapsed.
- */
-export function rowsOf(children: readonly Child[], collapsed: ReadonlySet<string>, filter: string): Row[] {
-  const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
-  const ordered = children.toSorted(
-    (a, b) => Number(isWithin(a.path, "system")) - Number(isWithin(b.path, "system")),
-  );
-  const rows = new Map<string, Row>();
-  const shown = new Set<string>();
-  for (const child of ordered) {
-    const { path, cpuPercent } = child;
-    const above = ancestorsOf(path);
-    const memoryBytes = Number(child.memoryBytes);
-    const name = path.slice(path.lastIndexOf("/") + 1);
-    rows.set(path, { child, name, depth: above.length, cpuPercent, memoryBytes, troubled: 0 });
-    for (const ancestor of above.flatMap((other) => rows.get(other) ?? [])) {
-      ancestor.expanded = words.length > 0 || !collapsed.has(ancestor.child.path);
-      ancestor.cpuPercent += cpuPercent;
-      ancestor.memoryBytes += memoryBytes;
-      if (isProcess(child) && needsAttention(child)) ancestor.troubled++;
-    }
-    const text = `${path.toLowerCase()} ${statusOf(child).label}`;
-    const wanted =
-      words.length > 0
-        ? words.every((word) => text.includes(word))
-        : !above.some((other) => collapsed.has(other));
-    if (wanted) for (const other of [...above, path]) shown.add(other);
-  }
-  return [...rows.values()].filter(({ child }) => shown.has(child.path));
+/** The child at a path; or if that has left the tree, as a job's run soon does, the nearest that held it. */
+export function nearestTo(tree: Tree, path: string): Child | undefined {
+  const cut = Math.max(path.lastIndexOf("/"), path.lastIndexOf("."));
+  return tree.get(path)?.child ?? (cut > 0 ? nearestTo(tree, path.slice(0, cut)) : undefined);
+}
+
+/** The children at and under a path. An empty one holds them all. */
+export function subtreeOf(tree: Tree, path: string): Child[] {
+  const found = new Map<string, Child>();
+  for (const { child } of tree.values())
+    if (path === "" || child.path === path || found.has(child.parent)) found.set(child.path, child);
+  return [...found.values()];
 }

@@ -4,7 +4,7 @@ import {
   type ProcessVerdict,
   VerdictStatus,
 } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import type { Status, Tone } from "./tree.ts";
+import { type Status, type Tone, wordsOf } from "./status.ts";
 
 const TONES: Partial<Record<VerdictStatus, Tone>> = {
   [VerdictStatus.OK]: "good",
@@ -21,11 +21,11 @@ export const SIGNALS = [
 ] as const;
 
 export function verdictStatusOf(status: VerdictStatus): Status {
-  return { label: VerdictStatus[status]?.toLowerCase() ?? "unknown", tone: TONES[status] ?? "idle" };
+  return { label: wordsOf(VerdictStatus, status), tone: TONES[status] ?? "idle" };
 }
 
 export function classNameOf(processClass: ProcessClass): string {
-  return ProcessClass[processClass]?.toLowerCase() ?? "unknown";
+  return wordsOf(ProcessClass, processClass);
 }
 
 export function levelNameOf(level: Level): string | undefined {

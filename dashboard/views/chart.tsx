@@ -1,31 +1,20 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { formatDay, formatMinute, formatTime } from "../model/format.ts";
+import type { Series, SeriesStyle } from "../model/series.ts";
 
 const HEIGHT_PX = 124;
-const AXIS = { stroke: "#8b857c", ticks: { show: false }, gap: 6 };
+const AXIS = { ticks: { show: false }, gap: 6 };
 
-export interface Look {
-  readonly title: string;
-  /** Six hex digits. */
-  readonly colour: string;
-  readonly format: (value: number) => string;
-  readonly formatTick: (value: number) => string;
-}
-
-export interface Series {
-  readonly fromWallMs: number;
-  readonly toWallMs: number;
-  /** Whether the last value still holds. */
-  readonly isCurrent: boolean;
-  readonly times: number[];
-  /** Null breaks the line. */
-  readonly values: (number | null)[];
-  readonly peaks: (number | null)[];
-}
-
-function optionsOf({ colour, formatTick }: Look, onPoint: (index: number | null) => void): uPlot.Options {
-  const axis = { ...AXIS, font: `11px ${getComputedStyle(document.body).fontFamily}` };
+function optionsOf(
+  { colour, formatTick }: SeriesStyle,
+  onPoint: (index: number | null) => void,
+): uPlot.Options {
+  const axis = {
+    ...AXIS,
+    stroke: (plot: uPlot) => getComputedStyle(plot.root).color,
+    font: `11px ${getComputedStyle(document.body).fontFamily}`,
+  };
   // A point with no neighbour has no line to show it.
   const alone: uPlot.Series.Points.Filter = ({ data: [, values = []] }) =>
     [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
@@ -36,7 +25,10 @@ function optionsOf({ colour, formatTick }: Look, onPoint: (index: number | null)
     padding: [8, 14, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, sync: { key: "history" }, points: { size: 6 } },
-    scales: { x: { auto: false }, y: { range: (_, __, most) => [0, Math.max((most ?? 0) * 1.15, 1)] } },
+    scales: {
+      x: { auto: false },
+      y: { range: (_, least, most) => [Math.min(least ?? 0, 0) * 1.15, Math.max(most ?? 0, 0) * 1.15 || 1] },
+    },
     axes: [
       {
         ...axis,
@@ -68,7 +60,8 @@ function optionsOf({ colour, formatTick }: Look, onPoint: (index: number | null)
 }
 
 /** One measure over time. Its caption gives the present value, or the one under the pointer. */
-export function Chart({ look, series }: { look: Look; series?: Series }) {
+export function Chart({ series, isStale }: { series: Series; isStale: boolean }) {
+  const { look, summary } = series;
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
   const [pointed, setPointed] = useState<number | null>(null);
@@ -83,32 +76,43 @@ export function Chart({ look, series }: { look: Look; series?: Series }) {
     );
     const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT_PX }));
     sizes.observe(element);
+    // A canvas does not follow the theme by itself. The style sheet makes a change of colour a transition.
+    const recolour = (): void => made.redraw(false, true);
+    element.addEventListener("transitionend", recolour);
     plot.current = made;
     return () => {
+      element.removeEventListener("transitionend", recolour);
       sizes.disconnect();
       made.destroy();
     };
-  }, [look]);
+  }, []);
   useLayoutEffect(() => {
     const made = plot.current;
-    if (!series || !made) return;
+    if (!made) return;
     made.batch(() => {
       made.setData([series.times, series.values, series.peaks]);
       made.setScale("x", { min: series.fromWallMs, max: series.toWallMs });
     });
   }, [series]);
 
-  const value =
-    pointed === null ? (series?.isCurrent ? series.values.at(-1) : null) : series?.values[pointed];
-  const pointedAtMs = pointed === null ? undefined : series?.times[pointed];
+  const current = series.isCurrent && !isStale ? series.values.at(-1) : null;
+  const value = pointed === null ? current : series.values[pointed];
+  const pointedAtMs = pointed === null ? undefined : series.times[pointed];
+  const latest = summary ? `latest ${summary}` : "now";
   return (
     <figure class="chart" aria-label={look.title}>
       <figcaption>
-        <span class="muted">{pointedAtMs === undefined ? look.title : formatTime(pointedAtMs)}</span>
-        <strong>{value == null ? "–" : look.format(value)}</strong>
+        <span class="muted">{look.title}</span>
+        <span>
+          <strong>{value == null ? "–" : look.format(value)}</strong>{" "}
+          <small>
+            {pointedAtMs === undefined
+              ? latest
+              : [formatTime(pointedAtMs, series.toWallMs), summary].filter(Boolean).join(", ")}
+          </small>
+        </span>
       </figcaption>
       <div ref={box} class="plot" />
-      {series?.times.length === 0 && <p class="empty">No samples yet</p>}
     </figure>
   );
 }

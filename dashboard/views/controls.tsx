@@ -1,67 +1,74 @@
-import { useState } from "preact/hooks";
-import { type Child, ChildState } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { isWithin } from "../../lib/tree-path.ts";
-import { problemOf } from "../data/api.ts";
+import { useEffect } from "preact/hooks";
+import { Severity } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
+import { type Child, ChildState, Role } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import type { Actions } from "../data/actions.ts";
 import type { Live } from "../data/live.ts";
-import { isProcess } from "../model/tree.ts";
-import { Notice } from "./parts.tsx";
+import { reportOfChange, type Verb } from "../model/reports.ts";
+import { isProcess, subtreeOf } from "../model/tree.ts";
+import { ActionButton } from "./actions.tsx";
 
-const CALLS = { Start: "startChild", Restart: "restartChild", Stop: "stopChild" } as const;
+const CALLS = { start: "startChild", restart: "restartChild", stop: "stopChild" } as const;
+const LABELS = { start: "Start", restart: "Restart", stop: "Stop" } as const;
+/** A child that keeps crashing is running for a moment after each restart. */
+const MENDED_AFTER_MS = 5000;
 
-type Verb = keyof typeof CALLS;
+/** For the roles with which the supervisor always refuses some. */
+const VERBS: Partial<Record<Role, readonly Verb[]>> = {
+  [Role.SUPERVISOR_SERVICE]: [],
+  [Role.WORKER]: [],
+  [Role.SERVICES]: ["restart"],
+  [Role.SERVICE]: ["restart"],
+  [Role.JOBS]: ["start", "stop"],
+  [Role.JOB]: ["start", "stop"],
+  [Role.JOB_RUN]: ["stop"],
+};
 
-/** Leaves out what the supervisor always refuses. */
-function verbsFor(path: string): Verb[] {
-  if (path === "system/supervisor" || /^pools\/.+\//.test(path)) return [];
-  if (isWithin(path, "jobs")) return ["Start", "Stop"];
-  return isWithin(path, "system") ? ["Restart"] : ["Start", "Restart", "Stop"];
+function isPointless(verb: Verb, { tree }: Live, child: Child): boolean {
+  if (verb === "stop") return child.state === ChildState.STOPPED;
+  if (verb === "restart") return false;
+  return subtreeOf(tree, child.path).every(({ state, role }) =>
+    role === Role.JOB
+      ? state !== ChildState.STOPPED && state !== ChildState.RESTING
+      : state === ChildState.RUNNING || state === ChildState.STARTING,
+  );
 }
 
-function isPointless(verb: Verb, child: Child, all: readonly Child[]): boolean {
-  if (verb === "Stop") return child.state === ChildState.STOPPED;
-  const isUp = ({ state }: Child): boolean => state === ChildState.RUNNING || state === ChildState.STARTING;
-  return verb === "Start" && all.filter(({ path }) => isWithin(path, child.path)).every(isUp);
+function isMended({ tree, nowMs }: Live, path: string): boolean {
+  const { child, startedAtMs = nowMs } = tree.get(path) ?? {};
+  const hasStayedUp = child?.state === ChildState.RUNNING && nowMs - startedAtMs >= MENDED_AFTER_MS;
+  return hasStayedUp && child.severity === Severity.UNSPECIFIED;
 }
 
-export function Controls({ live, child }: { live: Live; child: Child }) {
-  const [pending, setPending] = useState<readonly Verb[]>([]);
-  const [problem, setProblem] = useState<string>();
-  const { path } = child;
+/** Start, Restart and Stop. Only the one under way is held back: a start that never gets ready must be stoppable. */
+export function Controls({ live, child, actions }: { live: Live; child: Child; actions: Actions }) {
+  const { path, role } = child;
+  const outdated = actions.reports.find(
+    ({ failedPaths, atMs }) =>
+      live.nowMs - atMs >= MENDED_AFTER_MS && failedPaths?.every((each) => isMended(live, each)),
+  );
+  useEffect(() => {
+    if (outdated) actions.dismiss(outdated);
+  }, [outdated]);
   if (!live.api.canControl) return null;
 
-  // Only the verb under way is held back: a start that never gets ready must be stoppable.
-  const isOff = (verb: Verb): boolean =>
-    !live.active || pending.includes(verb) || isPointless(verb, child, live.children);
-  const run = async (verb: Verb): Promise<void> => {
-    if (isOff(verb)) return;
-    if (verb !== "Start" && !isProcess(child) && !confirm(`${verb} everything under ${path}?`)) return;
-    setProblem(undefined);
-    setPending((verbs) => [...verbs, verb]);
-    try {
-      await live.api.supervisor[CALLS[verb]]({ path });
-    } catch (error) {
-      setProblem(`${verb} was not confirmed: ${problemOf(error)}.`);
-    } finally {
-      setPending((verbs) => verbs.filter((other) => other !== verb));
-    }
-  };
+  const questionOf = (verb: Verb): string | undefined =>
+    verb === "start" || isProcess(child) ? undefined : `${LABELS[verb]} everything under ${path}?`;
   return (
     <>
-      <div class="controls">
-        {verbsFor(path).map((verb) => (
-          // A button that is really disabled would lose the keyboard's focus.
-          <button
-            key={verb}
-            type="button"
-            aria-disabled={isOff(verb)}
-            aria-busy={pending.includes(verb)}
-            onClick={() => run(verb)}
-          >
-            {verb}
-          </button>
-        ))}
-      </div>
-      {problem && <Notice tone="bad">{problem}</Notice>}
+      {(VERBS[role] ?? (["start", "restart", "stop"] as const)).map((verb) => (
+        <ActionButton
+          key={verb}
+          actions={actions}
+          name={`The ${verb}`}
+          isOff={live.connection !== "live" || isPointless(verb, live, child)}
+          question={questionOf(verb)}
+          act={async () =>
+            reportOfChange(verb, path, (await live.api.supervisor[CALLS[verb]]({ path })).outcome)
+          }
+        >
+          {LABELS[verb]}
+        </ActionButton>
+      ))}
     </>
   );
 }

@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import type { Problem } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
 import {
   type Job,
   JobKind,
@@ -6,15 +7,21 @@ import {
   type JobRun,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { toMs } from "../../lib/rpc/time.ts";
-import { problemOf } from "../data/api.ts";
-import { usePolled } from "../data/hooks.ts";
+import { type Actions, useActions } from "../data/actions.ts";
+import { runToEnd } from "../data/jobs.ts";
 import type { Live } from "../data/live.ts";
-import { formatMessage, formatSpan, formatTime, msOf } from "../model/format.ts";
-import { linkTo } from "../model/route.ts";
-import type { Status, Tone } from "../model/tree.ts";
-import { Badge, Empty, Facts, Notice, Quote, Time } from "./parts.tsx";
+import { usePolled } from "../data/polled.ts";
+import { JOBS } from "../data/queries.ts";
+import { formatCount, formatSpan, msOf } from "../model/format.ts";
+import { reportOfRun } from "../model/reports.ts";
+import { childLink, outputLink } from "../model/route.ts";
+import { problemStatus, type Status, type Tone, wordsOf, worstFirst } from "../model/status.ts";
+import { ActionButton, ActionReport } from "./actions.tsx";
+import { Badge, Empty, Facts, Freshness, More, NextLink, Sentence, Time } from "./parts.tsx";
+import { ProblemList } from "./problems.tsx";
+import { LastLines } from "./terminal.tsx";
 
-const MAX_SHOWN = 100;
+const FIRST_SHOWN = 50;
 
 const TONES: Partial<Record<JobOutcome, Tone>> = {
   [JobOutcome.RUNNING]: "busy",
@@ -25,15 +32,24 @@ const TONES: Partial<Record<JobOutcome, Tone>> = {
   [JobOutcome.MISSED]: "warn",
 };
 
+/** These entries of a history stand for a due time, and not for a run that ended. */
+const WITHOUT_RUN = [JobOutcome.OVERDUE, JobOutcome.MISSED, JobOutcome.SKIPPED];
+
+function pathOf(name: string): string {
+  return `jobs/${name}`;
+}
+
 function outcomeOf({ outcome, count }: JobRun): Status {
-  const name = JobOutcome[outcome]?.toLowerCase().replaceAll("_", " ") ?? "unknown";
+  const name = wordsOf(JobOutcome, outcome);
   return { label: count > 1 ? `${name} ×${count}` : name, tone: TONES[outcome] ?? "idle" };
 }
 
-function stateOf({ stopped, running, lastRun }: Job): Status {
+function statusOf({ stopped, resting, running, lastRun }: Job, worst: Problem | undefined): Status {
+  if (worst) return problemStatus(worst);
   if (running > 0) return { label: running > 1 ? `${running} running` : "running", tone: "busy" };
-  if (stopped) return { label: "stopped", tone: "idle" };
-  return lastRun ? outcomeOf(lastRun) : { label: "never ran", tone: "idle" };
+  if (stopped) return { label: resting ? "resting" : "stopped", tone: "idle" };
+  if (!lastRun) return { label: "never ran", tone: "idle" };
+  return { ...outcomeOf(lastRun), tone: lastRun.outcome === JobOutcome.SUCCEEDED ? "good" : "idle" };
 }
 
 function took({ duration }: JobRun): string | undefined {
@@ -42,13 +58,15 @@ function took({ duration }: JobRun): string | undefined {
   return ms < 1000 ? `${Math.round(ms)}ms` : ms < 10_000 ? `${(ms / 1000).toFixed(1)}s` : formatSpan(ms);
 }
 
-function RunItem({ run }: { run: JobRun }) {
+function RunItem({ name, run }: { name: string; run: JobRun }) {
   const facts = (
     <>
       <Badge {...outcomeOf(run)} />
       <Time wallMs={msOf(run.startTime ?? run.dueTime ?? run.endTime)} />
       <span class="figure">{took(run)}</span>
-      <span class="detail">{formatMessage(run.detail)}</span>
+      <span class="detail">
+        <Sentence text={run.detail} />
+      </span>
     </>
   );
   if (run.lastLines.length === 0) return <li class="run">{facts}</li>;
@@ -57,9 +75,10 @@ function RunItem({ run }: { run: JobRun }) {
       <details>
         <summary class="run">
           {facts}
-          <span class="chip">output</span>
+          <span class="chip">last lines</span>
         </summary>
-        <Quote lines={run.lastLines} />
+        <LastLines lines={run.lastLines} />
+        <NextLink link={{ label: "Output then", href: outputLink(pathOf(name), msOf(run.endTime)) }} />
       </details>
     </li>
   );
@@ -67,75 +86,85 @@ function RunItem({ run }: { run: JobRun }) {
 
 /** A job's history, newest first. It is read again at once when `change` does. */
 export function JobRuns({ live, name, change }: { live: Live; name: string; change: unknown }) {
-  const { value, problem } = usePolled(
-    live.active,
-    2000,
-    (options) => live.api.supervisor.listJobRuns({ name }, options),
-    [name, change],
+  const found = usePolled(
+    live,
+    {
+      key: `runs ${name}`,
+      everyMs: 2000,
+      load: ({ supervisor }, options) => supervisor.listJobRuns({ name }, options),
+    },
+    [change],
   );
   return (
     <>
-      {problem && <Notice tone="warn">The runs cannot be read: {problem}.</Notice>}
-      {value?.runs.length === 0 && <Empty>It has never run.</Empty>}
-      <ol class="runs">
-        {value?.runs.map((run) => (
-          <RunItem key={run.number} run={run} />
+      <Freshness live={live} of={found} what="the runs" />
+      {found.value?.runs.length === 0 && <Empty>It has never run.</Empty>}
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+      <ol class="runs" tabIndex={0}>
+        {found.value?.runs.map((run) => (
+          <RunItem key={run.number} name={name} run={run} />
         ))}
       </ol>
     </>
   );
 }
 
-function RunNow({ live, job, onRun }: { live: Live; job: Job; onRun: () => void }) {
-  const [{ pending, problem }, setState] = useState<{ pending?: boolean; problem?: string }>({});
-  if (!live.api.canControl || job.kind === JobKind.WATCHED) return null;
-  const isOff = !live.active || Boolean(pending) || job.stopped;
-  const run = async (): Promise<void> => {
-    if (isOff) return;
-    setState({ pending: true });
-    try {
-      await live.api.supervisor.runJob({ name: job.name });
-      setState({});
-      onRun();
-    } catch (error) {
-      setState({ problem: problemOf(error) });
-    }
+/** It waits for the run's end, so that it can say how that went. */
+export function RunNow(props: { live: Live; job: Job | undefined; actions: Actions; onRun?: () => void }) {
+  const { live, job, actions, onRun } = props;
+  if (!live.api.canControl || !job || job.kind === JobKind.WATCHED) return null;
+  const act = async (signal: AbortSignal) => {
+    onRun?.();
+    return reportOfRun(await runToEnd(live.api, job.name, signal), pathOf(job.name));
   };
   return (
-    <>
-      <div class="controls">
-        <button type="button" aria-disabled={isOff} aria-busy={pending} onClick={run}>
-          Run now
-        </button>
-      </div>
-      {problem && <Notice tone="bad">The run was not confirmed: {problem}.</Notice>}
-    </>
+    <ActionButton
+      actions={actions}
+      name="The run"
+      isOff={live.connection !== "live" || job.stopped}
+      act={act}
+    >
+      Run now
+    </ActionButton>
   );
 }
 
-function JobCard({ live, job, startsOpen }: { live: Live; job: Job; startsOpen: boolean }) {
-  const [isOpen, setOpen] = useState(startsOpen);
+function JobCard(props: { live: Live; job: Job; problems: readonly Problem[]; startsOpen: boolean }) {
+  const { live, job, problems } = props;
+  const [isOpen, setOpen] = useState(props.startsOpen);
+  const actions = useActions(live);
   const { name, kind, schedule, timezone, owner, nextDueTime, lastRun, running } = job;
   const dueMs = msOf(nextDueTime);
+  const ended = lastRun && !WITHOUT_RUN.includes(lastRun.outcome) ? lastRun : undefined;
   return (
     <section class="card" aria-label={name}>
       <header class="title">
         <h2>
-          <a class="path" href={linkTo(`jobs/${name}`)}>
+          <a class="path" href={childLink(pathOf(name))}>
             {name}
           </a>
         </h2>
-        <span class="chip">{JobKind[kind]?.toLowerCase()}</span>
-        <Badge {...stateOf(job)} />
-        <RunNow live={live} job={job} onRun={() => setOpen(true)} />
+        <span class="chip">{wordsOf(JobKind, kind)}</span>
+        <Badge {...statusOf(job, problems[0])} />
+        <div class="controls">
+          <RunNow live={live} job={job} actions={actions} onRun={() => setOpen(true)} />
+        </div>
       </header>
+      <ActionReport actions={actions} />
+      <ProblemList live={live} problems={problems} at={pathOf(name)} />
       <Facts
         facts={{
           Schedule: schedule,
           "Time zone": timezone,
-          "Next due": nextDueTime && `${formatTime(dueMs)}, in ${formatSpan(dueMs - Date.now())}`,
-          "Last ended": lastRun?.endTime && formatTime(msOf(lastRun.endTime)),
-          Took: lastRun && took(lastRun),
+          "Next due": nextDueTime && (
+            <>
+              <Time wallMs={dueMs} />
+              {dueMs > live.nowMs && `, in ${formatSpan(dueMs - live.nowMs)}`}
+            </>
+          ),
+          "Running now": running > 0 && formatCount(running),
+          "Last ended": ended?.endTime && <Time wallMs={msOf(ended.endTime)} />,
+          Took: ended && took(ended),
           Owner: owner,
         }}
       />
@@ -148,25 +177,24 @@ function JobCard({ live, job, startsOpen }: { live: Live; job: Job; startsOpen: 
 }
 
 export function JobsPage({ live }: { live: Live }) {
-  const { value, problem } = usePolled(
-    live.active,
-    1000,
-    (options) => live.api.supervisor.listJobs({ pageSize: MAX_SHOWN }, options),
-    [],
-  );
+  const found = usePolled(live, JOBS);
+  const [isWhole, setWhole] = useState(false);
+  const jobs = worstFirst(found.value ?? [], live.problems, ({ name }) => pathOf(name));
   return (
-    <div class="page alone">
+    <div class={found.staleFromMs === undefined ? "page alone" : "page alone stale"}>
       <h1>Jobs</h1>
-      {problem && <Notice tone="warn">The jobs cannot be read: {problem}.</Notice>}
-      {value?.jobs.length === 0 && (
+      <Freshness live={live} of={found} what="the jobs" />
+      {found.value?.length === 0 && (
         <Empty>
           There are no jobs. Add one under <code>jobs</code> in the config.
         </Empty>
       )}
-      {value?.jobs.map((job) => (
-        <JobCard key={job.name} live={live} job={job} startsOpen={value.jobs.length <= 3} />
+      {jobs.slice(0, isWhole ? undefined : FIRST_SHOWN).map(({ item, problems }) => (
+        <JobCard key={item.name} live={live} job={item} problems={problems} startsOpen={jobs.length <= 3} />
       ))}
-      {value?.nextPageToken && <Empty>These are the first {MAX_SHOWN}. The tree has them all.</Empty>}
+      {!isWhole && jobs.length > FIRST_SHOWN && (
+        <More label={`Show all ${formatCount(jobs.length)} jobs`} onMore={() => setWhole(true)} />
+      )}
     </div>
   );
 }

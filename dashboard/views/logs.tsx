@@ -1,26 +1,13 @@
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+// A child's newest output, which follows what it prints.
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Live } from "../data/live.ts";
 import { type OutputLine, useOutput } from "../data/output.ts";
-import { Card, Empty, Notice, Time } from "./parts.tsx";
+import { outputLink } from "../model/route.ts";
+import { LogBox, LogLines } from "./log-lines.tsx";
+import { Empty, Notice, Sentence } from "./parts.tsx";
 
-function Line({ line, scope }: { line: OutputLine; scope: string }) {
-  // A line never changes, so it is formatted once.
-  return useMemo(
-    () => (
-      <div class={line.ours ? "line muted" : "line"}>
-        <Time wallMs={line.wallMs} />
-        <span>
-          {line.path !== scope && <b>{line.path.slice(scope.length + 1)} </b>}
-          {line.text}
-        </span>
-      </div>
-    ),
-    [line, scope],
-  );
-}
-
-export function Logs({ live, path, processes }: { live: Live; path: string; processes: number }) {
-  const output = useOutput(live, path, processes);
+export function FollowedOutput({ live, path }: { live: Live; path: string }) {
+  const output = useOutput(live, path);
   // Scrolling up holds the lines still, so that they can be read and copied.
   const [held, setHeld] = useState<readonly OutputLine[]>();
   const lines = held ?? output.lines;
@@ -33,34 +20,39 @@ export function Logs({ live, path, processes }: { live: Live; path: string; proc
     lastTopPx.current = box.current.scrollTop;
   }, [held, lines]);
   const onScroll = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement): void => {
+    if (scrollTop === lastTopPx.current) return;
     if (scrollHeight - scrollTop - clientHeight < 4) setHeld(undefined);
     else if (scrollTop < lastTopPx.current) setHeld(lines);
     lastTopPx.current = scrollTop;
   };
 
-  const toggle = (
-    <button type="button" class="small" onClick={() => setHeld(held ? undefined : lines)}>
-      {held ? "Follow" : "Pause"}
-    </button>
-  );
+  const [first] = lines;
   return (
-    <Card title="Output" tools={toggle}>
-      {output.problem && <Notice tone="warn">The output is not being followed: {output.problem}.</Notice>}
-      <div
-        ref={box}
-        class="output"
-        role="log"
-        aria-live="off"
-        aria-label="Lines of output"
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
-        tabIndex={0}
-        onScroll={(event) => onScroll(event.currentTarget)}
-      >
-        {lines.length === 0 && <Empty>No output yet.</Empty>}
-        {lines.map((line) => (
-          <Line key={line.id} line={line} scope={path} />
-        ))}
+    <>
+      {output.failure && live.connection === "live" && (
+        <Notice tone="warn">
+          The output is not being followed: <Sentence text={output.failure} />.
+        </Notice>
+      )}
+      <div class="followed">
+        <button type="button" class="small" onClick={() => setHeld(held ? undefined : lines)}>
+          {held ? "Follow" : "Pause"}
+        </button>
+        <LogBox box={box} onScroll={onScroll}>
+          {first ? (
+            <a class="edge" href={outputLink(path, first.wallMs - 1)}>
+              Look further back
+            </a>
+          ) : (
+            <Empty>
+              {live.connection === "live" && !output.failure
+                ? "Waiting for output…"
+                : "The output has not been read."}
+            </Empty>
+          )}
+          <LogLines lines={lines} scope={path} />
+        </LogBox>
       </div>
-    </Card>
+    </>
   );
 }

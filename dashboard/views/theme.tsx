@@ -1,3 +1,5 @@
+import { attempt } from "../../lib/errors.ts";
+
 const KEY = "heartwood-theme";
 
 type Theme = "light" | "dark";
@@ -8,11 +10,7 @@ function systemTheme(): Theme {
 
 /** Null follows the system. */
 export function chosenTheme(): string | null {
-  try {
-    return localStorage.getItem(KEY);
-  } catch {
-    return null;
-  }
+  return attempt(() => localStorage.getItem(KEY)) ?? null;
 }
 
 export function applyTheme(theme: string | null): void {

@@ -1,167 +1,132 @@
-import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
-import { type Event, EventKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { useMemo, useState } from "preact/hooks";
+import { setParams } from "../data/address.ts";
 import type { Live } from "../data/live.ts";
-import { formatCount, formatMessage, formatMinute, formatTime, msOf } from "../model/format.ts";
-import { isRestart, type Lane, lanesOf } from "../model/lanes.ts";
-import type { Tone } from "../model/tree.ts";
-import { Badge, Card, DAY_MS, Empty, FIRST_WINDOW_MS, PathLink, Time, WindowPicker } from "./parts.tsx";
+import { usePolled } from "../data/polled.ts";
+import { OPEN_INCIDENTS, resolvedIncidents } from "../data/queries.ts";
+import { DEAD_TASKS, MAX_DEAD_TASKS } from "../data/tasks.ts";
+import { counted, formatCount } from "../model/format.ts";
+import type { Params } from "../model/route.ts";
+import {
+  type Entry,
+  entriesOfEvents,
+  entriesOfIncident,
+  entryOfDeadTask,
+  type Item,
+  timelineOf,
+} from "../model/timeline.ts";
+import { Restarts } from "./lanes.tsx";
+import { Badge, Card, Empty, Freshness, More, NextLink, PathLink, Sentence, Time } from "./parts.tsx";
+import { Search } from "./search.tsx";
+import { windowMsOf } from "./window.tsx";
 
-const MAX_LISTED = 200;
-/** A lane is drawn in this many columns, so a crash loop costs no more than a quiet day. */
-const COLUMNS = 600;
+const AT_A_TIME = 200;
+/** As many as the restart-manager keeps. */
+const MAX_RESOLVED = 1000;
+const NAMED_PATHS = 3;
+const MINUTE_MS = 60_000;
 
-const KEY: Record<Tone, string> = {
-  good: "running",
-  busy: "starting or stopping",
-  warn: "backing off",
-  bad: "parked",
-  idle: "stopped",
-};
-
-const EVENT_TONES: Partial<Record<EventKind, Tone>> = {
-  [EventKind.STARTED]: "busy",
-  [EventKind.FAILED]: "bad",
-  [EventKind.PARKED]: "bad",
-  [EventKind.BACKOFF]: "warn",
-  [EventKind.RECOVERED]: "good",
-};
-
-function Track({ lane, fromMs, windowMs }: { lane: Lane; fromMs: number; windowMs: number }) {
-  const columnOf = (wallMs: number): number =>
-    Math.min(Math.round(((wallMs - fromMs) / windowMs) * COLUMNS), COLUMNS);
-  const percent = (columns: number): string => `${(columns / COLUMNS) * 100}%`;
-  const stretches = lane.stretches
-    .map(({ tone, fromMs, toMs }) => ({ tone, from: columnOf(fromMs), to: columnOf(toMs) }))
-    .filter(({ from, to }) => to > from);
-  // In one column, a failure hides a restart.
-  const marks = new Map(
-    [...lane.restarts, ...lane.failures].map((event) => [columnOf(msOf(event.time)), event]),
-  );
+function EntryRow({ entry }: { entry: Entry }) {
   return (
-    <div
-      class="track"
-      role="img"
-      aria-label={`${lane.failures.length} failures, ${lane.restarts.length} restarts`}
-    >
-      {stretches.map(({ tone, from, to }) => (
-        <span
-          key={from}
-          class={`stretch ${tone}`}
-          title={KEY[tone]}
-          style={{ left: percent(from), width: percent(to - from) }}
-        />
-      ))}
-      {[...marks].map(([column, { revision, kind, time, message }]) => (
-        <span
-          key={String(revision)}
-          class={`mark ${EVENT_TONES[kind]}`}
-          title={`${formatTime(msOf(time))} ${formatMessage(message)}`}
-          style={{ left: percent(column) }}
-        />
-      ))}
-    </div>
+    <li>
+      <Time wallMs={entry.wallMs} />
+      <Badge label={entry.label} tone={entry.tone} />
+      <p>
+        <PathLink path={entry.path} /> <Sentence text={entry.text} />
+      </p>
+      <NextLink link={entry.link?.()} />
+    </li>
   );
 }
 
-interface RestartsProps {
-  readonly events: readonly Event[];
-  readonly maxLanes: number;
-  /** Shown after the card, for the same window. */
-  readonly after?: (fromMs: number) => ComponentChildren;
+function Fold({ entries, noun }: { entries: readonly Entry[]; noun: string }) {
+  const [limit, setLimit] = useState(0);
+  const paths = [...new Set(entries.map(({ path }) => path || "Heartwood"))];
+  const others = paths.length > NAMED_PATHS ? ` and ${formatCount(paths.length - NAMED_PATHS)} more` : "";
+  return (
+    <li class="fold">
+      <details onToggle={(event) => setLimit(event.currentTarget.open ? AT_A_TIME : 0)}>
+        <summary>
+          {counted(entries.length, noun)} of {paths.slice(0, NAMED_PATHS).join(", ")}
+          {others}
+        </summary>
+        <ol class="list events">
+          {entries.slice(0, limit).map((entry) => (
+            <EntryRow key={entry.key} entry={entry} />
+          ))}
+        </ol>
+        {limit > 0 && entries.length > limit && <More onMore={() => setLimit(limit + AT_A_TIME)} />}
+      </details>
+    </li>
+  );
 }
 
-export function Restarts({ events, maxLanes, after }: RestartsProps) {
-  const [windowMs, setWindowMs] = useState(FIRST_WINDOW_MS);
-  // This browser's clock may be behind the supervisor's.
-  const toMs = Math.max(Date.now(), msOf(events.at(-1)?.time));
-  const fromMs = toMs - windowMs;
-  const lanes = lanesOf(events, fromMs, toMs);
-  const picker = <WindowPicker windowMs={windowMs} longestMs={DAY_MS} onPick={setWindowMs} />;
+function ItemRows({ item }: { item: Item }) {
+  const [first, ...rest] = item;
+  if (first.isRoutine) return <Fold entries={item} noun="routine event" />;
   return (
     <>
-      <Card title="Restarts" tools={picker}>
-        {lanes.length === 0 && <Empty>Nothing failed or restarted in this time.</Empty>}
-        {lanes.slice(0, maxLanes).map((lane) => (
-          <div key={lane.path} class="lane">
-            <PathLink path={lane.path} />
-            <Track lane={lane} fromMs={fromMs} windowMs={windowMs} />
-            <span class="figure" title="restarts">
-              {formatCount(lane.restarts.length)}
-            </span>
-          </div>
-        ))}
-        {lanes.length > 0 && (
-          <>
-            <div class="lane scale" aria-hidden="true">
-              <div>
-                {[0, 1, 2].map((third) => (
-                  <span key={third}>{formatMinute(fromMs + (windowMs * third) / 3)}</span>
-                ))}
-                <span>now</span>
-              </div>
-            </div>
-            <div class="key">
-              <span class="moment bad">failure</span>
-              <span class="moment busy">restart</span>
-              {Object.entries(KEY).map(([tone, label]) => (
-                <span key={tone} class={tone}>
-                  {label}
-                </span>
-              ))}
-              {lanes.length > maxLanes && (
-                <em>{formatCount(lanes.length - maxLanes)} quieter children are left out</em>
-              )}
-            </div>
-          </>
-        )}
-      </Card>
-      {after?.(fromMs)}
+      <EntryRow entry={first} />
+      {rest.length > NAMED_PATHS ? (
+        <Fold entries={rest} noun="such event" />
+      ) : (
+        rest.map((entry) => <EntryRow key={entry.key} entry={entry} />)
+      )}
     </>
   );
 }
 
-function EventList({ events }: { events: readonly Event[] }) {
+function Story({ live, windowMs, filter }: { live: Live; windowMs: number; filter: string }) {
+  const [limit, setLimit] = useState(AT_A_TIME);
+  const open = usePolled(live, OPEN_INCIDENTS);
+  const changes = open.value?.map(({ id, count }) => id + count).join();
+  const resolved = usePolled(live, resolvedIncidents(MAX_RESOLVED), [changes]);
+  const dead = usePolled(live, DEAD_TASKS, [changes]);
+  const ofEvents = useMemo(() => entriesOfEvents(live.events ?? []), [live.events]);
+  const fromMs = Math.floor((live.nowMs - windowMs) / MINUTE_MS) * MINUTE_MS;
+  const items = useMemo(() => {
+    // One that has just been resolved is in both lists for a moment.
+    const incidents = new Map(
+      [...(open.value ?? []), ...(resolved.value?.items ?? [])].map((each) => [each.id, each]),
+    );
+    const others = [
+      ...[...incidents.values()].flatMap(entriesOfIncident),
+      ...(dead.value?.items ?? []).map(entryOfDeadTask),
+    ];
+    return timelineOf([...ofEvents, ...others], fromMs, filter);
+  }, [ofEvents, changes, resolved.value, dead.value, fromMs, filter]);
+  const rows = useMemo(
+    () => items.slice(0, limit).map((item) => <ItemRows key={item.at(-1)?.key} item={item} />),
+    [items, limit],
+  );
+  const search = <Search label="Filter the events" value={filter} onSettle={(q) => setParams({ q })} />;
   return (
-    <Card title="Events">
-      {events.length === 0 && <Empty>Nothing happened in this time.</Empty>}
-      <ol class="list events">
-        {events
-          .slice(-MAX_LISTED)
-          .reverse()
-          .map((event) => (
-            <li key={String(event.revision)}>
-              <Time wallMs={msOf(event.time)} />
-              <Badge
-                label={isRestart(event) ? "restarted" : (EventKind[event.kind]?.toLowerCase() ?? "event")}
-                tone={EVENT_TONES[event.kind] ?? "idle"}
-              />
-              <p>
-                <PathLink path={event.path} /> {formatMessage(event.message)}
-              </p>
-            </li>
-          ))}
-      </ol>
-      {events.length > MAX_LISTED && (
-        <Empty>
-          These are the last {MAX_LISTED}. <code>heartwood events</code> prints them all.
-        </Empty>
+    <Card title="Events" tools={search}>
+      {open.failure && <Freshness live={live} of={open} what="the incidents" />}
+      {dead.failure && <Freshness live={live} of={dead} what="the dead tasks" />}
+      {dead.value?.hasMore && (
+        <p class="old">
+          Only the first {formatCount(MAX_DEAD_TASKS)} dead tasks of each pool are here.{" "}
+          <a href="#/pools">The pools</a> have all.
+        </p>
+      )}
+      {live.events && items.length === 0 && (
+        <Empty>Nothing {filter ? "matches" : "happened"} in this time.</Empty>
+      )}
+      <ol class="list events">{rows}</ol>
+      {items.length > limit && (
+        <More label="Show earlier events" onMore={() => setLimit(limit + AT_A_TIME)} />
       )}
     </Card>
   );
 }
 
-export function TimelinePage({ live: { events } }: { live: Live }) {
-  // Each of these two is implied by the event beside it.
-  const told = events.filter(({ kind }) => kind !== EventKind.READY && kind !== EventKind.STOPPING);
+export function TimelinePage({ live, params }: { live: Live; params: Params }) {
+  const windowMs = windowMsOf(params, "24h");
   return (
     <div class="page alone">
       <h1>Timeline</h1>
-      <Restarts
-        events={events}
-        maxLanes={40}
-        after={(fromMs) => <EventList events={told.filter(({ time }) => msOf(time) >= fromMs)} />}
-      />
+      <Restarts live={live} path="" windowMs={windowMs} firstLanes={12} />
+      <Story live={live} windowMs={windowMs} filter={params.q ?? ""} />
     </div>
   );
 }

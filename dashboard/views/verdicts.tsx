@@ -1,45 +1,48 @@
-import { useState } from "preact/hooks";
 import {
-  type CoverageGap,
+  type ListVerdictsResponse,
   type ProcessVerdict,
   type SweepSummary,
   VerdictStatus,
 } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { allPages } from "../../lib/client/paging.ts";
 import { toMs } from "../../lib/rpc/time.ts";
-import { problemOf } from "../data/api.ts";
-import { usePolled } from "../data/hooks.ts";
+import { useActions } from "../data/actions.ts";
 import type { Live } from "../data/live.ts";
-import { MAX_VERDICTS, useVerdicts } from "../data/verdicts.ts";
-import { formatCount, formatMessage, formatSpan, plainText } from "../model/format.ts";
+import { type Query, usePolled } from "../data/polled.ts";
+import { formatCount, formatSpan, msOf, plainText } from "../model/format.ts";
+import type { Report } from "../model/reports.ts";
 import { classNameOf, keyOf, levelNameOf, SIGNALS, verdictStatusOf } from "../model/verdicts.ts";
-import { Badge, Card, Empty, Facts, Notice, PathLink } from "./parts.tsx";
+import { ActionButton, ActionReport } from "./actions.tsx";
+import { Badge, Card, Facts, Freshness, PathLink, Sentence } from "./parts.tsx";
+import { AllProblems } from "./problems.tsx";
 
-const STATUSES = [VerdictStatus.OK, VerdictStatus.IDLE, VerdictStatus.WARNING, VerdictStatus.FAILING];
+const STATUSES = [VerdictStatus.FAILING, VerdictStatus.WARNING, VerdictStatus.OK, VerdictStatus.IDLE];
 
-export function describeAge(sweep: SweepSummary | undefined): string | undefined {
-  return sweep?.time && `${formatSpan(toMs(sweep.age) ?? 0)} ago`;
+/** The last sweep, and its verdicts that are a warning or worse, worst first. */
+export const SWEEP: Query<{ sweep?: SweepSummary; verdicts: ProcessVerdict[] }> = {
+  key: "sweep",
+  everyMs: 2000,
+  async load({ collector }, options) {
+    const pages = await allPages((pageToken) =>
+      collector.listVerdicts({ problemsOnly: true, pageToken }, options),
+    );
+    return {
+      sweep: pages[0].sweep,
+      verdicts: pages.flatMap((page) => page.verdicts).sort((a, b) => b.status - a.status),
+    };
+  },
+};
+
+/** The verdicts on one child and its components. */
+export function verdictsAt(path: string): Query<ListVerdictsResponse> {
+  return {
+    key: `verdicts ${path}`,
+    everyMs: 2000,
+    load: ({ collector }, options) => collector.listVerdicts({ path }, options),
+  };
 }
 
-/** For every page: what is wrong with the watching itself. */
-export function SweepWarnings({ live }: { live: Live }) {
-  const sweep = usePolled(live.active, 5000, (options) => live.api.collector.getSweep({}, options), []).value
-    ?.sweep;
-  if (!sweep || !live.active) return null;
-  const stall = sweep.stalled
-    ? [`no sweep has run for ${formatSpan(toMs(sweep.age) ?? 0)}, so the verdicts are old`]
-    : [];
-  return (
-    <>
-      {[...stall, ...sweep.warnings].map((warning) => (
-        <Notice key={warning} tone="warn">
-          <strong>Warning:</strong> {warning}
-        </Notice>
-      ))}
-    </>
-  );
-}
-
-export function VerdictItem({ verdict }: { verdict: ProcessVerdict }) {
+function VerdictItem({ verdict }: { verdict: ProcessVerdict }) {
   const { path, component, processClass, status, reason, level } = verdict;
   return (
     <li>
@@ -50,20 +53,7 @@ export function VerdictItem({ verdict }: { verdict: ProcessVerdict }) {
         <span class="chip">
           {[classNameOf(processClass), levelNameOf(level)].filter(Boolean).join(" · ")}
         </span>{" "}
-        <span class="muted">{formatMessage(reason)}</span>
-      </p>
-    </li>
-  );
-}
-
-export function GapItem({ gap: { path, reason } }: { gap: CoverageGap }) {
-  const isNamed = reason.startsWith(`${path} `);
-  return (
-    <li>
-      <Badge label="gap" tone="warn" />
-      <p>
-        <PathLink path={path} />{" "}
-        <span class="muted">{formatMessage(isNamed ? reason.slice(path.length) : reason)}</span>
+        <Sentence text={reason} />
       </p>
     </li>
   );
@@ -84,7 +74,9 @@ export function Components({ verdicts }: { verdicts: readonly ProcessVerdict[] }
         <p>
           <strong>{plainText(name)}</strong>{" "}
           {type && <span class="chip">{plainText(type).slice(0, 24)}</span>}{" "}
-          <span class="muted">{formatMessage(notes.filter(Boolean).join("; "))}</span>
+          <span class="muted">
+            <Sentence text={notes.filter(Boolean).join("; ")} />
+          </span>
         </p>
       </li>
     );
@@ -122,56 +114,55 @@ function Classes({ sweep }: { sweep: SweepSummary }) {
 }
 
 export function VerdictsPage({ live }: { live: Live }) {
-  const [asked, setAsked] = useState<{ problem?: string }>({});
-  const { value, problem } = useVerdicts(live, { problemsOnly: true }, [asked]);
-  const sweepNow = (): Promise<void> =>
-    live.api.collector.sweep({}).then(
-      () => setAsked({}),
-      (error) => setAsked({ problem: problemOf(error) }),
-    );
-  const sweep = value?.sweep;
+  const actions = useActions(live);
+  const found = usePolled(live, SWEEP);
+  const { sweep, verdicts = [] } = found.value ?? {};
   const intervalMs = toMs(sweep?.interval) ?? 0;
+  const sweepNow = async (): Promise<Report> => {
+    await live.api.collector.sweep({});
+    return { tone: "good", title: "The sweep is done." };
+  };
+  const isStale = found.staleFromMs !== undefined || sweep?.stalled;
   return (
-    <div class="page alone">
+    <div class={isStale ? "page alone stale" : "page alone"}>
       <header class="title">
         <h1>Verdicts</h1>
-        <div class="controls">
-          <button type="button" aria-disabled={!live.active} onClick={() => live.active && sweepNow()}>
-            Sweep now
-          </button>
-        </div>
+        {live.api.canControl && (
+          <div class="controls">
+            <ActionButton
+              actions={actions}
+              name="The sweep"
+              isOff={live.connection !== "live"}
+              act={sweepNow}
+            >
+              Sweep now
+            </ActionButton>
+          </div>
+        )}
       </header>
-      {asked.problem && <Notice tone="bad">The sweep was not made: {asked.problem}.</Notice>}
-      {problem && <Notice tone="warn">The verdicts cannot be read: {problem}.</Notice>}
-      {value && sweep && (
+      <ActionReport actions={actions} />
+      <Freshness live={live} of={found} what="the verdicts" />
+      {sweep && (
         <>
           <Facts
             facts={{
-              "Last sweep": describeAge(sweep),
+              "Last sweep": sweep.time && `${formatSpan(live.nowMs - msOf(sweep.time))} ago`,
               Every: intervalMs < 1000 ? `${intervalMs}ms` : formatSpan(intervalMs),
               "Coverage gaps": formatCount(sweep.gapCount),
             }}
           />
           <Classes sweep={sweep} />
-          <Card title="Amiss">
-            {value.verdicts.length + value.gaps.length === 0 && (
-              <Empty>Nothing is failing, late or uncovered.</Empty>
-            )}
-            <ul class="list">
-              {value.verdicts.map((verdict) => (
-                <VerdictItem key={keyOf(verdict)} verdict={verdict} />
-              ))}
-              {value.gaps.map((gap) => (
-                <GapItem key={gap.reason} gap={gap} />
-              ))}
-            </ul>
-            {value.nextPageToken && (
-              <Empty>
-                These are the first {MAX_VERDICTS}. <code>heartwood sweep</code> lists all.
-              </Empty>
-            )}
-          </Card>
         </>
+      )}
+      <AllProblems live={live} />
+      {verdicts.length > 0 && (
+        <Card title="Warning or failing at the last sweep">
+          <ul class="list">
+            {verdicts.map((verdict) => (
+              <VerdictItem key={keyOf(verdict)} verdict={verdict} />
+            ))}
+          </ul>
+        </Card>
       )}
     </div>
   );

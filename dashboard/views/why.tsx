@@ -1,57 +1,86 @@
-import type { Cause, Child, Run } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { usePolled } from "../data/hooks.ts";
+import type { Cause, Child, HookRun, Run } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import type { Live } from "../data/live.ts";
-import { formatMessage, msOf } from "../model/format.ts";
-import { Card, Notice, PathLink, Quote, Time } from "./parts.tsx";
+import { usePolled } from "../data/polled.ts";
+import { msOf } from "../model/format.ts";
+import { outputLink } from "../model/route.ts";
+import { Card, Freshness, Sentence, Time } from "./parts.tsx";
+import { LastLines } from "./terminal.tsx";
 
 const QUOTED_LINES = 5;
 
-function Link({ cause }: { cause: Cause }) {
-  const { path, run, time, text, lastLines } = cause;
-  const named = path !== "" && text.startsWith(`${path} `);
+/** A time that leads to a child's output at that time. */
+function Moment({ path, wallMs }: { path: string; wallMs: number }) {
+  if (path === "") return <Time wallMs={wallMs} />;
+  return (
+    <a class="moment" href={outputLink(path, wallMs)} title={`The output of ${path} at this time`}>
+      <Time wallMs={wallMs} />
+    </a>
+  );
+}
+
+function Step({ cause: { path, run, time, text, lastLines } }: { cause: Cause }) {
   return (
     <li>
-      <Time wallMs={msOf(time)} />
+      <Moment path={path} wallMs={msOf(time)} />
       <div>
-        {named && <PathLink path={path} />}
-        {formatMessage(named ? text.slice(path.length) : text)}{" "}
-        {run > 0 && <span class="muted">(run {run})</span>}
-        <Quote lines={lastLines.slice(-QUOTED_LINES)} />
+        <Sentence text={text} /> {run > 0 && <span class="muted">(run {run})</span>}
+        <LastLines lines={lastLines.slice(-QUOTED_LINES)} />
       </div>
     </li>
   );
 }
 
-function Ending({ run }: { run: Run }) {
+function Ending({ path, run }: { path: string; run: Run }) {
   return (
     <li>
-      <Time wallMs={msOf(run.endTime ?? run.startTime)} />
+      <Moment path={path} wallMs={msOf(run.endTime ?? run.startTime)} />
       <div>
-        Run {run.run} {formatMessage(run.endReason || "has no recorded end")}
-        <Quote lines={run.lastLines.slice(-QUOTED_LINES)} />
+        Run {run.run} <Sentence text={run.endReason || "has no recorded end"} />
+        <LastLines lines={run.lastLines.slice(-QUOTED_LINES)} />
+      </div>
+    </li>
+  );
+}
+
+function Hook({ path, hook: { run, endTime, text, lastLines } }: { path: string; hook: HookRun }) {
+  return (
+    <li>
+      <Moment path={path} wallMs={msOf(endTime)} />
+      <div>
+        {run > 0 ? `Run ${run}` : "It"} <Sentence text={text} />
+        <LastLines lines={lastLines.slice(-QUOTED_LINES)} />
       </div>
     </li>
   );
 }
 
 export function Why({ live, child }: { live: Live; child: Child }) {
-  const { path, state, run } = child;
-  const { value, problem } = usePolled(
-    live.active,
-    5000,
-    (options) => live.api.supervisor.explainChild({ path }, options),
-    [path, state, run],
+  const found = usePolled(
+    live,
+    {
+      key: `why ${child.path}`,
+      everyMs: 10_000,
+      load: ({ supervisor }, options) => supervisor.explainChild({ path: child.path }, options),
+    },
+    [child.state, child.run, child.otherRun?.run, child.severity, child.hook],
   );
+  const { value } = found;
+  // For a set of replicas, the answer is about one of them.
+  const path = value?.child?.path ?? child.path;
   return (
     <Card title="Why">
-      {problem && <Notice tone="warn">This may be out of date: {problem}.</Notice>}
-      {value && <p class="summary">{formatMessage(value.summary)}</p>}
+      <Freshness live={live} of={found} what="the reason" />
+      {value && (
+        <p>
+          <Sentence text={value.summary} />
+        </p>
+      )}
       {value?.causes.some((cause) => cause.path !== "" && cause.path !== path) && (
         <>
           <h3>Causes, nearest first</h3>
           <ol class="chain">
             {value.causes.map((cause) => (
-              <Link key={`${cause.path} ${cause.run}`} cause={cause} />
+              <Step key={`${cause.path} ${cause.run}`} cause={cause} />
             ))}
           </ol>
         </>
@@ -60,7 +89,17 @@ export function Why({ live, child }: { live: Live; child: Child }) {
         <>
           <h3>Last run to end</h3>
           <ol class="chain">
-            <Ending run={value.lastRun} />
+            <Ending path={path} run={value.lastRun} />
+          </ol>
+        </>
+      )}
+      {value && value.hooks.length > 0 && (
+        <>
+          <h3>Hooks</h3>
+          <ol class="chain">
+            {value.hooks.map((hook) => (
+              <Hook key={hook.hook} path={path} hook={hook} />
+            ))}
           </ol>
         </>
       )}
@@ -69,7 +108,7 @@ export function Why({ live, child }: { live: Live; child: Child }) {
           <summary>Earlier runs ({value.earlierRuns.length})</summary>
           <ol class="chain">
             {value.earlierRuns.map((earlier) => (
-              <Ending key={earlier.run} run={earlier} />
+              <Ending key={earlier.run} path={path} run={earlier} />
             ))}
           </ol>
         </details>

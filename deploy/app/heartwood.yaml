@@ -7,6 +7,7 @@ children:
 worker_pools:
   hashes:
     module: ./tasks.mjs
-    queue: redis://redis:6379
+    env_file: /run/secrets/redis.env
+    queue: redis://:${REDIS_PASSWORD}@redis:6379
     min_workers: 1
     max_workers: 4

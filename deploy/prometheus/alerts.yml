@@ -1,6 +1,13 @@
 groups:
   - name: heartwood-children
     rules:
+      - alert: HeartwoodProblem
+        expr: heartwood_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Heartwood has had problems of kind {{ $labels.kind }} for 5 minutes"
+          description: "`heartwood check` lists them."
       - alert: HeartwoodChildParked
         expr: heartwood_child_state{state="failed"}
         labels: {severity: critical}
@@ -13,6 +20,25 @@ groups:
         annotations:
           summary: "{{ $labels.path }} has restarted more than 5 times in 15 minutes"
           description: "`heartwood why {{ $labels.path }}` lists its runs."
+      - alert: HeartwoodChildStalled
+        expr: increase(heartwood_restarts_total{cause="stalled"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A child was restarted because it made no progress"
+          description: "`heartwood events` names it."
+      - alert: HeartwoodChildResting
+        expr: heartwood_child_state{state="resting"}
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.path }} has been resting for 6 hours"
+          description: "`heartwood why {{ $labels.path }}` says why, and until when."
+      - alert: HeartwoodChildGettingNowhere
+        expr: heartwood_problems{kind=~"stalling|long_rest|restart_loop"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A child keeps stalling, resting or restarting itself: {{ $labels.kind }}"
+          description: "`heartwood check` names it."
       - alert: HeartwoodHeartbeatsLate
         expr: heartwood_heartbeat_senders{level="warning"} > 0
         for: 5m
@@ -39,6 +65,19 @@ groups:
             {{ or $labels.path "The whole tree" }} uses {{ $value | humanizePercentage }} of its
             {{ $labels.resource }} limit
           description: "It may have a leak, or need a higher limit."
+      - alert: HeartwoodSpendLimitReached
+        expr: heartwood_spend_limit_reached == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.path }} has reached its spending limit on {{ $labels.meter }}, and is resting"
+          description: "`heartwood spend {{ $labels.path }}` says until when."
+      - alert: HeartwoodSpendNearLimit
+        expr: heartwood_spend / heartwood_spend_max >= 0.8 unless heartwood_spend_limit_reached == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.path }} has spent {{ $value | humanizePercentage }} of its limit on {{ $labels.meter }}"
+          description: "`heartwood spend {{ $labels.path }}` shows who has spent it."
 
   - name: heartwood-watching
     rules:

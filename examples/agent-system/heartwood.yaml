@@ -29,8 +29,16 @@ children:
   agent:
     strategy: agent
     owner: team-agents
+    # All the loops together. The short window lets you watch them rest and come back.
+    spend: { usd: { max: 5, per: 2m } }
     children:
-      agent_loop_1: &loop { <<: *beating, command: [node, programs/agent-loop.js], restart: transient }
+      agent_loop_1: &loop
+        <<: *beating
+        command: [node, programs/agent-loop.js]
+        restart: transient
+        progress: { tasks: true, timeout: 90s }
+        rest: { log: "^usage limit reached", for: 30s }
+        hooks: { check: [node, --check, programs/agent-loop.js] }
       agent_loop_2: *loop
       agent_loop_3: *loop
       agent_loop_4: *loop
@@ -61,7 +69,12 @@ children:
 
 worker_pools:
   agent_loops:
-    { pool_type: prefork, module: tasks/think.js, min_workers: 1, max_workers: 2, owner: team-agents }
+    pool_type: prefork
+    module: tasks/think.js
+    min_workers: 1
+    max_workers: 2
+    spend: { tokens: { max: 2000000, per: 1h } }
+    owner: team-agents
   io_workers: { pool_type: thread, module: tasks/files.js, min_workers: 1, max_workers: 4, owner: team-core }
   async_workers: { pool_type: async, module: tasks/network.js, max_concurrency: 1000, owner: team-services }
   # It has no worker until there is an incident.

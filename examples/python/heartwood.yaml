@@ -6,6 +6,11 @@ children:
 
 worker_pools:
   words:
-    exec: [python3, count_words.py]
+    module: ./tasks.py
     min_workers: 1
     max_workers: 4
+
+jobs:
+  motto:
+    schedule: "@daily"
+    task: {pool: words, name: count, data: {text: "let it crash, let it restart"}}

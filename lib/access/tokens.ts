@@ -1,12 +1,29 @@
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+
+/** What the token of a person or an outside program may say besides its scope. `name` and `id` go together. */
+export interface Terms {
+  readonly name?: string;
+  readonly id?: number;
+  readonly expiresMs?: number;
+}
+
+export type Operator = Terms &
+  (
+    | { readonly scope: "admin" }
+    | { readonly scope: "read" }
+    | { readonly scope: "pool"; readonly pool: string }
+  );
+
+interface RunClaims {
+  readonly path: string;
+  readonly run: number;
+  /** Keeps the secret alone from being enough to make this very token, which outlasts that secret. */
+  readonly nonce?: string;
+}
 
 /** Who holds a token. A ping token is the signature in a ping URL, and no RPC accepts it. */
 export type Caller =
-  | { readonly scope: "admin" }
-  | { readonly scope: "read" }
-  | { readonly scope: "pool"; readonly pool: string }
-  | { readonly scope: "child"; readonly path: string; readonly run: number }
-  | { readonly scope: "ping"; readonly path: string; readonly run: number };
+  Operator | (RunClaims & { readonly scope: "child" }) | (RunClaims & { readonly scope: "ping" });
 
 export type Scope = Caller["scope"];
 
@@ -30,7 +47,26 @@ export function verifyToken(secret: string, token: string): Caller | undefined {
   const expected = Buffer.from(signature(secret, `${format}.${claims}`));
   const actual = Buffer.from(given);
   if (actual.length !== expected.length || !timingSafeEqual(actual, expected)) return undefined;
-  return JSON.parse(Buffer.from(claims, "base64url").toString()) as Caller;
+  return claimsOf(token);
+}
+
+/** Call it only with a token that is known to be genuine. */
+export function claimsOf(token: string): Caller {
+  return JSON.parse(Buffer.from(token.split(".")[1] ?? "", "base64url").toString()) as Caller;
+}
+
+/** Stands for a token where the token itself must not be stored or sent. */
+export function tokenDigest(token: string): string {
+  return createHash("sha256").update(token).digest("base64url");
+}
+
+export function termsOf(caller: Caller): Terms {
+  return caller.scope === "child" || caller.scope === "ping" ? {} : caller;
+}
+
+/** Ends a sentence about a change, if the token that made it has a name. */
+export function byToken(name: string | undefined): string {
+  return name ? ` by the token ${name}` : "";
 }
 
 /** The token in an Authorization header. */

@@ -38,3 +38,16 @@ export function childController(...parents: (AbortSignal | undefined)[]): AbortC
   else for (const parent of parents) parent?.addEventListener("abort", abort);
   return controller;
 }
+
+/** A signal that fires with its parent, or once the wall clock has passed `wallMs`. Null is never. */
+export function abortAfterWallTime(parent: AbortSignal, wallMs: number | null): AbortSignal {
+  if (wallMs === null) return parent;
+  const controller = childController(parent);
+  void (async () => {
+    // It looks every second, since the wall clock may be set meanwhile.
+    while (!controller.signal.aborted && Date.now() <= wallMs)
+      await sleep(Math.min(wallMs + 1 - Date.now(), 1000), controller.signal);
+    controller.abort();
+  })();
+  return controller.signal;
+}

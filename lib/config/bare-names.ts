@@ -1,17 +1,29 @@
-// Finds a $NAME that was surely meant as ${NAME}. It is no mistake, since a value may hold any text.
-import type { Command, Surroundings } from "./types.ts";
+// Finds a $NAME that was surely meant as ${NAME}. It is no error, since a value may hold any text.
+import type { Command, ExecutionContext } from "./types.ts";
 
 const ALWAYS_SET = ["HOME", "PATH", "PWD", "USER"];
 
-type Program = Pick<Surroundings, "env" | "cwd"> & {
+type Program = Pick<ExecutionContext, "env" | "cwd"> & {
   readonly command: Command | null;
   readonly port?: number | null;
+  readonly listen?: readonly string[];
 };
 
-/** Each is a sentence that begins with the program's key. */
-export function bareNamesIn({ command, cwd, env, port }: Program): string[] {
-  const values = env.flatMap((layer) => ("values" in layer ? Object.entries(layer.values) : []));
-  const known = [...ALWAYS_SET, ...values.map(([name]) => name), ...(port ? ["PORT"] : [])];
+/**
+ * Each is a sentence that begins with the program's key. The maps of variables that are `searched` already are skipped,
+ * so that one that thousands of children share is searched once.
+ */
+export function bareNamesIn(
+  { command, cwd, env, port, listen }: Program,
+  searched = new Set<object>(),
+): string[] {
+  const maps = env.flatMap((layer) => ("values" in layer ? [layer.values] : []));
+  const values = maps.filter((map) => !searched.has(map)).flatMap((map) => Object.entries(map));
+  for (const map of maps) searched.add(map);
+  const isKnown = (name: string): boolean =>
+    ALWAYS_SET.includes(name) ||
+    (name === "PORT" && Boolean(port || listen?.length)) ||
+    maps.some((map) => Object.hasOwn(map, name));
   // A word with a space in it may be a script for a shell.
   const words = Array.isArray(command) ? command.filter((word) => !/\s/.test(word)) : [];
   const texts: (readonly [key: string, text: string])[] = [
@@ -21,7 +33,7 @@ export function bareNamesIn({ command, cwd, env, port }: Program): string[] {
   ];
   return texts.flatMap(([key, text]) =>
     [...text.matchAll(/\$([A-Za-z_]\w*)/g)]
-      .filter(([, name = ""]) => known.includes(name))
+      .filter(([, name = ""]) => isKnown(name))
       .map(([, name]) => `${key} has $${name}, which stays as it is; \${${name}} is filled in`),
   );
 }

@@ -20,7 +20,7 @@ const MAX_EXPANDED_BYTES = 32 * 1024 ** 2;
 /** What each key and value counts for, besides its text. */
 const NODE_BYTES = 16;
 
-export class YamlRefusal extends Error {
+export class YamlError extends Error {
   readonly offset: number;
 
   constructor(offset: number, message: string) {
@@ -29,8 +29,8 @@ export class YamlRefusal extends Error {
   }
 }
 
-const tooDeep = (offset: number): YamlRefusal =>
-  new YamlRefusal(offset, `maps and lists are nested more than ${MAX_DEPTH} deep`);
+const tooDeep = (offset: number): YamlError =>
+  new YamlError(offset, `maps and lists are nested more than ${MAX_DEPTH} deep`);
 
 function* tokensOf(text: string, lines: LineCounter | undefined): Generator<CST.Token> {
   const parser = new Parser(lines?.addNewLine);
@@ -38,7 +38,7 @@ function* tokensOf(text: string, lines: LineCounter | undefined): Generator<CST.
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
       yield token;
-      // Only the first mistake is reported, and each costs a stack trace.
+      // Only the first error is reported, and each costs a stack trace.
       if (token.type === "error") return;
     }
     // The stack also holds the document, and the scalar that is being read.
@@ -52,7 +52,7 @@ export function parseBounded(text: string, lines?: LineCounter): Document {
   const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
   const [first, second] = composer.compose(tokensOf(text, lines), true, text.length);
   if (second && first?.errors.length === 0)
-    throw new YamlRefusal(
+    throw new YamlError(
       second.range[0],
       "this is not valid YAML: a second document begins here; remove the ---",
     );
@@ -76,7 +76,7 @@ export function inlineAliases(document: Document): void {
     if (isAlias(node)) {
       const target = anchors.get(node.source);
       const extent = extents.get(target);
-      if (!extent) throw new YamlRefusal(offset, "this alias is inside the anchor that it names");
+      if (!extent) throw new YamlError(offset, "this alias is inside the anchor that it names");
       return [target, extent];
     }
     if (isNode(node) && node.anchor) anchors.set(node.anchor, node);
@@ -96,7 +96,7 @@ export function inlineAliases(document: Document): void {
     }
     if (depth > MAX_DEPTH) throw tooDeep(offset);
     if (bytes > MAX_EXPANDED_BYTES)
-      throw new YamlRefusal(offset, "with its aliases written out, this would be larger than 32 MB");
+      throw new YamlError(offset, "with its aliases written out, this would be larger than 32 MB");
     if (isNode(node) && node.anchor) extents.set(node, { bytes, depth });
     return [node, { bytes, depth }];
   };

@@ -64,3 +64,27 @@ test("every bad line is named, but not those that an open quote may hold", () =>
     /^line 1 [^;]*; line 3 [^;]*; line 4 [^;]*$/,
   );
 });
+
+test.for([
+  ["A=/opt/bin:$PATH", "/opt/bin:/bin"],
+  ["B=1\nA=${B}2$B", "121"],
+  ["A=1\nA=$A$A", "11"],
+  ['A="$PATH\\t\\$PATH \\\\$PATH"', "/bin\t$PATH \\/bin"],
+  ["A='$PATH ${PATH}'", "$PATH ${PATH}"],
+  ["A=pa$$PATH$ $1 $UNSET ${UNSET} ${PATH $PATHS", "pa$$PATH$ $1 $UNSET ${UNSET} ${PATH $PATHS"],
+  ["A=$2b$10$abc", "$2b$10$abc"],
+  ["A=$LATER\nLATER=1", "$LATER"],
+  ["B=\nA=[$B] ${B:-empty} ${PATH:-no} ${UNSET:-no}", "[] empty /bin no"],
+  ["A=${UNSET:-}|${UNSET:-$PATH/x}|${UNSET:-${PATH}}|${UNSET:-pa$$}", "|/bin/x|/bin|pa$$"],
+  ['A="${UNSET:-a\\tb} \\${UNSET:-c}"', "a\tb ${UNSET:-c}"],
+  ["A='${UNSET:-x}'", "${UNSET:-x}"],
+  ["B='$PATH $&'\nA=$B", "$PATH $&"],
+])("%j expands the names that are set or have a default, and no other $", ([text, value]) => {
+  expect(parseEnvFile(text, (name, inFile) => inFile ?? (name === "PATH" ? "/bin" : undefined)).A).toBe(
+    value,
+  );
+});
+
+test("lines that double a value are refused", () => {
+  expect(() => parseEnvFile(`A=1\n${"A=$A$A\n".repeat(60)}`)).toThrow("more than 4 MB");
+});

@@ -28,12 +28,21 @@ test("a child's own keys lie over the file's profile, and that over the built-in
   });
 });
 
-test("a pool has the profile of its name unless it has limits of its own", () => {
-  const caps = (name, keys) =>
-    resolved({ worker_pools: { [name]: { module: "m", ...keys } } }).pools[0].limits?.caps;
-  expect(caps("io_workers")).toEqual({ memory: 512 * MB, cpu: 15, handles: 10_000 });
-  expect(caps("io_workers", { limits: { max_processes: 3 } })).toEqual({ processes: 3 });
-  expect([caps("io_workers", { limits: "none" }), caps("constructor")]).toEqual([undefined, undefined]);
+test("a pool has the file's profile of its name, and a built-in one only if it asks", () => {
+  const pool = (name, keys, resource_limits = {}) =>
+    resolved({ worker_pools: { [name]: { module: "m", ...keys } }, isolation: { resource_limits } }).pools[0];
+  for (const name of ["io_workers", "cpu_workers", "constructor"])
+    expect([pool(name).limits, pool(name).priority]).toEqual([undefined, undefined]);
+  expect(pool("p", { limits: "io_workers" }).limits.caps).toEqual({
+    memory: 512 * MB,
+    cpu: 15,
+    handles: 10_000,
+  });
+  const written = { io_workers: { max_cpu_percent: 50 }, mine: { max_processes: 9 } };
+  expect(pool("io_workers", {}, written).limits.caps).toEqual({ memory: 512 * MB, cpu: 50, handles: 10_000 });
+  expect(pool("mine", {}, written).limits.caps).toEqual({ processes: 9 });
+  expect(pool("mine", { limits: { max_processes: 3 } }, written).limits.caps).toEqual({ processes: 3 });
+  expect(pool("mine", { limits: "none" }, written).limits).toBeUndefined();
 });
 
 test.for([

@@ -1,18 +1,14 @@
 // Limits, priority and affinity: the profiles, and what each program, pool and job ends up with.
 import type { Caps, Resource } from "../os/confinement.ts";
-import type { Doubts } from "./doubts.ts";
-import type { IsolationInput, ProfileInput, RestraintsInput } from "./limits-schema.ts";
-import type { Affinity, LimitsConfig, Restraints } from "./restraints.ts";
-import { keyword, suggestion } from "./values.ts";
+import { fieldsOf, type Input } from "./key.ts";
+import { limitKeys, overallCapKeys, type profileKeys, type resourceKeys } from "./keys/limits.ts";
+import type { Scope } from "./resolve-common.ts";
+import type { Affinity, LimitsConfig, ResourceControls } from "./types.ts";
+import { keyword } from "./values.ts";
 
-interface Scope {
-  readonly top: { readonly isolation?: IsolationInput };
-  readonly doubts: Doubts;
-  readonly report: (keys: readonly string[], message: string, restsOn?: readonly string[][]) => void;
-}
+type ProfileInput = Input<typeof profileKeys>;
 
 const MB = 1024 ** 2;
-const CPU_WINDOW_MS = 10_000;
 
 export const LIMIT_KEYS = {
   memory: "max_memory_mb",
@@ -30,11 +26,9 @@ const BUILT_IN: ReadonlyMap<string, ProfileInput> = new Map<string, ProfileInput
 ]);
 
 /** The file's profile is laid over the built-in one of the same name. */
-function profilesOf({ top }: Scope): Map<string, ProfileInput> {
-  const profiles = new Map(BUILT_IN);
-  for (const [name, own] of Object.entries(top.isolation?.resource_limits ?? {}))
-    profiles.set(name, { ...BUILT_IN.get(name), ...own });
-  return profiles;
+function profileNamed({ top }: Scope, name: string): ProfileInput | undefined {
+  const inFile = top.isolation?.resource_limits ?? {};
+  return Object.hasOwn(inFile, name) ? { ...BUILT_IN.get(name), ...inFile[name] } : BUILT_IN.get(name);
 }
 
 function limitsOf(keys: ProfileInput): LimitsConfig | undefined {
@@ -42,26 +36,27 @@ function limitsOf(keys: ProfileInput): LimitsConfig | undefined {
     const amount = keys[key];
     return typeof amount === "number" ? [[resource, resource === "memory" ? amount * MB : amount]] : [];
   });
-  if (caps.length === 0) return undefined;
-  return {
-    caps: Object.fromEntries(caps),
-    onLimit: keys.on_limit ?? "enforce",
-    cpuWindowMs: keys.cpu_window ?? CPU_WINDOW_MS,
-  };
+  return caps.length === 0 ? undefined : { caps: Object.fromEntries(caps), ...fieldsOf(limitKeys, keys) };
 }
 
-/** `usualProfile` applies, if there is one of that name, unless `limits` is set. */
-export function resolveRestraints(scope: Scope, input: RestraintsInput, usualProfile = ""): Restraints {
+/** With no `limits`, the profile named `defaultProfile` applies if the file has one. A built-in one must be asked for. */
+export function resolveResourceControls(
+  scope: Scope,
+  input: Input<typeof resourceKeys>,
+  defaultProfile = "",
+): ResourceControls {
   const own = typeof input.limits === "string" ? { profile: input.limits } : input.limits;
-  const profiles = profilesOf(scope);
-  const name = own ? own.profile : usualProfile;
+  const inFile = scope.top.isolation?.resource_limits ?? {};
+  const isInFile = Object.hasOwn(inFile, defaultProfile);
+  const name = own ? own.profile : isInFile ? defaultProfile : undefined;
   const builtIn = own && keyword(name);
-  const profile = name === undefined ? undefined : (profiles.get(name) ?? profiles.get(builtIn ?? name));
+  const profile =
+    name === undefined ? undefined : (profileNamed(scope, name) ?? profileNamed(scope, builtIn ?? name));
   const keys: ProfileInput = { ...profile, ...own };
   const limits = limitsOf(keys);
-  const isKnown = !scope.doubts.touches(["isolation", "resource_limits", name ?? ""]);
+  const isKnown = !scope.invalid.touches(["isolation", "resource_limits", name ?? ""]);
   if (isKnown && own?.profile !== undefined && builtIn !== "none" && !profile) {
-    const hint = suggestion(own.profile, [...profiles.keys()]);
+    const hint = scope.suggest(own.profile, () => [...BUILT_IN.keys(), ...Object.keys(inFile)]);
     scope.report(
       ["limits"],
       `"${own.profile}" is neither a built-in profile nor one in isolation.resource_limits${hint}`,
@@ -78,13 +73,19 @@ export function resolveRestraints(scope: Scope, input: RestraintsInput, usualPro
   return { ...(limits && { limits }), ...(priority && { priority }), ...(affinity && { affinity }) };
 }
 
+/** What the built-in profile of this name sets. It is empty if there is none. */
+export function builtInResourceControls(name: string): ResourceControls {
+  const keys = BUILT_IN.get(name) ?? {};
+  return { limits: limitsOf(keys), priority: keys.priority };
+}
+
 /** The caps on all children, pools and jobs together. */
 export function resolveOverallCaps({ top }: Pick<Scope, "top">): Caps {
-  const { enabled = true, max_processes, max_memory_gb } = top.isolation?.job_objects ?? {};
+  const { enabled, processes, memoryGb } = fieldsOf(overallCapKeys, top.isolation?.job_objects);
   if (!enabled) return {};
   return {
-    ...(max_memory_gb !== undefined && { memory: Math.round(max_memory_gb * 1024) * MB }),
-    ...(max_processes !== undefined && { processes: max_processes }),
+    ...(memoryGb !== null && { memory: Math.round(memoryGb * 1024) * MB }),
+    ...(processes !== null && { processes }),
   };
 }
 

@@ -117,6 +117,14 @@ test.each([
   [child("ready: exit, health: {tcp: 1}"), "does not apply to a set-up step"],
   [child("heartbeat: {interval: 5, timeout: 5}"), "must be shorter than the timeout"],
   [child("replicas: 2, pid_file: a.pid"), "would be shared by the replicas"],
+  [child("replace: start_first, pid_file: a.pid"), "would be shared by the old run and the new"],
+  [child("replace: start_first, stop: {command: docker stop a}"), "could stop the new run"],
+  [child("replace: start_first, ready: {http: 'http://localhost:1'}"), "would be answered by the old run"],
+  [child("replace: start_first, ready: exit"), "replace does not apply to a set-up step"],
+  [child("replace: start_first, stdin: attach"), "replace does not apply with `stdin: attach`"],
+  [child("tty: true, pid_file: a.pid"), "pid_file cannot go with `tty`"],
+  [child("max_clients: 2"), "applies only with `stdin: attach`"],
+  [child("stdin: attach, max_clients: 2, replicas: 2"), "cannot go with `max_clients`"],
   [child("replicas: 3, port: 65534"), "too few ports"],
   [child("stop: {signal: SIGNOPE}"), "must be a signal"],
   [child("watch: ['*.js']"), "not patterns"],
@@ -128,15 +136,36 @@ test.each([
   ],
   [`env: {A: "\${SURELY_NOT_SET}"}\n${child("")}`, "1:7: env.A cannot be filled in"],
   ["state_dir: ${HOME}/state", "state_dir cannot hold a ${VAR}"],
-  [child("port: '${PORT:-80}'"), "a ${VAR} is not filled in here"],
+  [child("stdin: '${STDIN:-open}'"), "a ${VAR} is not filled in here"],
   [child("max_memory_restart: 1G"), "did you mean limits?"],
   ["apps: [{script: a.js}]", "`heartwood import` translates"],
+  [
+    child("rest: {exit_codes: [75, 429]}"),
+    "rest.exit_codes has 429, but exit codes on this system end at 255",
+  ],
   [child("env_file: absent.env"), "env_file absent.env cannot be read: it does not exist"],
   ['jobs:\n  a: {command: x, schedule: "61 * * * *"}', "jobs.a.schedule is not a valid cron line"],
   ['jobs:\n  a: {command: x, schedule: "* * *"}', "must be a cron line of 5 fields"],
   ['jobs:\n  a: {command: x, schedule: "0 0 31 2 *"}', "jobs.a.schedule is never due"],
   ['jobs:\n  a: {schedule: "0 0 * * *", timezone: Europe/Pariss}', "jobs.a.timezone must be a time zone"],
   ["jobs:\n  a: {command: x, grace: 1m}", "jobs.a.grace has no effect without `schedule`"],
+  ["jobs:\n  a: {task: {pool: p}}", "jobs.a.task needs both pool and name"],
+  [
+    "worker_pools: {text: }\njobs:\n  a: {task: {pool: txet, name: n}}",
+    "is not in worker_pools; did you mean text?",
+  ],
+  ["worker_pools: {p: }\njobs:\n  a: {command: x, task: {pool: p, name: n}}", "task cannot go with command"],
+  [
+    "worker_pools: {p: }\njobs:\n  a: {cwd: x, task: {pool: p, name: n}}",
+    "cwd has no effect on a job that submits",
+  ],
+  ["worker_pools: {p: }\njobs:\n  a: {overlap: skip, task: {pool: p, name: n}}", "`max_per_group: 1`"],
+  ["worker_pools: {p: }\njobs:\n  a: {task: {pool: p, name: n, data: [.inf]}}", "a value that JSON can hold"],
+  [
+    "worker_pools:\n  p: {module: a.mjs, python: python3}",
+    "python applies only to a pool whose `module` is a Python",
+  ],
+  ["worker_pools:\n  p: {module: a.py, python: '${NOT_SET_ANYWHERE}'}", "p.python cannot be filled in"],
   ["jobs:\n  a: {cwd: x}", "jobs.a.cwd has no effect: with no command"],
   ['jobs:\n  a: {command: ["${NOT_SET_ANYWHERE}"]}', "cannot be filled in"],
   [child("limits: agent_loop"), "did you mean agent_loops?"],
@@ -145,6 +174,8 @@ test.each([
   ["worker_pools: {p: {module: a.js, exec: b}}", "cannot go with module"],
   ["worker_pools: {p: {module: a.js, min_workers: 3, max_workers: 2}}", "must not be more than max_workers"],
   ["worker_pools: {p: {module: a.js, max_concurrency: 3}}", "applies only to `pool_type: async`"],
+  [child("limits: {max_cpu_percent: 50, cpu_window: 2h}"), "must be a duration from 1s to 1h:"],
+  [child("stop: {timeout: 25d}"), "must be a duration from 0 to 24d:"],
 ])("%j is refused: %s", (text, message) => {
   expect(load(text)).toEqual([expect.stringContaining(message)]);
   expect(load(text)[0]).not.toContain("secret");
@@ -163,4 +194,13 @@ test("a variable that only a run can know is not asked for early", () => {
 test("an unset variable in a sink is reported at its line", () => {
   const config = "incidents:\n  sinks:\n    - webhook: http://127.0.0.1/\n      secret: ${NO_SUCH_SECRET}";
   expect(load(config)).toEqual([expect.stringMatching(/^4:7: incidents.sinks\[0\].secret .*NO_SUCH_SECRET/)]);
+});
+
+test("a task's data keeps YAML's types, but for a number that would be rounded", () => {
+  const data = "{heat: 1.0, on: True, id: 1234567890123456789, text: '${HOME}'}";
+  const { jobs } = load(`worker_pools: {p: }\njobs:\n  a: {task: {pool: p, name: 1.0, data: ${data}}}`);
+  expect(jobs[0].task).toMatchObject({
+    name: "1.0",
+    json: '{"heat":1,"on":true,"id":"1234567890123456789","text":"${HOME}"}',
+  });
 });

@@ -7,8 +7,20 @@ export function problemsOnWindows({ root, pools, jobs }: Config): Problem[] {
     ...pools.map((pool) => [["worker_pools", pool.name], pool] as const),
     ...jobs.map((job) => [["jobs", job.name], job] as const),
   ];
-  return all.flatMap(([at, { user, logs }]) => {
+  return all.flatMap(([at, settings]) => {
+    const { user, logs } = settings;
     const problems: Problem[] = [];
+    if ("listen" in settings && settings.listen.length > 0)
+      problems.push({
+        at: [...at, "listen"],
+        message: "cannot be set on Windows, where programs have no way to be handed a socket; use `port`",
+      });
+    if ("ready" in settings && settings.ready.kind === "notify")
+      problems.push({
+        at: [...at, "ready"],
+        message:
+          "cannot be notify on Windows, which has no Unix datagram sockets; use heartbeat, log or a probe",
+      });
     if (user !== null)
       problems.push({
         at: [...at, "user"],

@@ -1,20 +1,26 @@
-// Finds before anything starts the mistakes that would otherwise fail a run: an unset ${VAR}, a bad env_file.
-import { codeOf, messageOf } from "../errors.ts";
+// Finds before anything starts the errors that would otherwise fail a run: an unset ${VAR}, a bad env_file.
+import { cronProblem, isNeverDue } from "./cron.ts";
 import { fillDeadmanUrl } from "./deadman.ts";
-import { type Environment, readEnvFile } from "./environment.ts";
+import type { Environment } from "./environment.ts";
 import { fillSinks } from "./incidents.ts";
+import { firstPortOf } from "./listen.ts";
 import { problemsOnWindows } from "./platform.ts";
 import { fillQueue } from "./queue.ts";
+import { StaticEnvironment } from "./static-environment.ts";
+import { zoneAmbiguity } from "./time-zone.ts";
 import {
   type Command,
   type Config,
+  type ExecutionContext,
   keysOf,
   type Problem,
   type ProgramConfig,
   programsOf,
-  type Surroundings,
 } from "./types.ts";
-import { fillIn } from "./variables.ts";
+
+/** A layer's problems are repeated for each child that has it, until there are this many. */
+const MAX_REPEATED = 1000;
+const MAX_UNIX_EXIT_CODE = 255;
 
 type Template = readonly [at: Problem["at"], text: string];
 
@@ -22,7 +28,15 @@ function wordsOf(at: Problem["at"], command: Command | null): Template[] {
   return Array.isArray(command) ? command.map((word, index) => [[...at, index], word]) : [];
 }
 
-function templatesOf({ command, ready, health, stop, pidFile }: ProgramConfig): Template[] {
+function templatesOf({
+  command,
+  ready,
+  health,
+  stop,
+  pidFile,
+  progress,
+  hooks = {},
+}: ProgramConfig): Template[] {
   const probes = [
     ["ready", ready.kind === "probe" ? ready.probe : null],
     ["health", health?.probe],
@@ -30,7 +44,9 @@ function templatesOf({ command, ready, health, stop, pidFile }: ProgramConfig): 
   return [
     ...wordsOf(["command"], command),
     ...wordsOf(["stop", "command"], stop.command),
+    ...Object.entries(hooks).flatMap(([name, hook]) => wordsOf(["hooks", name], hook.command)),
     [["pid_file"], pidFile ?? ""],
+    [["progress", "file"], progress?.file ?? ""],
     ...probes.flatMap(([key, probe]): Template[] => {
       if (!probe) return [];
       return probe.kind === "command"
@@ -46,46 +62,40 @@ export function preflight(config: Config, base: Environment): Problem[] {
   const filesMayChange = programs.some((program) => program.ready.kind === "exit");
   const problems: Problem[] = [];
 
+  const context = { folder: config.folder, filesMayChange };
+  const bases = new Map<string, StaticEnvironment>();
+  const reported = new Set<StaticEnvironment>();
+
   const check = (
     at: Problem["at"],
-    where: Surroundings,
-    given: readonly string[],
+    where: ExecutionContext,
+    hasPort: boolean,
     templates: readonly Template[],
   ): void => {
-    const env: Record<string, string> = { ...base, ...Object.fromEntries(given.map((name) => [name, "1"])) };
-    let knowsAll = where.loginEnv !== "all";
-    const fill = ([keys, text]: Template): string => {
-      try {
-        // Heartwood's own variables differ from run to run, and are always there.
-        return fillIn(text.replace(/(?<!\$)\$\{HEARTWOOD_\w+\}/g, "1"), env);
-      } catch (error) {
-        if (knowsAll)
-          problems.push({ at: [...at, ...keys], message: `cannot be filled in: ${messageOf(error)}` });
-        return "";
-      }
-    };
+    const isComplete = where.loginEnv !== "all";
+    const key = `${hasPort} ${isComplete}`;
+    let env =
+      bases.get(key) ?? new StaticEnvironment(context, hasPort ? { ...base, PORT: "1" } : base, isComplete);
+    bases.set(key, env);
     for (const layer of where.env) {
-      if ("values" in layer) {
-        for (const [name, text] of Object.entries(layer.values)) env[name] = fill([["env", name], text]);
-        continue;
-      }
-      const varies = layer.file.includes("${");
-      knowsAll &&= !filesMayChange && !varies;
-      try {
-        if (!varies) Object.assign(env, readEnvFile(config.folder, layer.file, env));
-      } catch (error) {
-        knowsAll = false;
-        const awaited = filesMayChange && error instanceof Error && codeOf(error.cause) === "ENOENT";
-        if (!awaited)
-          problems.push({ at: [...at, "env_file"], message: `is not usable: ${messageOf(error)}` });
-      }
+      env = env.with(layer);
+      if (reported.has(env) && problems.length >= MAX_REPEATED) continue;
+      reported.add(env);
+      for (const problem of env.problems) problems.push({ ...problem, at: [...at, ...problem.at] });
     }
-    for (const template of [[["cwd"], where.cwd] as const, ...templates]) fill(template);
+    for (const [keys, text] of [[["cwd"], where.cwd] as const, ...templates])
+      env.fill([...at, ...keys], text, problems);
   };
 
   for (const program of programs) {
-    if (program.enabled)
-      check(keysOf(program.path), program, program.port === null ? [] : ["PORT"], templatesOf(program));
+    const hasPort = program.port !== null || firstPortOf(program.listen) !== undefined;
+    if (program.enabled) check(keysOf(program.path), program, hasPort, templatesOf(program));
+    const code = program.rest?.exitCodes.find((each) => each > MAX_UNIX_EXIT_CODE);
+    if (code !== undefined && process.platform !== "win32")
+      problems.push({
+        at: [...keysOf(program.path), "rest", "exit_codes"],
+        message: `has ${code}, but exit codes on this system end at ${MAX_UNIX_EXIT_CODE}; a program that exits with ${code} is seen to exit with ${code % (MAX_UNIX_EXIT_CODE + 1)}`,
+      });
   }
   for (const pool of config.pools) {
     const { source } = pool;
@@ -93,15 +103,20 @@ export function preflight(config: Config, base: Environment): Problem[] {
     if (source.kind === "external") continue;
     const templates: Template[] =
       source.kind === "module" ? [[["module"], source.module]] : wordsOf([source.kind], source.command);
-    check(["worker_pools", pool.name], pool, [], templates);
+    check(["worker_pools", pool.name], pool, false, [...templates, [["python"], pool.python ?? ""]]);
   }
   for (const job of config.jobs) {
+    // These two are not part of resolving, so that a stored config that has one still opens.
+    if (job.schedule !== null && !cronProblem(job.schedule) && isNeverDue(job.schedule))
+      problems.push({ at: ["jobs", job.name, "schedule"], message: "is never due" });
+    const ambiguity = zoneAmbiguity(job.timezone ?? "");
+    if (ambiguity) problems.push({ at: ["jobs", job.name, "timezone"], message: ambiguity });
     if (job.command === null || !job.enabled) continue;
     const templates = [
       ...wordsOf(["command"], job.command),
       ...wordsOf(["stop", "command"], job.stop.command),
     ];
-    check(["jobs", job.name], job, [], templates);
+    check(["jobs", job.name], job, false, templates);
   }
   return [
     ...problems,

@@ -1,11 +1,9 @@
 // A pool's `queue` key. A config keeps its ${VAR} as written; only `fillQueue` sees the values.
-import { messageOf } from "../errors.ts";
-import type { Environment } from "./environment.ts";
-import { availableEnvironment } from "./incidents.ts";
-import type { EnvLayer, Problem } from "./types.ts";
-import { fillIn } from "./variables.ts";
+import { availableEnvironment, type Environment, fillSecret } from "./environment.ts";
+import type { PoolConfig, Problem } from "./types.ts";
 
-const EXAMPLE = "redis://:PASSWORD@HOST:6379/0";
+const WANTED =
+  "must be a URL such as redis://:PASSWORD@HOST:6379/0, or rediss://…, with any / ? # % in its password encoded";
 
 export interface RedisAddress {
   readonly host: string;
@@ -38,33 +36,23 @@ export function parseRedisUrl(text: string): RedisAddress | undefined {
   }
 }
 
-interface Queued {
-  readonly name: string;
-  readonly queue: string | null;
-  readonly env: readonly EnvLayer[];
-}
-
 /**
  * Fills in a pool's URL from the pool's environment. It is empty for a queue in the state folder, and
  * usable only if there are no problems, which never quote it.
  */
 export function fillQueue(
   folder: string,
-  { name, queue, env }: Queued,
+  { name, queue, env }: Pick<PoolConfig, "name" | "queue" | "env">,
   base: Environment,
 ): { url: string; problems: Problem[] } {
   if (!queue) return { url: "", problems: [] };
-  const refuse = (message: string) => ({
-    url: "",
-    problems: [{ at: ["worker_pools", name, "queue"], message }],
-  });
-  try {
-    const url = fillIn(queue, availableEnvironment(folder, base, env));
-    if (parseRedisUrl(url)) return { url, problems: [] };
-    return refuse(
-      `must be a URL such as ${EXAMPLE}, or rediss://…, with any / ? # % in its password encoded`,
-    );
-  } catch (error) {
-    return refuse(`cannot be filled in: ${messageOf(error)}`);
-  }
+  const values = availableEnvironment(folder, base, env);
+  const { value, problems } = fillSecret(
+    ["worker_pools", name, "queue"],
+    queue,
+    values,
+    parseRedisUrl,
+    WANTED,
+  );
+  return { url: value, problems };
 }

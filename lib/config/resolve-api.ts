@@ -1,18 +1,14 @@
-import { resolve } from "node:path";
 import { checkTls, TlsError } from "../access/tls.ts";
 import { isLoopback } from "../instance/endpoints.ts";
 import type { ApiConfig } from "./api.ts";
+import { fieldsOf } from "./key.ts";
+import { apiKeys } from "./keys/top.ts";
+import { resolveIn } from "./paths.ts";
+import type { Scope } from "./resolve-common.ts";
 
-interface ApiInput extends Partial<Omit<ApiConfig, "tls">> {
-  readonly tls?: Partial<Record<"cert" | "key" | "ca" | "client_cert" | "client_key", string>> & {
-    readonly mutual?: boolean;
-  };
-}
-
-type Report = (keys: readonly string[], message: string, restsOn?: readonly string[][]) => void;
-
-export function resolveApi(input: ApiInput, folder: string, report: Report): ApiConfig {
-  const { port = null, bind = "127.0.0.1", host, insecure, tls } = input;
+export function resolveApi({ top, report }: Scope, folder: string): ApiConfig {
+  const { port, bind } = fieldsOf(apiKeys, top.api);
+  const { host, insecure, tls } = top.api ?? {};
   if (!isLoopback(bind) && !tls && !insecure) {
     report(
       ["api", "bind"],
@@ -25,7 +21,7 @@ export function resolveApi(input: ApiInput, folder: string, report: Report): Api
   }
   if (!tls) return { port, bind, host, insecure };
   if (insecure) report(["api", "insecure"], "cannot be set beside tls");
-  const file = (path: string | undefined): string | undefined => path && resolve(folder, path);
+  const file = (path: string | undefined): string | undefined => path && resolveIn(folder, path);
   const [cert = "", key = ""] = [file(tls.cert), file(tls.key)];
   if (!cert || !key)
     report(["api", "tls"], "needs both cert and key", [

@@ -1,7 +1,9 @@
 import { availableParallelism } from "node:os";
-import { resolveRestraints } from "./limits.ts";
-import { resolveLogs, resolveSurroundings, type Scope } from "./resolve-common.ts";
-import type { PoolInput } from "./schema.ts";
+import { fieldsOf } from "./key.ts";
+import { autoscaleKeys, breakerKeys, type PoolInput, poolKeys, retryKeys } from "./keys/pool.ts";
+import { resolveResourceControls } from "./limits.ts";
+import { resolveEnvironment, resolveLogs, type Scope } from "./resolve-common.ts";
+import { resolveSpend } from "./resolve-spend.ts";
 import type { PoolConfig } from "./types.ts";
 
 const SOURCES = ["module", "exec", "command"] as const;
@@ -13,18 +15,44 @@ function sourceOf({ module, exec, command }: PoolInput): PoolConfig["source"] {
 }
 
 /** Outside workers are welcome in any number, unless the pool says otherwise. */
-function usualRange(type: PoolConfig["type"], source: PoolConfig["source"]): [min: number, max: number] {
+function defaultRange(type: PoolConfig["type"], source: PoolConfig["source"]): [min: number, max: number] {
   if (source.kind === "external" && type !== "thread") return [0, 1000];
   return type === "async" ? [1, 1] : [2, Math.max(2, availableParallelism())];
 }
 
+function resolveRate(scope: Scope, { rate }: PoolInput): PoolConfig["rate"] {
+  if (!rate) return null;
+  if (rate.max !== undefined && rate.per !== undefined) return { max: rate.max, perMs: rate.per };
+  scope.report(["rate"], "needs both max and per, as in {max: 50, per: 1m}", [
+    ["rate", "max"],
+    ["rate", "per"],
+  ]);
+  return null;
+}
+
+/** A default gives way to the key that is set, so that either can be set alone. */
+function resolveRetry(scope: Scope, { retry = {} }: PoolInput): PoolConfig["retry"] {
+  const maxDelayMs = retry.max_delay ?? Math.max(retryKeys.max_delay.defaultValue, 2 * (retry.delay ?? 0));
+  const delayMs = retry.delay ?? Math.min(retryKeys.delay.defaultValue, maxDelayMs);
+  if (delayMs > maxDelayMs) scope.report(["retry", "delay"], "must not be more than max_delay");
+  return { delayMs, maxDelayMs };
+}
+
+function breakerFailures({ breaker = true }: PoolInput): number | null {
+  if (breaker === false) return null;
+  return (breaker === true ? undefined : breaker.failures) ?? breakerKeys.failures.defaultValue;
+}
+
 export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolConfig {
-  const type = input.pool_type ?? "prefork";
+  const fields = { ...fieldsOf(poolKeys, input), ...fieldsOf(autoscaleKeys, input.autoscale) };
+  const { type, scaleUpThreshold, scaleDownThreshold } = fields;
   const source = sourceOf(input);
   const [first, second] = SOURCES.filter((key) => input[key] !== undefined);
   if (second) scope.report([second], `cannot go with ${first}; choose one`);
   else if (type === "thread" && first && first !== "module")
     scope.report([first], "cannot run in a thread; a thread pool takes `module`");
+  if (input.python !== undefined && (input.module === undefined || /\.[cm]?[jt]s$/i.test(input.module)))
+    scope.report(["python"], "applies only to a pool whose `module` is a Python file", [["module"]]);
   if (source.kind === "external") {
     for (const key of ["cwd", "env", "env_file", "user", "logs", "limits", "priority", "affinity"] as const) {
       if (input[key])
@@ -34,25 +62,29 @@ export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolC
           SOURCES.map((each) => [each]),
         );
     }
+    for (const [meter, { otel }] of Object.entries(input.spend ?? {}))
+      if (otel !== undefined)
+        scope.report(
+          ["spend", meter, "otel"],
+          "has no effect: workers that connect from outside report by the call ReportSpend",
+          SOURCES.map((each) => [each]),
+        );
   }
   if (type !== "async" && input.max_concurrency !== undefined) {
     scope.report(["max_concurrency"], "applies only to `pool_type: async`; use max_workers", [["pool_type"]]);
   }
+  if (input.allow_volatile_queue && input.queue === undefined)
+    scope.report(["allow_volatile_queue"], "applies only to a pool whose `queue` names a Redis", [["queue"]]);
 
-  const [usualMin, usualMax] = usualRange(type, source);
-  const maxWorkers = input.max_workers ?? Math.max(usualMax, input.min_workers ?? 0);
-  const minWorkers = input.min_workers ?? Math.min(usualMin, maxWorkers);
-  if (minWorkers > maxWorkers)
-    scope.report(["min_workers"], `must not be more than max_workers, which is ${maxWorkers}`);
-  const {
-    scale_up_threshold = 0.8,
-    scale_down_threshold = 0.3,
-    check_interval = 5000,
-  } = input.autoscale ?? {};
-  if (scale_down_threshold >= scale_up_threshold) {
+  const [defaultMin, defaultMax] = defaultRange(type, source);
+  const maxWorkers = input.max_workers ?? Math.max(defaultMax, input.min_workers ?? 0);
+  const minWorkers = input.min_workers ?? Math.min(defaultMin, maxWorkers);
+  if (minWorkers > maxWorkers) scope.report(["min_workers"], "must not be more than max_workers");
+  if (scaleDownThreshold >= scaleUpThreshold) {
+    const { scale_down_threshold: down, scale_up_threshold: up } = autoscaleKeys;
     scope.report(
       ["autoscale"],
-      `needs scale_down_threshold (${scale_down_threshold}) below scale_up_threshold (${scale_up_threshold})`,
+      `needs scale_down_threshold (by default ${down.defaultValue}) below scale_up_threshold (by default ${up.defaultValue})`,
       [
         ["autoscale", "scale_up_threshold"],
         ["autoscale", "scale_down_threshold"],
@@ -61,22 +93,17 @@ export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolC
   }
   return {
     name,
-    type,
+    ...fields,
     source,
-    ...resolveSurroundings(scope.top, input),
-    ...resolveRestraints(scope, input, name),
+    ...resolveEnvironment(scope.top, input),
+    ...resolveResourceControls(scope, input, name),
+    ...resolveSpend(scope, input),
     minWorkers,
     maxWorkers,
-    maxConcurrency: type === "async" ? (input.max_concurrency ?? 100) : 1,
-    maxTasksPerChild: input.max_tasks_per_child ?? 0,
-    maxAttempts: input.max_attempts ?? 3,
-    taskTimeoutMs: input.task_timeout ?? 300_000,
-    queue: input.queue ?? null,
-    maxQueued: input.max_queued ?? 1_000_000,
-    retentionMs: input.retention ?? 86_400_000,
-    scaleUpThreshold: scale_up_threshold,
-    scaleDownThreshold: scale_down_threshold,
-    scaleIntervalMs: check_interval,
+    maxConcurrency: type === "async" ? fields.maxConcurrency : 1,
+    rate: resolveRate(scope, input),
+    retry: resolveRetry(scope, input),
+    breakerFailures: breakerFailures(input),
     owner: input.owner ?? "",
     logs: resolveLogs(scope.top, input.logs),
   };

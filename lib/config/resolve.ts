@@ -1,36 +1,41 @@
-// Turns what the user wrote into a Config, or into the list of its mistakes.
+// Turns what the user wrote into a Config, or into the list of its errors.
 import { resolve } from "node:path";
-import { Doubts, readForm } from "./doubts.ts";
 import { resolveIncidents } from "./incidents.ts";
+import { InvalidKeys, parseValidKeys } from "./invalid-keys.ts";
+import { fieldsOf } from "./key.ts";
+import { type ChildInput, STRATEGIES, type SupervisorInput, supervisorKeys } from "./keys/child.ts";
+import { rootKeys, shutdownKeys, strategyKeys, sweepInterval, topKeys } from "./keys/top.ts";
 import { resolveOverallCaps } from "./limits.ts";
 import { resolveApi } from "./resolve-api.ts";
 import {
+  resolveEnvironment,
   resolveLogs,
   resolveRestart,
   resolveStop,
-  resolveSurroundings,
   type Scope,
   within,
+  withoutEmptyEnv,
 } from "./resolve-common.ts";
 import { resolveJobs } from "./resolve-job.ts";
+import { checkListening } from "./resolve-listen.ts";
 import { resolvePool } from "./resolve-pool.ts";
 import { resolveHeartbeat, resolveProgram } from "./resolve-program.ts";
-import type { ChildInput, SupervisorInput } from "./schema.ts";
+import { resolveSpend } from "./resolve-spend.ts";
 import {
   type ChildConfig,
   type Config,
   keysOf,
   type Problem,
   programsOf,
-  type Strategy,
   type SupervisorConfig,
 } from "./types.ts";
 import { isMap, keyword, suggestion } from "./values.ts";
 
 const RESERVED_NAMES = ["system", "pools", "jobs"];
-const STRATEGIES: readonly Strategy[] = ["one_for_one", "rest_for_one", "one_for_all"];
 const MAX_NESTING = 16;
 const MAX_PROCESSES = 20_000;
+const MAX_SUGGESTIONS = 25;
+const TOO_MANY: Problem = { at: ["children"], message: `holds more than ${MAX_PROCESSES} processes` };
 
 export type Resolved = { readonly config: Config } | { readonly problems: readonly Problem[] };
 
@@ -38,6 +43,8 @@ export type Resolved = { readonly config: Config } | { readonly problems: readon
 interface Place {
   readonly parent: string;
   readonly owner: string;
+  /** Whether a supervisor above it has a spending limit with `otel`. */
+  readonly isUnderOtel?: boolean;
   /** The paths that have started in full by the time this one does. It grows as the file is read. */
   readonly earlier: Set<string>;
 }
@@ -46,24 +53,19 @@ function resolveStrategy(
   scope: Scope,
   input: SupervisorInput,
 ): Pick<SupervisorConfig, "strategy" | "budget"> {
-  const { strategy = "one_for_one" } = input;
+  const { strategy = supervisorKeys.strategy.defaultValue } = input;
   const strategies = scope.top.supervision?.strategies ?? {};
   const entry = Object.hasOwn(strategies, strategy) ? strategies[strategy] : undefined;
-  const type = entry
-    ? (entry.type ?? "one_for_one")
-    : STRATEGIES.find((known) => known === keyword(strategy));
-  if (!type && !scope.doubts.covers(["supervision", "strategies", strategy])) {
-    const hint = suggestion(strategy, [...STRATEGIES, ...Object.keys(strategies)]);
+  const type = entry ? entry.type : STRATEGIES.find((known) => known === keyword(strategy));
+  if (!entry && !type && !scope.invalid.covers(["supervision", "strategies", strategy])) {
+    const hint = scope.suggest(strategy, () => [...STRATEGIES, ...Object.keys(strategies)]);
     scope.report(
       ["strategy"],
       `must be one of ${STRATEGIES.join(", ")}, or a name in supervision.strategies${hint}`,
     );
   }
-  const maxRestarts = input.max_restarts ?? entry?.max_restarts ?? 5;
-  return {
-    strategy: type ?? "one_for_one",
-    budget: { maxRestarts, windowMs: input.time_window ?? entry?.time_window ?? 60_000 },
-  };
+  const { maxRestarts, windowMs, ...rest } = fieldsOf(strategyKeys, { ...entry, ...input, type });
+  return { ...rest, budget: { maxRestarts, windowMs } };
 }
 
 function resolveDependencies(scope: Scope, names: readonly string[], { parent, earlier }: Place): string[] {
@@ -71,8 +73,8 @@ function resolveDependencies(scope: Scope, names: readonly string[], { parent, e
     const paths = [parent ? `${parent}/${name}` : name, name.replace(/^\//, "")];
     const found = paths.find((path) => earlier.has(path));
     if (found) return [found];
-    if (paths.some((path) => scope.doubts.covers(keysOf(path)))) return [];
-    const hint = suggestion(name, [...earlier]);
+    if (paths.some((path) => scope.invalid.covers(keysOf(path)))) return [];
+    const hint = scope.suggest(name, () => earlier);
     scope.report(
       ["depends_on", index],
       `"${name}" is neither an earlier sibling nor the path of a child that starts earlier${hint}`,
@@ -104,8 +106,9 @@ function resolveChildren(
       path,
       restart: resolveRestart(scope.top, input.restart),
       dependsOn: resolveDependencies(own, input.depends_on ?? [], place),
-      enabled: input.enabled ?? true,
+      enabled: input.enabled ?? supervisorKeys.enabled.defaultValue,
       owner: input.owner ?? place.owner,
+      ...resolveSpend(own, input, place.isUnderOtel),
     };
     const child: ChildConfig =
       "children" in input
@@ -117,17 +120,19 @@ function resolveChildren(
               ...place,
               parent: path,
               owner: common.owner,
+              isUnderOtel: common.exportsMetrics,
             }),
           }
-        : { ...common, ...resolveProgram(own, input) };
+        : { kind: "program", ...common, ...resolveProgram(own, input) };
     place.earlier.add(path);
     return child;
   });
 }
 
 function resolveRoot(scope: Scope): SupervisorConfig {
-  const { type = "one_for_one", max_restarts, time_window } = scope.top.supervision?.root_supervisor ?? {};
-  if (max_restarts === undefined && time_window !== undefined) {
+  const input = scope.top.supervision?.root_supervisor;
+  const { strategy, maxRestarts, windowMs } = fieldsOf(rootKeys, input);
+  if (maxRestarts === null && input?.time_window !== undefined) {
     within(scope, "supervision", "root_supervisor").report(
       ["time_window"],
       "has no effect without max_restarts",
@@ -137,9 +142,8 @@ function resolveRoot(scope: Scope): SupervisorConfig {
   return {
     kind: "supervisor",
     path: "/",
-    strategy: type,
-    budget:
-      max_restarts === undefined ? null : { maxRestarts: max_restarts, windowMs: time_window ?? 60_000 },
+    strategy,
+    budget: maxRestarts === null ? null : { maxRestarts, windowMs },
     // Nothing is above the root, so it is never parked: it backs off for as long as it takes.
     restart: { ...resolveRestart(scope.top), policy: "permanent", maxRestarts: null, escalate: false },
     dependsOn: [],
@@ -152,8 +156,9 @@ function resolveRoot(scope: Scope): SupervisorConfig {
 function checkPrograms(scope: Scope, root: SupervisorConfig, folder: string): void {
   const programs = programsOf(root);
   if (programs.reduce((sum, program) => sum + (program.replicas ?? 1), 0) > MAX_PROCESSES) {
-    scope.report(["children"], `holds more than ${MAX_PROCESSES} processes`);
+    scope.report(TOO_MANY.at, TOO_MANY.message);
   }
+  checkListening(scope, programs, folder);
   const writers = new Map<string, string>();
   for (const { path, logs } of programs) {
     if (logs.file === null || logs.file.startsWith("/dev/")) continue;
@@ -170,21 +175,32 @@ function isTooDeep(value: unknown, depth: number): boolean {
   return depth >= MAX_NESTING || Object.values(value.children).some((child) => isTooDeep(child, depth + 1));
 }
 
-/** Goes on past mistakes, so that all are found. Where there are any, the config is good only for finding more. */
-export function resolveWhatCanBe(
+/** The fewest processes that it can stand for, however the rest of it is read. */
+function leastProcessesIn(value: unknown): number {
+  if (!isMap(value)) return 0;
+  if (!isMap(value.children)) return Number(value.replicas === undefined);
+  return Object.values(value.children).reduce((sum: number, child) => sum + leastProcessesIn(child), 0);
+}
+
+/** Goes on past errors, so that all are found. If there are any, the config serves only for further checks. */
+export function resolvePartially(
   written: unknown,
   folder: string,
-  doubts: Doubts,
+  invalid: InvalidKeys,
 ): { config?: Config; problems: readonly Problem[] } {
   if (isTooDeep(written, 0))
     return { problems: [{ at: ["children"], message: `is nested more than ${MAX_NESTING} deep` }] };
-  const { top, problems } = readForm(written, doubts);
-  if (!top) return { problems };
+  if (leastProcessesIn(written) > MAX_PROCESSES) return { problems: [TOO_MANY] };
+  const { top: read, problems } = parseValidKeys(written, invalid);
+  if (!read) return { problems };
+  const top = withoutEmptyEnv(read);
+  let suggestions = 0;
   const scope: Scope = {
     top,
-    doubts,
-    report(at, message, restsOn = []) {
-      if (!restsOn.some((keys) => doubts.touches(keys))) problems.push({ at, message });
+    invalid,
+    suggest: (word, known) => (suggestions++ < MAX_SUGGESTIONS ? suggestion(word, [...known()]) : ""),
+    report(at, message, absent = []) {
+      if (!absent.some((keys) => invalid.touches(keys))) problems.push({ at, message });
     },
   };
   resolveHeartbeat(within(scope, "heartbeat"), top.heartbeat ?? {});
@@ -192,9 +208,9 @@ export function resolveWhatCanBe(
   checkPrograms(scope, root, folder);
   const config: Config = {
     folder,
-    api: resolveApi(top.api ?? {}, folder, scope.report),
+    api: resolveApi(scope, folder),
     root,
-    exitOnExhausted: top.supervision?.root_supervisor?.on_exhausted === "exit",
+    exitOnExhausted: fieldsOf(rootKeys, top.supervision?.root_supervisor).onExhausted === "exit",
     pools: Object.entries(top.worker_pools ?? {}).map(([name, input]) =>
       resolvePool(within(scope, "worker_pools", name), name, input),
     ),
@@ -202,15 +218,12 @@ export function resolveWhatCanBe(
     incidents: resolveIncidents(scope),
     overallCaps: resolveOverallCaps(scope),
     sweep: {
-      intervalMs: top.heartbeat?.check_interval ?? 5000,
-      requireOwner: top.require_owner ?? false,
+      intervalMs: top.heartbeat?.check_interval ?? sweepInterval.defaultValue,
+      requireOwner: top.require_owner ?? topKeys.require_owner.defaultValue,
       deadmanUrl: top.deadman_url ?? null,
-      env: top.deadman_url === undefined ? [] : resolveSurroundings(top, {}).env,
+      env: top.deadman_url === undefined ? [] : resolveEnvironment(top).env,
     },
-    shutdown: {
-      timeoutMs: top.shutdown?.timeout ?? null,
-      drainTimeoutMs: top.shutdown?.task_drain_timeout ?? 30_000,
-    },
+    shutdown: fieldsOf(shutdownKeys, top.shutdown),
     defaults: { stop: resolveStop(top), logs: resolveLogs(top) },
   };
   return { config, problems };
@@ -218,7 +231,7 @@ export function resolveWhatCanBe(
 
 /** `written` is the file's content as plain data. */
 export function resolveConfig(written: unknown, folder: string): Resolved {
-  const { config, problems } = resolveWhatCanBe(written, folder, new Doubts());
+  const { config, problems } = resolvePartially(written, folder, new InvalidKeys());
   return config && problems.length === 0 ? { config } : { problems };
 }
 

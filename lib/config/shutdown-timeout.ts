@@ -6,7 +6,7 @@ const MARGIN_MS = 10_000;
 
 function stopTimeMs(child: ChildConfig): number {
   return child.kind === "program"
-    ? child.stop.timeoutMs
+    ? child.stop.timeoutMs + (child.hooks?.after_stop?.timeoutMs ?? 0)
     : child.children.reduce((sum, inner) => sum + stopTimeMs(inner), 0);
 }
 

@@ -50,6 +50,8 @@ test.for([
   ["environment: {A: b}", "4:5", "did you mean env?"],
   ["instances: 2", "4:5", "did you mean replicas?"],
   ["Depends-On: []", "4:5", "did you mean depends_on?"],
+  ["tty: {cols: 80}", "4:11", "did you mean columns?"],
+  ["hooks: {pre_start: a}", "4:13", "did you mean before_start?"],
   ["pidFile: a", "4:5", "did you mean pid_file?"],
 ])("%j is refused at %s: %s", ([line, place, cause]) => {
   const lines = loadText(child(line));
@@ -61,6 +63,7 @@ test.for([
 test.for([
   [Buffer.from(child("cwd: café"), "latin1"), /^4:13: .*save it as UTF-8/],
   [Buffer.concat([Buffer.from(child("")), Buffer.from("jobs:", "utf16le")]), /^5:2: .*PowerShell/],
+  [Buffer.from(child(""), "utf16le"), /^1:2: .*UTF-16 does with no byte-order mark/],
 ])("a file in another encoding is refused at the place", ([bytes, message]) => {
   expect(loadText(bytes)).toEqual([expect.stringMatching(message)]);
 });

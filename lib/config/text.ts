@@ -23,12 +23,10 @@ export class EncodingError extends Error {
   }
 }
 
-/** Decodes a text file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, LF or CRLF. */
+/** Decodes UTF-8, or the UTF-16 that a byte-order mark announces, and makes every line end in LF. */
 export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  let encoding = "utf-8";
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) encoding = "utf-16le";
-  else if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) encoding = "utf-16be";
+  const encoding =
+    { fffe: "utf-16le", feff: "utf-16be" }[Buffer.from(bytes.subarray(0, 2)).toString("hex")] ?? "utf-8";
   let text: string;
   try {
     text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
@@ -37,7 +35,8 @@ export function decodeText(bytes: Uint8Array): string {
     throw new EncodingError(before, "it is not UTF-8 or UTF-16 text; save it as UTF-8");
   }
   if (text.includes("\0")) {
-    const problem = "it has a zero byte, as when PowerShell's >> adds UTF-16 to a file; save it as UTF-8";
+    const problem =
+      "it has a zero byte, as UTF-16 does with no byte-order mark, or when PowerShell's >> adds it to a file; save it as UTF-8";
     throw new EncodingError(text.slice(0, text.indexOf("\0")), problem);
   }
   return text.replace(/\r\n?/g, "\n");

@@ -1,37 +1,61 @@
-// A config after validation: every default is filled in, and durations are milliseconds.
-import type { Caps } from "../os/confinement.ts";
+// A config once it is resolved: every default is filled in, and durations are milliseconds. `Fields` gives the
+// properties that keys/ declares. Written out here are those that a resolver computes from several keys.
+
+import type { Caps, Priority } from "../os/confinement.ts";
 import type { ApiConfig } from "./api.ts";
-import type { Restraints } from "./restraints.ts";
+import type { Fields } from "./key.ts";
+import type { healthKeys, programKeys, STRATEGIES } from "./keys/child.ts";
+import type { executionKeys, restartKeys, rotationKeys, stopKeys } from "./keys/common.ts";
+import type { progressKeys, restKeys } from "./keys/guardrails.ts";
+import type { jobKeys } from "./keys/job.ts";
+import type { limitKeys } from "./keys/limits.ts";
+import type { autoscaleKeys, poolKeys } from "./keys/pool.ts";
+import type { shutdownKeys } from "./keys/top.ts";
 
 /** A shell string is left to the shell. A list's words may hold ${VAR}. */
 export type Command = string | readonly string[];
 
-export type RestartType = "permanent" | "transient" | "temporary";
-export type Strategy = "one_for_one" | "rest_for_one" | "one_for_all";
-export type PoolType = "prefork" | "thread" | "async";
-
 export type EnvLayer = { readonly file: string } | { readonly values: Readonly<Record<string, string>> };
 
 /** Where and as whom a program runs. Paths may hold ${VAR}, and are relative to the config's folder. */
-export interface Surroundings {
-  readonly cwd: string;
+export interface ExecutionContext extends Fields<typeof executionKeys> {
   /** Each overrides those before it. */
   readonly env: readonly EnvLayer[];
   readonly loginEnv: "path" | "all" | "none";
-  readonly user: string | null;
 }
 
-export interface RestartConfig {
-  readonly policy: RestartType;
-  /** Null allows any number. */
+export interface LimitsConfig extends Fields<typeof limitKeys> {
+  /** At least one. */
+  readonly caps: Caps;
+}
+
+export type Affinity = "critical" | "agents" | "workers" | readonly number[];
+
+/** What is not set is absent. */
+export interface ResourceControls {
+  readonly limits?: LimitsConfig;
+  readonly priority?: Priority;
+  readonly affinity?: Affinity;
+}
+
+export interface SpendLimit {
+  readonly meter: string;
+  readonly max: number;
+  readonly perMs: number;
+  /** The OpenTelemetry sum that feeds the meter. */
+  readonly otel: string | null;
+}
+
+/** What is not set is absent. */
+export interface SpendConfig {
+  readonly spend?: readonly SpendLimit[];
+  /** Set if it is under a limit with `otel`, its own or a supervisor's. Its processes get the exporter's variables. */
+  readonly exportsMetrics?: true;
+}
+
+export interface RestartConfig extends Omit<Fields<typeof restartKeys>, "maxRestarts"> {
+  /** Null allows any number, as for the root. */
   readonly maxRestarts: number | null;
-  readonly windowMs: number;
-  readonly backoffBase: number;
-  readonly maxBackoffMs: number;
-  readonly delayMs: number | null;
-  readonly recoveryTimeoutMs: number | null;
-  readonly fatalExitCodes: readonly number[];
-  readonly escalate: boolean;
 }
 
 export type Probe =
@@ -39,17 +63,20 @@ export type Probe =
   | { readonly kind: "command"; readonly command: Command };
 
 export type Readiness = { readonly timeoutMs: number | null } & (
-  | { readonly kind: "spawn" | "exit" | "heartbeat" }
+  | { readonly kind: "spawn" | "exit" | "heartbeat" | "notify" }
+  | { readonly kind: "listen" }
   | { readonly kind: "log"; readonly pattern: string }
   | { readonly kind: "after"; readonly afterMs: number }
-  | { readonly kind: "probe"; readonly probe: Probe; readonly intervalMs: number | null }
+  | {
+      readonly kind: "probe";
+      readonly probe: Probe;
+      readonly intervalMs: number | null;
+      readonly delayMs?: number;
+    }
 );
 
-export interface HealthConfig {
+export interface HealthConfig extends Fields<typeof healthKeys> {
   readonly probe: Probe;
-  readonly intervalMs: number;
-  readonly timeoutMs: number;
-  readonly failures: number;
 }
 
 export interface HeartbeatConfig {
@@ -58,21 +85,28 @@ export interface HeartbeatConfig {
   readonly timeoutMs: number | null;
 }
 
-export interface StopConfig {
-  readonly signal: string;
-  readonly command: Command | null;
-  readonly target: "main" | "family";
+export interface StopConfig extends Fields<typeof stopKeys> {
   readonly timeoutMs: number;
 }
 
-export interface LogsConfig {
-  readonly maxSizeBytes: number;
-  /** The current file included. */
-  readonly maxFiles: number;
+export const HOOK_NAMES = ["check", "before_start", "after_stop"] as const;
+
+export type HookName = (typeof HOOK_NAMES)[number];
+
+export interface HookConfig {
+  readonly command: Command;
+  readonly timeoutMs: number;
+}
+
+export type ProgressConfig = Fields<typeof progressKeys>;
+
+export type RestConfig = Fields<typeof restKeys>;
+
+export interface LogsConfig extends Fields<typeof rotationKeys> {
   readonly file: string | null;
 }
 
-interface ChildCommon {
+interface ChildCommon extends SpendConfig {
   readonly path: string;
   readonly restart: RestartConfig;
   /** Full paths. */
@@ -81,79 +115,85 @@ interface ChildCommon {
   readonly owner: string;
 }
 
-export interface ProgramConfig extends ChildCommon, Surroundings, Restraints {
+export interface ProgramConfig
+  extends Fields<typeof programKeys>,
+    ChildCommon,
+    ExecutionContext,
+    ResourceControls {
   readonly kind: "program";
   readonly command: Command;
-  readonly replicas: number | null;
-  readonly port: number | null;
   readonly ready: Readiness;
   readonly heartbeat: HeartbeatConfig | null;
   readonly health: HealthConfig | null;
+  readonly progress?: ProgressConfig;
+  readonly rest?: RestConfig;
+  readonly hooks?: Readonly<Partial<Record<HookName, HookConfig>>>;
   readonly stop: StopConfig;
-  readonly pidFile: string | null;
-  readonly watch: readonly string[];
-  readonly stdin: "closed" | "open" | "attach";
   readonly logs: LogsConfig;
 }
 
 export interface SupervisorConfig extends ChildCommon {
   readonly kind: "supervisor";
-  readonly strategy: Strategy;
+  readonly strategy: (typeof STRATEGIES)[number];
   readonly budget: { readonly maxRestarts: number; readonly windowMs: number } | null;
   readonly children: readonly ChildConfig[];
 }
 
 export type ChildConfig = ProgramConfig | SupervisorConfig;
 
-export interface PoolConfig extends Surroundings, Restraints {
+export interface PoolConfig
+  extends Fields<typeof poolKeys & typeof autoscaleKeys>,
+    ExecutionContext,
+    ResourceControls,
+    SpendConfig {
   readonly name: string;
-  readonly type: PoolType;
   readonly source:
     | { readonly kind: "module"; readonly module: string }
     | { readonly kind: "exec" | "command"; readonly command: Command }
     | { readonly kind: "external" };
   readonly minWorkers: number;
   readonly maxWorkers: number;
-  readonly maxConcurrency: number;
-  readonly maxTasksPerChild: number;
-  readonly maxAttempts: number;
-  readonly taskTimeoutMs: number;
-  /** A Redis URL that may hold ${VAR}. Null keeps the tasks in the state folder. */
-  readonly queue: string | null;
-  readonly maxQueued: number;
-  readonly retentionMs: number;
-  readonly scaleUpThreshold: number;
-  readonly scaleDownThreshold: number;
-  readonly scaleIntervalMs: number;
+  readonly rate: { readonly max: number; readonly perMs: number } | null;
+  readonly retry: { readonly delayMs: number; readonly maxDelayMs: number };
+  /** Null for a pool with no breaker. */
+  readonly breakerFailures: number | null;
   readonly owner: string;
   readonly logs: LogsConfig;
 }
 
-export interface JobConfig extends Surroundings, Restraints {
+/** `json` is its payload, as text. */
+export interface JobTask {
+  readonly pool: string;
   readonly name: string;
-  /** Null for a job that runs elsewhere and is watched by its pings. */
-  readonly command: Command | null;
-  readonly schedule: string | null;
-  /** Null is the machine's. */
-  readonly timezone: string | null;
-  readonly catchUpMs: number;
-  readonly overlap: "skip" | "allow";
-  readonly timeoutMs: number | null;
+  readonly json: string;
+  readonly group: string;
+  readonly priority: number;
+}
+
+export interface JobConfig extends Fields<typeof jobKeys>, ExecutionContext, ResourceControls, SpendConfig {
+  readonly name: string;
+  readonly task: JobTask | null;
   readonly graceMs: number | null;
-  readonly enabled: boolean;
   readonly owner: string;
   readonly stop: StopConfig;
   readonly logs: LogsConfig;
 }
 
-/** A webhook's URL and secret may hold ${VAR}. */
-export type SinkConfig =
+/** Its URL, secret, token, chat and the words of its command may hold ${VAR}. With no `owners` it gets every incident. */
+export type SinkConfig = { readonly owners: readonly string[] } & (
   | { readonly kind: "webhook"; readonly url: string; readonly secret: string | null }
-  | { readonly kind: "pool"; readonly pool: string; readonly task: string };
+  | { readonly kind: "pool"; readonly pool: string; readonly task: string }
+  | { readonly kind: "slack" | "discord"; readonly url: string }
+  | { readonly kind: "ntfy"; readonly url: string; readonly token: string | null }
+  | { readonly kind: "telegram"; readonly url: string; readonly token: string; readonly chat: string }
+  | { readonly kind: "command"; readonly command: Command; readonly timeoutMs: number }
+);
 
 export interface IncidentsConfig {
   readonly sinks: readonly SinkConfig[];
-  /** The top-level environment, if a webhook is to be filled in from it. */
+  /** Null for never. */
+  readonly remindMs: number | null;
+  /** The top-level environment, if a sink is to be filled in from it. */
   readonly env: readonly EnvLayer[];
 }
 
@@ -178,19 +218,26 @@ export interface Config {
   /** On all children, pools and jobs together. */
   readonly overallCaps: Caps;
   readonly sweep: SweepConfig;
-  readonly shutdown: { readonly timeoutMs: number | null; readonly drainTimeoutMs: number };
+  readonly shutdown: Fields<typeof shutdownKeys>;
   /** For processes that have no settings of their own. */
   readonly defaults: { readonly stop: StopConfig; readonly logs: LogsConfig };
 }
 
-/** A mistake in a config, at the key that `at` leads to. */
+/** An error in a config, at the key that `at` leads to. */
 export interface Problem {
   readonly at: readonly (string | number)[];
   readonly message: string;
+  /** The value is a number, a duration, a size or a flag with a ${VAR} in it, and may be right once that is filled in. */
+  readonly isUnfilled?: boolean;
 }
 
 export function programsOf(child: ChildConfig): ProgramConfig[] {
   return child.kind === "program" ? [child] : child.children.flatMap(programsOf);
+}
+
+/** Whether it runs elsewhere, so that all we do is wait for its pings. */
+export function isWatched({ command, task }: Pick<JobConfig, "command" | "task">): boolean {
+  return command === null && task === null;
 }
 
 /** The keys that lead to a child in the file. */

@@ -58,3 +58,6 @@ export function formatSize(bytes: number): string {
   const amount = bytes / 1024 ** power;
   return `${amount.toFixed(amount < 10 && power > 0 ? 1 : 0)} ${SIZE_PREFIXES[power]?.toUpperCase()}B`;
 }
+
+/** The longest that a child may rest for at a time. */
+export const MAX_REST_MS = 366 * 86_400_000;

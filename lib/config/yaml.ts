@@ -1,7 +1,7 @@
 // For commands that load the YAML parser only when they need it. Import this file lazily, and not the
 // package: a bundle's lazy import of a CommonJS package has no named exports.
 import { parse } from "yaml";
-import { parseBounded, YamlRefusal } from "./bounded-yaml.ts";
+import { parseBounded, YamlError } from "./bounded-yaml.ts";
 
 export function parseYaml(text: string): unknown {
   return parse(text);
@@ -11,12 +11,12 @@ function stateDirValue(text: string): unknown {
   try {
     return parseBounded(text).get("state_dir");
   } catch (error) {
-    if (error instanceof YamlRefusal) return undefined;
+    if (error instanceof YamlError) return undefined;
     throw error;
   }
 }
 
-/** Reads `state_dir` alone, so that a mistake elsewhere in the file does not hide a running instance. */
+/** Reads `state_dir` alone, so that an error elsewhere in the file does not hide a running instance. */
 export function stateDirIn(configText: string): string | undefined {
   const line = /^state_dir\s*:.*$/m.exec(configText)?.[0] ?? "";
   const value = stateDirValue(configText) ?? stateDirValue(line);

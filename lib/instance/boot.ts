@@ -13,7 +13,7 @@ type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) =
 
 /**
  * V8 refuses a code cache that was made under other flags, also the one that Node.js has for its own modules.
- * So a service's heap flags are taken back while code is loaded or saved.
+ * So a service's heap flags are reset while code is loaded or saved.
  */
 function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
@@ -29,7 +29,7 @@ function underUsualFlags<T>(work: () => T): T {
   }
 }
 
-/** Each command runs other code, so each has a cache of its own. Asking for help runs none of it, and takes any name. */
+/** Each command has its own cache. --help and --version share one, since they run no command and accept any name. */
 function cacheName(program: string): string {
   const [, , command = ""] = process.argv;
   const onlyAsks = process.argv.some((word) => /^(-h|--help|-V|--version)$/.test(word));

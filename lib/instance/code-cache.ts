@@ -3,7 +3,6 @@ import {
   closeSync,
   fstatSync,
   fsyncSync,
-  mkdirSync,
   openSync,
   readFileSync,
   renameSync,
@@ -11,6 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
+import { makeFolder } from "./make-folder.ts";
 
 /**
  * Where a bundle's cache may be: beside it, and else in this user's cache folder, as when root installed it.
@@ -77,7 +77,7 @@ export function writeCache(places: readonly string[], key: Buffer, make: () => B
     const draft = `${file}.${Math.random().toString(36).slice(2)}.cache`;
     let fd: number;
     try {
-      if (index > 0) mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      if (index > 0) makeFolder(dirname(file));
       fd = openSync(draft, "wx", 0o644);
     } catch {
       continue;

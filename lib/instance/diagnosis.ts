@@ -12,18 +12,11 @@ import {
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { LIMIT_KEYS } from "../config/limits.ts";
 import { type Abilities, RESOURCES, type Verdict } from "../os/confinement.ts";
+import { capitals } from "../rpc/enums.ts";
 
 export interface Finding extends Verdict {
   readonly name: string;
 }
-
-const HOLDS = { yes: Holds.YES, partly: Holds.PARTLY, no: Holds.NO } as const;
-const MEANS = {
-  system: Means.SYSTEM,
-  pausing: Means.PAUSING,
-  sampling: Means.SAMPLING,
-  none: Means.NONE,
-} as const;
 
 const IN_MEMORY = "is in memory, so a reboot loses its tasks";
 const ON_NETWORK = "is on a network file system, where SQLite's locks and syncs cannot be trusted";
@@ -38,7 +31,7 @@ const UNFIT_FILE_SYSTEMS: ReadonlyMap<number, string> = new Map([
 ]);
 
 export function findingOf({ name, holds, how }: Finding): WireFinding {
-  return create(FindingSchema, { name, holds: HOLDS[holds], how });
+  return create(FindingSchema, { name, holds: Holds[capitals(holds)], how });
 }
 
 function durabilityOf(stateDir: string): Verdict {
@@ -51,13 +44,13 @@ function durabilityOf(stateDir: string): Verdict {
 }
 
 /** What only a running supervisor knows. */
-interface Experience {
+interface RuntimeFacts {
   readonly storeProblem: string | undefined;
-  /** What it has been refused. */
+  /** What the operating system has refused it. */
   readonly warnings: readonly string[];
 }
 
-export function diagnose(abilities: Abilities, stateDir: string, running?: Experience): DiagnoseResponse {
+export function diagnose(abilities: Abilities, stateDir: string, running?: RuntimeFacts): DiagnoseResponse {
   const { host, limits, overall, priority, affinity, promises } = abilities;
   const reasons: Verdict = running?.storeProblem
     ? { holds: "no", how: running.storeProblem }
@@ -68,7 +61,7 @@ export function diagnose(abilities: Abilities, stateDir: string, running?: Exper
     limits: [
       ...RESOURCES.map((resource) => ({ key: LIMIT_KEYS[resource], ...limits[resource] })),
       { key: "isolation.job_objects", ...overall },
-    ].map(({ key, by, how }) => ({ key, means: MEANS[by], how })),
+    ].map(({ key, by, how }) => ({ key, means: Means[capitals(by)], how })),
     promises: [
       { name: "What should run, runs, once", ...promises.runsOnce },
       { name: "What should stop, stops", ...promises.stops },

@@ -19,12 +19,12 @@ export type Protocol = "grpc" | "http";
 export const SERVICE_NAMES = Object.keys(PORT_OFFSETS) as readonly ServiceName[];
 
 /** Where a service is reached. Its ports follow from the base. */
-export interface Place {
+export interface BaseAddress {
   readonly host: string;
   readonly basePort: number;
 }
 
-export type Peers = { readonly [Name in ServiceName]?: Place };
+export type Peers = { readonly [Name in ServiceName]?: BaseAddress };
 
 /** Where an instance listens, and how it is reached. Every port follows from a base. */
 export interface Endpoints {
@@ -72,14 +72,14 @@ export function hostOf({ bind, host }: Pick<Endpoints, "bind" | "host">): string
   return host ?? { "0.0.0.0": "127.0.0.1", "::": "::1" }[bind] ?? bind;
 }
 
-export function placeOf(endpoints: Endpoints, service: ServiceName): Place {
+export function baseAddressOf(endpoints: Endpoints, service: ServiceName): BaseAddress {
   return endpoints.peers?.[service] ?? { host: hostOf(endpoints), basePort: endpoints.basePort };
 }
 
 /** The host:port at which a client on this machine reaches the service. */
 export function addressOf(endpoints: Endpoints, service: ServiceName, protocol: Protocol = "grpc"): string {
-  const place = placeOf(endpoints, service);
-  return hostAndPort(place.host, portOf(place, service, protocol));
+  const base = baseAddressOf(endpoints, service);
+  return hostAndPort(base.host, portOf(base, service, protocol));
 }
 
 /** What a Peer needs, besides a token, to reach the service. */

@@ -5,7 +5,10 @@ import type { ServiceName } from "./endpoints.ts";
 
 export const VERSION: string = manifest.version;
 
-export type EntryPoint = ServiceName | "launcher" | "worker" | "worker-thread" | "interrupt";
+export type EntryPoint = ServiceName | "launcher" | "worker" | "worker-thread" | "interrupt" | "log-search";
+
+/** Code that a command loads only when it needs it, so that the other commands start no slower. */
+export type Module = "mcp" | "stored-supervisor" | "stored-restart-manager";
 
 /** A built copy of Heartwood, and the Node.js that runs it. */
 export interface Installation {
@@ -20,6 +23,15 @@ export function thisInstallation(): Installation {
 
 export function entryFile(installation: Installation, entry: EntryPoint): string {
   return join(installation.folder, `${entry}.js`);
+}
+
+export function moduleFile(installation: Installation, name: Module): string {
+  return join(installation.folder, `${name}.mjs`);
+}
+
+/** The terminal emulator. It is CommonJS, so that the supervisor can load it in the middle of a spawn. */
+export function emulatorFile(installation: Installation): string {
+  return join(installation.folder, "xterm.cjs");
 }
 
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */

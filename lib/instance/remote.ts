@@ -1,19 +1,19 @@
 // How a client with no state folder finds an instance: by an address, and by variables.
 import { type TlsFiles, tlsIn } from "../access/tls.ts";
 import {
+  type BaseAddress,
   DEFAULT_BASE_PORT,
   type Endpoints,
   hostAndPort,
   MAX_BASE_PORT,
   type Peers,
-  type Place,
   SERVICE_NAMES,
   splitAddress,
 } from "./endpoints.ts";
 
 export const PEERS_VARIABLE = "HEARTWOOD_PEERS";
 
-function placeAt(text: string, usualPort: number): Place | undefined {
+function parseBaseAddress(text: string, usualPort: number): BaseAddress | undefined {
   const { host, port } = splitAddress(text) ?? {};
   const basePort = port ?? usualPort;
   return host && basePort <= MAX_BASE_PORT ? { host, basePort } : undefined;
@@ -25,14 +25,14 @@ export function parsePeers(text: string, usualPort = DEFAULT_BASE_PORT): Peers {
   return Object.fromEntries(
     entries.map((entry) => {
       const [, given, address = ""] = /^([^=]*)=(.*)$/.exec(entry) ?? [];
-      const place = placeAt(address, usualPort);
-      if (!place)
+      const base = parseBaseAddress(address, usualPort);
+      if (!base)
         throw new TypeError(
           `a peer must be NAME=HOST or NAME=HOST:BASE_PORT, such as gateway=10.0.0.5, not "${entry}"`,
         );
       const name = SERVICE_NAMES.find((known) => known === given);
       if (!name) throw new TypeError(`the peer "${given}" is none of ${SERVICE_NAMES.join(", ")}`);
-      return [name, place];
+      return [name, base];
     }),
   );
 }
@@ -53,11 +53,11 @@ export function endpointsAt(
   given?: TlsFiles,
 ): Endpoints | undefined {
   const [, scheme, rest = ""] = /^(?:(https?):\/\/)?(.*?)\/?$/.exec(address.toLowerCase()) ?? [];
-  const place = placeAt(rest, DEFAULT_BASE_PORT);
-  if (!place) return undefined;
+  const base = parseBaseAddress(rest, DEFAULT_BASE_PORT);
+  if (!base) return undefined;
   const tls = tlsIn(scheme === "http" ? {} : env, given) ?? (scheme === "https" ? {} : undefined);
   // A child's variables tell of its own instance, and not of any other that it may call.
   const isOther = env.HEARTWOOD_PATH !== undefined && rest !== env.HEARTWOOD_ADDRESS?.toLowerCase();
-  const peers = parsePeers(isOther ? "" : (env[PEERS_VARIABLE] ?? ""), place.basePort);
-  return { bind: place.host, basePort: place.basePort, tls, peers };
+  const peers = parsePeers(isOther ? "" : (env[PEERS_VARIABLE] ?? ""), base.basePort);
+  return { bind: base.host, basePort: base.basePort, tls, peers };
 }

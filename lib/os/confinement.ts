@@ -10,7 +10,7 @@ export type Priority = (typeof PRIORITIES)[number];
 /** For a whole family: bytes, percent of one core, handles, and processes (not threads). Absent is no cap. */
 export type Caps = { readonly [R in Resource]?: number };
 
-/** What a run is born with. A run that has one is also inside the overall caps. */
+/** The limits that a run is spawned with. A run that has a Confinement also counts toward the overall caps. */
 export interface Confinement {
   /** Only those that are to be enforced. A host ignores any that its system cannot hold. */
   readonly caps: Caps;
@@ -19,7 +19,7 @@ export interface Confinement {
   readonly cores?: readonly number[];
 }
 
-/** As ProcessId. */
+/** The same shape as ProcessId in os.ts. */
 interface Member {
   readonly pid: number;
   readonly startTime: string;
@@ -70,8 +70,9 @@ export interface Abilities {
 }
 
 /**
- * `ProcessHost.spawn` puts a request's confinement in force before the program can start another process.
- * What the system refuses fails nothing, here or there: it goes to the listener of `onRefusal`.
+ * Enforces limits. `ProcessHost.spawn` puts a request's confinement in force before the program can start another
+ * process. If the system refuses a limit, neither the spawn nor any method here fails: the listener of `onRefusal` is
+ * told instead.
  */
 export interface Confiner {
   /** Set where `exactMemory` counts what has been paged out too, and so can be more than `ProcessHost.usage` shows. */
@@ -80,19 +81,28 @@ export interface Confiner {
   abilities(): Abilities;
   /** The cores that this process may use, in ascending order. */
   cores(): number[];
-  /** The text completes "Heartwood …", and is the same each time, so that it can be shown once. */
+  /**
+   * The listener gets the rest of a sentence that begins with "Heartwood". The same refusal always has the same text,
+   * so that it can be shown once.
+   */
   onRefusal(listener: (text: string) => void): void;
   /** Caps all confined runs together, in memory and processes. It is called before any spawn, and on a change. */
   setOverall(caps: Caps): void;
   /** Replaces the caps of a live run, which may be an adopted one, or one that was born with no confinement. */
-  recap(run: number, members: readonly Member[], confinement: Confinement): void;
-  /** The latest since the last call. It is asked while the run lives, and once more before `release`. */
+  updateCaps(run: number, members: readonly Member[], confinement: Confinement): void;
+  /**
+   * The system's latest intervention in the run since the last call. It is called while the run lives, and once more
+   * before `release`.
+   */
   intervention(run: number): Intervention | undefined;
-  /** Kills the whole family at one stroke, if the system can. Each member is killed as well. */
+  /** Kills the whole family in one operation, if the system can. The caller also kills each member. */
   kill(run: number): void;
-  /** The run's family is gone. */
+  /** Frees what was set up for the run. Call it once the family is gone. */
   release(run: number): void;
-  /** Releases what an earlier supervisor left, but for these runs. With none, it leaves the system as it found it. */
+  /**
+   * Releases every run but those in `keep`, including an earlier supervisor's. If `keep` is empty, it undoes all our
+   * changes to the system.
+   */
   tidy(keep: readonly number[]): void;
   /**
    * The members' memory, with what they share counted once. It may be slow: unless it `countsPagedOut`,

@@ -1,42 +1,18 @@
 import type { DescMessage, DescService, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import type { GenService, GenServiceMethods } from "@bufbuild/protobuf/codegenv2";
-import { connectivityState } from "@grpc/grpc-js";
-import {
-  type Channel,
-  ClientError,
-  createChannel,
-  createClient,
-  type CallOptions as GrpcOptions,
-  Metadata,
-} from "nice-grpc";
-import type { TlsFiles } from "../access/tls.ts";
+import { ClientError, type CallOptions as GrpcOptions, Metadata } from "nice-grpc";
+import { TlsError, type TlsFiles } from "../access/tls.ts";
 import { childController, MAX_TIMER_MS } from "../async/wait.ts";
-import { messageOf } from "../errors.ts";
+import { attempt, messageOf } from "../errors.ts";
+import { AnswerWatch } from "./answer-watch.ts";
 import { Breaker, type BreakerState } from "./breaker.ts";
-import { definitionOf, MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
-import { Dialer } from "./dialer.ts";
-import { isNoAnswer, NO_ANSWER, REASON_TRAILER, RpcError, Status } from "./errors.ts";
-import { Standing } from "./standing.ts";
+import { explainNoAnswer, HANDSHAKE_FAILED } from "./connect-errors.ts";
+import { Dialer, type RawMethod } from "./dialer.ts";
+import { isNoAnswer, NO_ANSWER, REASON_TRAILER, RpcError, SECRET_REPLACED, Status } from "./errors.ts";
+import { HEALTH_SERVICE } from "./health.ts";
+import { Reachability } from "./reachability.ts";
 
 const DEFAULT_DEADLINE_MS = 5000;
-/** Where packets are dropped, TCP tries ever more rarely, and would find the way open again a minute late. */
-const REDIAL_MS = 6500;
-
-const CHANNEL_OPTIONS = {
-  // grpc-js would back off for up to two minutes, and the breaker could not close until it tried again.
-  "grpc.initial_reconnect_backoff_ms": 50,
-  "grpc.max_reconnect_backoff_ms": 250,
-  // A container that is started again can have a new address.
-  "grpc.dns_min_time_between_resolutions_ms": 1000,
-  "grpc.keepalive_time_ms": 5000,
-  "grpc.keepalive_timeout_ms": 10_000,
-  "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
-  "grpc.use_local_subchannel_pool": 1,
-  "grpc.enable_http_proxy": 0,
-  "grpc.enable_channelz": 0,
-  "grpc.enable_retries": 0,
-  "grpc.service_config_disable_resolution": 1,
-};
 
 export interface PeerOptions {
   /** Names the peer in errors and metrics. */
@@ -44,7 +20,9 @@ export interface PeerOptions {
   readonly address: string;
   readonly tls?: TlsFiles;
   readonly token?: string;
-  readonly onBreakerChange?: (state: BreakerState) => void;
+  /** Reads the token again from where it came, in case the secret has been replaced. */
+  readonly renewToken?: () => string | undefined;
+  readonly onBreakerChange?: (peer: Peer) => void;
 }
 
 export interface CallOptions {
@@ -78,19 +56,9 @@ export type Client<Service extends DescService> =
       }
     : never;
 
-type RawMethod<Result> = (request: unknown, options: GrpcOptions) => Result;
-
-/** A channel, and the clients that have been made on it. */
-interface Line {
-  readonly dialer: Dialer;
-  readonly channel: Channel;
-  /** By the service's name. */
-  readonly clients: Map<string, Record<string, RawMethod<never>>>;
-}
-
 /** One call in flight: its gRPC options, its deadline, and what its errors mean. */
 interface Call {
-  readonly options: GrpcOptions;
+  readonly options: GrpcOptions & { readonly signal: AbortSignal };
   readonly clearDeadline: () => void;
   readonly end: () => void;
   readonly explain: (error: unknown) => RpcError;
@@ -102,21 +70,24 @@ interface Call {
  */
 export class Peer {
   readonly name: string;
-  readonly standing = new Standing();
+  readonly reachability = new Reachability();
   readonly #options: PeerOptions;
   readonly #breaker: Breaker;
-  #line: Line | undefined;
+  readonly #dialer: Dialer;
+  #token: string | undefined;
   #closed = false;
 
   constructor(options: PeerOptions) {
     this.name = options.name;
     this.#options = options;
+    this.#token = options.token;
+    this.#dialer = new Dialer(options.address, options.tls);
     this.#breaker = new Breaker({
       failures: 5,
       resetMs: 1000,
       isFailure: isNoAnswer,
       refusal: () => new RpcError(Status.UNAVAILABLE, NO_ANSWER.breakerOpen, `${this.#who} is not answering`),
-      onChange: options.onBreakerChange,
+      onChange: () => options.onBreakerChange?.(this),
     });
   }
 
@@ -131,17 +102,17 @@ export class Peer {
   client<Service extends DescService>(service: Service): Client<Service> {
     const methods = service.methods.map(({ localName, methodKind }) => {
       const method: RawMethod<never> = (request, options) =>
-        (this.#rawClient(service)[localName] as RawMethod<never>)(request, options);
+        (this.#dialer.client(service)[localName] as RawMethod<never>)(request, options);
       const guarded = (request: unknown, options: CallOptions = {}) =>
         methodKind === "unary"
           ? this.#unary(method, request, options)
-          : this.#stream(method, request, options);
+          : this.#stream(method, request, options, methodKind === "bidi_streaming");
       return [localName, guarded];
     });
     return Object.fromEntries(methods) as Client<Service>;
   }
 
-  /** Counts a request on a stream that went unanswered. */
+  /** Counts a request on a stream that missed a deadline of the caller's own. */
   recordUnanswered(): void {
     this.#breaker.recordFailure();
   }
@@ -149,48 +120,23 @@ export class Peer {
   close(): void {
     this.#closed = true;
     this.#breaker.dispose();
-    this.#hangUp();
-  }
-
-  #isConnected({ channel }: Line): boolean {
-    return channel.getConnectivityState(false) === connectivityState.READY;
-  }
-
-  #hangUp(): void {
-    const line = this.#line;
-    if (line && !this.#isConnected(line)) line.dialer.abandon();
-    line?.channel.close();
-    this.#line = undefined;
-  }
-
-  #rawClient(service: DescService): Record<string, RawMethod<never>> {
-    const dialedAtMs = this.#line?.dialer.dialedAtMs ?? Number.POSITIVE_INFINITY;
-    if (this.#line && performance.now() - dialedAtMs > REDIAL_MS && !this.#isConnected(this.#line))
-      this.#hangUp();
-    if (!this.#line) {
-      const { address, tls } = this.#options;
-      const dialer = new Dialer(address, tls);
-      const channel = createChannel(targetOf(address), dialer, CHANNEL_OPTIONS);
-      this.#line = { dialer, channel, clients: new Map() };
-    }
-    const { channel, clients } = this.#line;
-    const client = clients.get(service.typeName) ?? (createClient(definitionOf(service), channel) as never);
-    clients.set(service.typeName, client);
-    return client;
+    this.#dialer.close();
   }
 
   async #unary(
     method: RawMethod<Promise<unknown>>,
     request: unknown,
     options: CallOptions,
+    mayRepeat = true,
   ): Promise<unknown> {
     const call = this.#begin(options);
     try {
-      const response = await this.#breaker.run(() =>
-        method(request, call.options).catch((error) => Promise.reject(call.explain(error))),
-      );
-      this.standing.answered(performance.now());
-      return response;
+      return await this.#attempt(call, () => method(request, call.options));
+    } catch (error) {
+      // The call was refused before it had any effect.
+      if (mayRepeat && error instanceof RpcError && error.reason === SECRET_REPLACED)
+        return this.#unary(method, request, options, false);
+      throw error;
     } finally {
       call.end();
     }
@@ -200,25 +146,34 @@ export class Peer {
     method: RawMethod<AsyncIterable<unknown>>,
     request: unknown,
     options: CallOptions,
+    isTwoWay: boolean,
   ): AsyncGenerator<unknown> {
     const call = this.#begin(options);
+    const watch = isTwoWay
+      ? new AnswerWatch(call.options.signal, (check) =>
+          this.client(HEALTH_SERVICE).check({}, { ...check, token: "" }),
+        )
+      : undefined;
+    const sent = watch ? watch.requests(request as AsyncIterable<unknown>) : request;
     try {
       // Our servers send their headers as soon as they accept a stream, before any message.
-      const { responses, first } = await this.#breaker.run(async () => {
+      const { responses, first } = await this.#attempt(call, async () => {
         let onHeader = (): void => {};
         const accepted = new Promise<void>((resolve) => {
           onHeader = resolve;
         });
-        const responses = method(request, { ...call.options, onHeader })[Symbol.asyncIterator]();
+        const responses = method(sent, { ...call.options, onHeader })[Symbol.asyncIterator]();
         const first = responses.next();
-        await Promise.race([accepted, first]).catch((error) => Promise.reject(call.explain(error)));
+        await Promise.race([accepted, first]);
         return { responses, first };
       });
       call.clearDeadline();
-      this.standing.answered(performance.now());
       options.onOpen?.();
       try {
-        for (let next = await first; !next.done; next = await responses.next()) yield next.value;
+        for (let next = await first; !next.done; next = await responses.next()) {
+          watch?.answered();
+          yield next.value;
+        }
       } catch (error) {
         const failure = call.explain(error);
         if (isNoAnswer(failure) && !this.#closed) this.#breaker.recordFailure();
@@ -229,17 +184,33 @@ export class Peer {
     }
   }
 
-  #unreachable(details: string): RpcError {
-    const { reason, cause } = this.#line?.dialer.explain(details) ?? {
-      reason: NO_ANSWER.unreachable,
-      cause: details,
-    };
+  /** Makes a call, or opens a stream, through the breaker. */
+  async #attempt<T>(call: Call, send: () => Promise<T>): Promise<T> {
+    const answer = await this.#breaker.run(async () => {
+      try {
+        return await send();
+      } catch (error) {
+        throw call.explain(error);
+      }
+    });
+    this.reachability.answered(performance.now());
+    return answer;
+  }
+
+  #unreachable({ reason, cause }: { reason: string; cause: string }): RpcError {
     const message = `${this.#who} cannot be reached: ${cause}`;
-    this.standing.failed(message, performance.now());
+    this.reachability.failed(message, performance.now());
     return new RpcError(Status.UNAVAILABLE, reason, message);
   }
 
-  #begin({ signal, deadlineMs = DEFAULT_DEADLINE_MS, token = this.#options.token }: CallOptions): Call {
+  /** Whether there is a newer token than the one that was refused. */
+  #renew(refused: string | undefined): boolean {
+    this.#token = attempt(() => this.#options.renewToken?.()) ?? this.#token;
+    return this.#token !== refused;
+  }
+
+  #begin({ signal, deadlineMs = DEFAULT_DEADLINE_MS, token: given }: CallOptions): Call {
+    const token = given ?? this.#token;
     if (this.#closed)
       throw new RpcError(Status.CANCELLED, "CANCELLED", `the client for ${this.name} is closed`);
     const controller = childController(signal);
@@ -269,16 +240,28 @@ export class Peer {
       explain: (error) => {
         if (timedOut) {
           const message = `${this.#who} did not answer in ${deadlineMs / 1000} s`;
-          this.standing.failed(message, begunAtMs);
+          this.reachability.failed(message, begunAtMs);
           return new RpcError(Status.DEADLINE_EXCEEDED, NO_ANSWER.timedOut, message);
         }
         if (signal?.aborted) return new RpcError(Status.CANCELLED, "CANCELLED", "the call was cancelled");
         if (error instanceof RpcError) return error;
+        if (error instanceof TlsError)
+          return this.#unreachable({
+            reason: NO_ANSWER.handshakeFailed,
+            cause: HANDSHAKE_FAILED + error.message,
+          });
         if (!(error instanceof ClientError))
           return new RpcError(Status.INTERNAL, "INTERNAL", messageOf(error));
         // Our servers give every error a reason, so one of these without it comes from the transport.
         const lost = [Status.UNAVAILABLE, Status.CANCELLED, Status.INTERNAL].includes(error.code);
-        if (reason === undefined && lost) return this.#unreachable(error.details);
+        if (reason === undefined && lost)
+          return this.#unreachable(explainNoAnswer(error.details, this.#options.tls));
+        if (reason === "BAD_TOKEN" && given === undefined && this.#renew(token))
+          return new RpcError(
+            Status.UNAVAILABLE,
+            SECRET_REPLACED,
+            "the secret has been replaced; call again",
+          );
         return new RpcError(error.code, reason ?? Status[error.code], error.details);
       },
     };

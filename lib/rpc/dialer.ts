@@ -1,109 +1,98 @@
-import { isIP, type Socket } from "node:net";
-import { type ConnectionOptions, connect } from "node:tls";
-import { CallCredentials, ChannelCredentials, type experimental } from "@grpc/grpc-js";
-import { readTls, type TlsFiles } from "../access/tls.ts";
-import { codeOf, messageOf } from "../errors.ts";
+import { isIP } from "node:net";
+import { checkServerIdentity, createSecureContext } from "node:tls";
+import { isDeepStrictEqual } from "node:util";
+import type { DescService } from "@bufbuild/protobuf";
+import { ChannelCredentials, connectivityState as State } from "@grpc/grpc-js";
+import { type CallOptions, type Channel, createChannel, createClient } from "nice-grpc";
+import { readTls, type TlsContents, type TlsFiles } from "../access/tls.ts";
 import { splitAddress } from "../instance/endpoints.ts";
-import { NO_ANSWER } from "./errors.ts";
+import { definitionOf, MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
 
-const HANDSHAKE_FAILED = "the TLS handshake failed: ";
-const UNTRUSTED = /^(UNABLE_TO_(GET|VERIFY)_|(DEPTH_ZERO_)?SELF_SIGNED_)/;
+/** Where packets are dropped, TCP tries ever more rarely, and would connect a minute after the outage has ended. */
+const REDIAL_MS = 6500;
+/** How long `close` lets an attempt to connect go on. */
+const CLOSE_GRACE_MS = 200;
 
-function handshakeProblem(error: unknown, { ca }: TlsFiles): string {
-  const code = codeOf(error) ?? "";
-  if (UNTRUSTED.test(code))
-    return `its certificate is not signed by ${ca ? `the CA in ${ca}` : "a public authority, and no CA file was given"}`;
-  if (code === "CERT_HAS_EXPIRED") return "its certificate has expired";
-  if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code)) return "it does not speak TLS";
-  return messageOf(error).trim();
+const CHANNEL_OPTIONS = {
+  // A channel that has failed does not try again by itself. The next call replaces it, and looks up its host again.
+  "grpc.initial_reconnect_backoff_ms": 3_600_000,
+  "grpc.max_reconnect_backoff_ms": 3_600_000,
+  // nice-grpc's limit on an attempt to connect. It outlasts TCP's own, for the reason given in `#hangUp`.
+  "grpc.min_reconnect_backoff_ms": 130_000,
+  "grpc.keepalive_time_ms": 5000,
+  "grpc.keepalive_timeout_ms": 10_000,
+  "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.enable_http_proxy": 0,
+  "grpc.enable_channelz": 0,
+  // With no retry policy, gRPC repeats only a call that the server is known not to have begun, as after a GOAWAY.
+  "grpc.enable_retries": 1,
+  "grpc.per_rpc_retry_buffer_size": MAX_MESSAGE_BYTES,
+  "grpc.service_config_disable_resolution": 1,
+};
+
+export type RawMethod<Result> = (request: unknown, options: CallOptions) => Result;
+type RawClient = Record<string, RawMethod<never>>;
+
+function openChannel(address: string, tls: TlsContents | undefined): Channel {
+  if (!tls) return createChannel(targetOf(address), ChannelCredentials.createInsecure(), CHANNEL_OPTIONS);
+  const host = splitAddress(address)?.host ?? address;
+  // A partial chain lets the CA file hold an intermediate, or the server's own certificate.
+  const context = createSecureContext({ ...tls, allowPartialTrustChain: true });
+  const credentials = ChannelCredentials.createFromSecureContext(context, {
+    rejectUnauthorized: true,
+    checkServerIdentity: (_, certificate) => checkServerIdentity(host, certificate),
+  });
+  // grpc-js always sends a server name, and TLS forbids an IP address there.
+  const name = { "grpc.ssl_target_name_override": isIP(host) ? "heartwood.invalid" : host };
+  return createChannel(targetOf(address), credentials, { ...CHANNEL_OPTIONS, ...name });
 }
 
-/**
- * Makes one channel's connections, in place of grpc-js's own credentials. Those would read the files
- * only once, report a failure in OpenSSL's words, and give no way to abandon a connection that hangs.
- */
-export class Dialer extends ChannelCredentials {
-  /** When the latest attempt to connect began. */
-  dialedAtMs: number | undefined;
-  readonly #host: string;
-  readonly #tls: TlsFiles | undefined;
-  #socket: Socket | undefined;
-  #abandoned = false;
+/** Keeps one channel to an address, and replaces it when it has failed, hangs or has outdated TLS files. */
+export class Dialer {
+  readonly #address: string;
+  readonly #files: TlsFiles | undefined;
+  /** Channels that were given up while they were connecting. */
+  readonly #abandoned = new Set<Channel>();
+  /** `clients` is by the service's name. */
+  #current: { channel: Channel; tls: TlsContents | undefined; clients: Map<string, RawClient> } | undefined;
+  #dialedAtMs = 0;
 
-  constructor(address: string, tls: TlsFiles | undefined) {
-    super();
-    this.#host = splitAddress(address)?.host ?? address;
-    this.#tls = tls;
+  constructor(address: string, files: TlsFiles | undefined) {
+    this.#address = address;
+    this.#files = files;
   }
 
-  /** Drops the connection that is being made, now or when it comes. */
-  abandon(): void {
-    this.#abandoned = true;
-    this.#socket?.destroy();
-  }
-
-  /** Turns what grpc-js says of a call that got no answer into a reason and a cause. */
-  explain(details: string): { reason: string; cause: string } {
-    const last = /Last error: (?:Error: )?(.*?)(?:\.? Resolution note:.*)?$/s.exec(details)?.[1];
-    const cause = last?.replace(/ \(\d{4}-[^)]*\)$/, "") ?? details;
-    if (cause.startsWith(HANDSHAKE_FAILED)) return { reason: NO_ANSWER.handshakeFailed, cause };
-    if (cause.includes("certificate required")) {
-      const problem = "it asks for a client certificate, and none was given";
-      return { reason: NO_ANSWER.handshakeFailed, cause: HANDSHAKE_FAILED + problem };
+  /** Ask again for each call. It throws a TlsError if it must connect and the files cannot be used. */
+  client(service: DescService): RawClient {
+    const state = this.#current?.channel.getConnectivityState(false);
+    const isConnecting = state === State.CONNECTING && performance.now() - this.#dialedAtMs < REDIAL_MS;
+    if (!this.#current || (state !== State.READY && !isConnecting)) {
+      const tls = this.#files && readTls(this.#files, "client");
+      if (state !== State.IDLE || !isDeepStrictEqual(tls, this.#current?.tls)) this.#hangUp();
+      this.#current ??= { channel: openChannel(this.#address, tls), tls, clients: new Map() };
+      this.#dialedAtMs = performance.now();
     }
-    // A server that refuses a certificate, or expects TLS, hangs up without a word. So does one that dies.
-    if (last === undefined || !/Failed to connect|Protocol error|closed|ECONNRESET|EPIPE/.test(last))
-      return { reason: NO_ANSWER.unreachable, cause };
-    const guess = this.#tls
-      ? `it may not trust ${this.#tls.cert ? `the certificate ${this.#tls.cert}` : "a client with no certificate"}`
-      : "it may need TLS";
-    return { reason: NO_ANSWER.unreachable, cause: `it hung up at once; ${guess}` };
+    const { channel, clients } = this.#current;
+    const client = clients.get(service.typeName) ?? (createClient(definitionOf(service), channel) as never);
+    clients.set(service.typeName, client);
+    return client;
   }
 
-  override _isSecure(): boolean {
-    return this.#tls !== undefined;
+  close(): void {
+    this.#hangUp();
+    for (const channel of this.#abandoned) setTimeout(() => channel.close(), CLOSE_GRACE_MS).unref();
   }
 
-  override _equals(other: ChannelCredentials): boolean {
-    return other === this;
-  }
-
-  override _createSecureConnector(): experimental.SecureConnector {
-    return {
-      waitForReady: async () => {
-        this.dialedAtMs = performance.now();
-      },
-      connect: async (plain) => {
-        if (this.#abandoned) throw new Error("the connection was abandoned");
-        this.#socket = plain;
-        if (!this.#tls) return { socket: plain, secure: false };
-        try {
-          return { socket: await this.#shakeHands(plain, this.#tls), secure: true };
-        } catch (error) {
-          // A reset tells of a server that is going away, not of TLS.
-          if (codeOf(error) === "ECONNRESET") throw new Error("it reset the connection in the TLS handshake");
-          throw new Error(HANDSHAKE_FAILED + handshakeProblem(error, this.#tls));
-        }
-      },
-      getCallCredentials: () => CallCredentials.createEmpty(),
-      destroy: () => {},
-    };
-  }
-
-  #shakeHands(plain: Socket, files: TlsFiles): Promise<Socket> {
-    const options: ConnectionOptions = {
-      ...readTls(files, "client"),
-      socket: plain,
-      host: this.#host,
-      servername: isIP(this.#host) ? undefined : this.#host,
-      ALPNProtocols: ["h2"],
-      rejectUnauthorized: true,
-      // Lets the CA file hold an intermediate, or the server's own certificate.
-      allowPartialTrustChain: true,
-    };
-    return new Promise((resolve, reject) => {
-      const secure = connect(options, () => resolve(secure)).on("error", reject);
-      this.#socket = secure;
+  #hangUp(): void {
+    const channel = this.#current?.channel;
+    this.#current = undefined;
+    if (channel?.getConnectivityState(false) !== State.CONNECTING) return void channel?.close();
+    // grpc-js never closes a socket that connects after its channel was closed, so the attempt must end first.
+    this.#abandoned.add(channel);
+    channel.watchConnectivityState(State.CONNECTING, Number.POSITIVE_INFINITY, () => {
+      this.#abandoned.delete(channel);
+      setImmediate(() => channel.close());
     });
   }
 }

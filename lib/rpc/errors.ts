@@ -30,3 +30,11 @@ export const NO_ANSWER = {
 export function isNoAnswer(error: unknown): error is RpcError {
   return error instanceof RpcError && Object.values<string>(NO_ANSWER).includes(error.reason);
 }
+
+/** Whether the service is away or cannot serve for now, as opposed to refusing the call. */
+export function isInterruption(error: unknown): boolean {
+  return isNoAnswer(error) || (error instanceof RpcError && error.code === Status.UNAVAILABLE);
+}
+
+/** The client's reason for a call that was refused, and for which it has since found a newer token. */
+export const SECRET_REPLACED = "SECRET_REPLACED";

@@ -1,9 +1,11 @@
-import type { Message } from "@bufbuild/protobuf";
+import { create, createFileRegistry, type Message } from "@bufbuild/protobuf";
 import type { GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileOf } from "./descriptors.ts";
+import {
+  FileDescriptorProtoSchema,
+  FieldDescriptorProto_Label as Label,
+  FieldDescriptorProto_Type as Type,
+} from "@bufbuild/protobuf/wkt";
 
-/** As descriptor.proto numbers them. */
-const FIELD = { optional: 1, string: 9, enum: 14 } as const;
 const STATUSES = ["UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"];
 
 export const SERVING = STATUSES.indexOf("SERVING");
@@ -16,29 +18,23 @@ export type HealthService = GenService<{
 }>;
 
 function describe(): HealthService {
-  const field = (name: string) => ({ name, jsonName: name, number: 1, label: FIELD.optional });
+  const field = (name: string) => ({ name, jsonName: name, number: 1, label: Label.OPTIONAL });
   const types = {
     inputType: ".grpc.health.v1.HealthCheckRequest",
     outputType: ".grpc.health.v1.HealthCheckResponse",
   };
-  const file = fileOf({
+  const file = create(FileDescriptorProtoSchema, {
     name: "grpc/health/v1/health.proto",
     package: "grpc.health.v1",
     syntax: "proto3",
     messageType: [
       {
         name: "HealthCheckRequest",
-        field: [{ ...field("service"), type: FIELD.string }],
+        field: [{ ...field("service"), type: Type.STRING }],
       },
       {
         name: "HealthCheckResponse",
-        field: [
-          {
-            ...field("status"),
-            type: FIELD.enum,
-            typeName: `${types.outputType}.ServingStatus`,
-          },
-        ],
+        field: [{ ...field("status"), type: Type.ENUM, typeName: `${types.outputType}.ServingStatus` }],
         enumType: [{ name: "ServingStatus", value: STATUSES.map((name, number) => ({ name, number })) }],
       },
     ],
@@ -52,7 +48,7 @@ function describe(): HealthService {
       },
     ],
   });
-  return file.services[0] as HealthService;
+  return createFileRegistry(file, () => undefined).getService("grpc.health.v1.Health") as HealthService;
 }
 
 /**

@@ -20,16 +20,3 @@ export function pageOf<T>(all: readonly T[], request: PageRequest): { items: T[]
   const end = start + Math.min(request.pageSize || MAX_PAGE_SIZE, MAX_PAGE_SIZE);
   return { items: all.slice(start, end), nextPageToken: end < all.length ? String(end) : "" };
 }
-
-/** Every page of a list call, in order. */
-export async function allPages<Page extends { nextPageToken: string }>(
-  fetchPage: (pageToken: string) => Promise<Page>,
-): Promise<[Page, ...Page[]]> {
-  let page = await fetchPage("");
-  const pages: [Page, ...Page[]] = [page];
-  while (page.nextPageToken !== "") {
-    page = await fetchPage(page.nextPageToken);
-    pages.push(page);
-  }
-  return pages;
-}

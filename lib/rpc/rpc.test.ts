@@ -1,11 +1,14 @@
+import { once } from "node:events";
+import { createServer } from "node:http2";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test } from "vitest";
 import { RestartService } from "../../gen/heartwood/restart/v1/restart_pb.ts";
 import { reservePorts } from "../../test/support/ports.ts";
 import { until } from "../../test/support/until.ts";
+import { Authority } from "../access/authority.ts";
 import { signToken } from "../access/tokens.ts";
-import { Bell } from "../async/bell.ts";
+import { Notifier } from "../async/notifier.ts";
 import { Peer } from "./client.ts";
 import { RpcError, Status } from "./errors.ts";
 import { HEALTH_SERVICE, SERVING } from "./health.ts";
@@ -20,11 +23,11 @@ async function serve(port, handlers = {}) {
       access: { listHistories: ["read"], decide: [] },
       handlers: {
         listHistories: () => ({ nextPageToken: "ok" }),
-        decide: (_, { signal }) => new Bell().stream(() => undefined, signal),
+        decide: (_, { signal }) => new Notifier().stream(() => undefined, signal),
         ...handlers,
       },
     },
-    { address: `127.0.0.1:${port}`, secret, onInternalError: () => {} },
+    { address: `127.0.0.1:${port}`, authority: new Authority(secret), onInternalError: () => {} },
   );
   onTestFinished(() => server.close());
   return server;
@@ -45,7 +48,7 @@ function openStream(client, options) {
   onTestFinished(() => done.abort());
   return client
     .decide(
-      new Bell().stream(() => undefined, done.signal),
+      new Notifier().stream(() => undefined, done.signal),
       options,
     )
     [Symbol.asyncIterator]()
@@ -84,7 +87,7 @@ test("an error that the peer answers with keeps its reason and never opens the b
 
 test("the breaker opens at the fifth unanswered call in a row", async () => {
   const { port } = await serve(0, {
-    listHistories: (_, { signal }) => new Bell().wait(signal).then(() => ({})),
+    listHistories: (_, { signal }) => new Notifier().wait(signal).then(() => ({})),
   });
   const { peer, client } = connect(port);
   for (let call = 0; call < 5; call++) {
@@ -130,4 +133,26 @@ test("probing a peer again and again keeps nothing", async () => {
   const warm = await heapAfter(300);
   // Compiled code accounts for up to a megabyte. A client kept for each probe would be more than ten.
   expect((await heapAfter(1000)) - warm).toBeLessThan(4_000_000);
+});
+
+test("a call that meets a GOAWAY is made again, however large, and one that the server had begun is not", async () => {
+  const script = ["answer", "go away", "answer", "break", "answer"];
+  const server = createServer().on("stream", (stream) => {
+    stream.on("error", () => {}).resume();
+    const step = script.shift();
+    // A GOAWAY names the last stream that the server will work on, which here is the one before.
+    if (step === "go away") return stream.session.goaway(0, stream.id - 2);
+    if (step === "break") return stream.session.destroy();
+    stream.on("end", () => {
+      stream.respond({ ":status": 200, "content-type": "application/grpc" }, { waitForTrailers: true });
+      stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": "0" })).end(Buffer.alloc(5));
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const { client } = connect(server.address().port);
+  await client.listHistories({});
+  await client.listHistories({ pageToken: "x".repeat(2 ** 21) });
+  await expect(client.listHistories({})).rejects.toMatchObject({ reason: "UNREACHABLE" });
+  expect(script).toEqual(["answer"]);
 });

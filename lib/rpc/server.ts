@@ -3,15 +3,17 @@ import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { ServerCredentials } from "@grpc/grpc-js";
 import { type CallContext, createServer, ServerError } from "nice-grpc";
 import { HealthDefinition, HealthServiceImpl, HealthState } from "nice-grpc-server-health";
+import type { Authority } from "../access/authority.ts";
 import type { TlsContents } from "../access/tls.ts";
-import { bearerToken, type Caller, type Scope, secretName, verifyToken } from "../access/tokens.ts";
+import { type Scope, secretName } from "../access/tokens.ts";
 import { childController, sleep } from "../async/wait.ts";
 import { messageOf } from "../errors.ts";
+import { ConnectionLimiter, KEEPALIVE_MS, MAX_STREAMS_PER_CONNECTION } from "./connection-limiter.ts";
 import { MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
 import { REASON_TRAILER, RpcError, Status } from "./errors.ts";
-import { Guests, KEEPALIVE_MS, MAX_STREAMS_PER_CONNECTION } from "./guests.ts";
 import type { Context, Implementation } from "./handlers.ts";
 import { HEALTH_SERVICE } from "./health.ts";
+import { Interruptible } from "./interruptible.ts";
 import { addReflection } from "./reflection.ts";
 import { decoded, servedDefinitionOf } from "./undecodable.ts";
 
@@ -23,7 +25,7 @@ const MAX_ERROR_CHARACTERS = 4000;
 export interface ServerOptions {
   /** host:port. Port 0 picks a free one. */
   readonly address: string;
-  readonly secret: string;
+  readonly authority: Authority;
   readonly tls?: TlsContents;
   /**
    * Whether to ping clients over HTTP/2, which finds a lost one even while data waits for it. It also
@@ -43,31 +45,6 @@ export interface RpcServer {
 
 type AnyHandler = (request: unknown, context: Context) => unknown;
 
-/** The holder of the token in an Authorization header, if it has one of these scopes or is an admin. */
-export function authorize(
-  secret: string,
-  header: string | undefined,
-  scopes: readonly Scope[],
-  what: string,
-): Caller {
-  const token = bearerToken(header);
-  if (token === undefined) {
-    const message = 'this call needs "authorization: Bearer TOKEN"; `heartwood token` prints one';
-    throw new RpcError(Status.UNAUTHENTICATED, "NO_TOKEN", message);
-  }
-  const caller = verifyToken(secret, token);
-  if (!caller)
-    throw new RpcError(Status.UNAUTHENTICATED, "BAD_TOKEN", "the token is not one of this instance's");
-  if (caller.scope !== "admin" && !scopes.includes(caller.scope)) {
-    throw new RpcError(
-      Status.PERMISSION_DENIED,
-      "WRONG_SCOPE",
-      `a ${caller.scope} token cannot call ${what}`,
-    );
-  }
-  return caller;
-}
-
 /** The middle goes, since a long message is one that quotes a long value, and the cause may follow it. */
 function shortened(message: string): string {
   const half = MAX_ERROR_CHARACTERS / 2;
@@ -82,12 +59,13 @@ function guard(
   scopes: readonly Scope[],
   options: ServerOptions,
   closing: AbortSignal,
-  guests: Guests,
+  limiter: ConnectionLimiter,
 ) {
-  const admit = (call: CallContext): Caller => {
-    const caller = authorize(options.secret, call.metadata.get("authorization"), scopes, method.name);
-    guests.vouchFor(call.peer);
-    return caller;
+  const { authority } = options;
+  const admit = (call: CallContext): ReturnType<Authority["authorize"]> => {
+    const holder = authority.authorize(call.metadata.get("authorization"), scopes, method.name);
+    limiter.markAuthenticated(call.peer);
+    return holder;
   };
   const closed = (): RpcError => new RpcError(Status.UNAVAILABLE, "CLOSING", "the service is stopping");
   const toStatus = (error: unknown, call: CallContext): ServerError => {
@@ -106,7 +84,7 @@ function guard(
     return async (request: unknown, call: CallContext): Promise<unknown> => {
       const over = childController(call.signal, closing);
       try {
-        const caller = admit(call);
+        const { caller } = admit(call);
         return await handler(decoded(request), { caller, signal: over.signal });
       } catch (error) {
         throw toStatus(error, call);
@@ -118,11 +96,17 @@ function guard(
   return async function* (request: unknown, call: CallContext): AsyncGenerator<unknown> {
     const over = childController(call.signal, closing);
     try {
-      const caller = admit(call);
+      const holder = admit(call);
+      const responses = new Interruptible();
+      authority.watch(holder, over.signal, (refusal) => {
+        responses.interrupt(refusal);
+        over.abort();
+      });
       // Tells the client that the stream is open. nice-grpc sends no headers unless one is set.
       call.header.set("heartwood-stream", "open");
       call.sendHeader();
-      yield* handler(decoded(request), { caller, signal: over.signal }) as AsyncIterable<unknown>;
+      const context = { caller: holder.caller, signal: over.signal };
+      yield* responses.of(handler(decoded(request), context) as AsyncIterable<unknown>);
       if (closing.aborted) throw closed();
     } catch (error) {
       throw toStatus(error, call);
@@ -154,26 +138,38 @@ export async function serveRpc<Service extends DescService>(
       "grpc.keepalive_timeout_ms": KEEPALIVE_MS,
     }),
   });
-  const guests = new Guests();
+  const limiter = new ConnectionLimiter();
   const guarded = service.methods.map((method) => {
     const handler = (handlers as Record<string, AnyHandler>)[method.localName] as AnyHandler;
     const scopes = (access as Record<string, readonly Scope[]>)[method.localName] ?? [];
-    return [method.localName, guard(method, handler, scopes, options, closing.signal, guests)];
+    return [method.localName, guard(method, handler, scopes, options, closing.signal, limiter)];
   });
   server.add(servedDefinitionOf(service), Object.fromEntries(guarded));
 
   const health = HealthState();
   health.setMaxListeners(0);
+  let isServing = true;
+  let ownSecret = secretName(options.authority.secret);
   const setServing = (serving: boolean): void => {
-    for (const name of ["", service.typeName, secretName(options.secret)])
+    isServing = serving;
+    for (const name of ["", service.typeName, ownSecret])
       health.setStatus(serving ? "healthy" : "unhealthy", name);
+  };
+  const followSecret = async (): Promise<void> => {
+    const current = (): string => secretName(options.authority.secret);
+    while (await options.authority.updated.until(() => current() !== ownSecret, closing.signal)) {
+      health.setStatus("unknown", ownSecret);
+      ownSecret = current();
+      setServing(isServing);
+    }
   };
   setServing(true);
   server.add(HealthDefinition, HealthServiceImpl(health));
   addReflection(server, [service, HEALTH_SERVICE]);
 
   const port = await server.listen(targetOf(options.address), credentialsOf(options.tls));
-  guests.watch(port, closing.signal);
+  limiter.watch(port, closing.signal);
+  void followSecret();
   return {
     port,
     setServing,

@@ -2,32 +2,28 @@ import { once, setMaxListeners } from "node:events";
 import { createServer, type RequestListener, type Server, type ServerResponse } from "node:http";
 import type { DescService } from "@bufbuild/protobuf";
 import { type DestinationStream, type Logger, pino } from "pino";
-import { Gauge, Registry } from "prom-client";
+import { Authority, TOKEN_REFUSALS } from "../access/authority.ts";
 import { readTls, type TlsContents } from "../access/tls.ts";
-import { bearerToken, signToken, verifyToken } from "../access/tokens.ts";
+import { bearerToken } from "../access/tokens.ts";
+import { InstanceClient } from "../client/instance.ts";
+import { keepOpen } from "../client/retry.ts";
 import { messageOf } from "../errors.ts";
-import {
-  type Endpoints,
-  hostAndPort,
-  isLoopback,
-  portOf,
-  routeTo,
-  type ServiceName,
-} from "../instance/endpoints.ts";
+import { type Endpoints, hostAndPort, isLoopback, portOf, type ServiceName } from "../instance/endpoints.ts";
 import { VERSION } from "../instance/installation.ts";
 import type { StateFolder } from "../instance/state-folder.ts";
-import { Peer } from "../rpc/client.ts";
-import { isNoAnswer } from "../rpc/errors.ts";
-import { Guests, peerOf } from "../rpc/guests.ts";
+import type { Peer } from "../rpc/client.ts";
+import { ConnectionLimiter, peerOf } from "../rpc/connection-limiter.ts";
+import { isNoAnswer, RpcError, SECRET_REPLACED } from "../rpc/errors.ts";
 import type { Implementation } from "../rpc/handlers.ts";
-import { keepOpen } from "../rpc/keep-open.ts";
 import { type RpcServer, serveRpc } from "../rpc/server.ts";
+import { Audit } from "./audit.ts";
+import { Metrics } from "./metrics.ts";
 
 /** How often a stream that keeps failing in the same way is logged. */
 const REPEAT_MS = 60_000;
 
 /** The streams of these are held by users' programs, which may block their event loop for minutes. */
-const PATIENT: readonly ServiceName[] = ["gateway", "pool-manager"];
+const NEVER_PINGING: readonly ServiceName[] = ["gateway", "pool-manager"];
 
 async function httpServer(tls: TlsContents | undefined, routes: RequestListener): Promise<Server> {
   if (!tls) return createServer(routes);
@@ -41,6 +37,8 @@ export interface ServiceSettings {
   readonly endpoints: Endpoints;
   /** The default is the state folder's. */
   readonly secret?: string;
+  /** The default is the secret. */
+  readonly seed?: string;
   /** Whether its log has times, for when no supervisor stamps each line as it stores it. */
   readonly stamped?: boolean;
   /** Where its own log goes. */
@@ -52,21 +50,34 @@ export class Service {
   readonly name: ServiceName;
   readonly folder: StateFolder;
   readonly endpoints: Endpoints;
-  readonly secret: string;
+  readonly authority: Authority;
+  /** The instance's first secret. Derive from it what must stay the same when the secret is replaced. */
+  readonly seed: string;
+  readonly audit = new Audit();
   readonly log: Logger;
-  readonly metrics = new Registry();
+  readonly metrics = new Metrics();
   readonly #closing = new AbortController();
-  readonly #peers = new Map<ServiceName, Peer>();
+  readonly #client: InstanceClient;
+  /** The peers whose breaker was last logged as open. */
+  readonly #openBreakers = new Set<string>();
   #rpc: RpcServer | undefined;
   #http: Server | undefined;
 
-  constructor({ name, folder, endpoints, secret, stamped, output }: ServiceSettings) {
+  constructor({ name, folder, endpoints, secret, seed, stamped, output }: ServiceSettings) {
     this.name = name;
     this.folder = folder;
     this.endpoints = endpoints;
-    this.secret = secret ?? folder.secret();
+    const authority = new Authority(secret ?? folder.secret());
+    this.authority = authority;
+    this.seed = seed ?? authority.secret;
     const timestamp = stamped ? () => `,"time":"${new Date().toISOString()}"` : false;
     this.log = pino({ base: null, timestamp, formatters: { level: (level) => ({ level }) } }, output);
+    const renewToken = (): string => {
+      authority.catchUp();
+      return authority.adminToken;
+    };
+    const target = { endpoints, token: authority.adminToken, renewToken };
+    this.#client = new InstanceClient(target, (peer) => this.#logBreaker(peer));
     setMaxListeners(0, this.#closing.signal);
     this.#addCommonMetrics();
   }
@@ -82,22 +93,7 @@ export class Service {
   }
 
   peer(name: ServiceName): Peer {
-    let peer = this.#peers.get(name);
-    if (!peer) {
-      let wasOpen = false;
-      peer = new Peer({
-        ...routeTo(this.endpoints, name),
-        token: signToken(this.secret, { scope: "admin" }),
-        onBreakerChange: (state) => {
-          if (state === "half_open" || wasOpen === (state === "open")) return;
-          wasOpen = state === "open";
-          const cause = wasOpen ? peer?.standing.problem : undefined;
-          this.log[wasOpen ? "warn" : "info"]({ cause }, `the breaker for ${name} is ${state}`);
-        },
-      });
-      this.#peers.set(name, peer);
-    }
-    return peer;
+    return this.#client.peer(name);
   }
 
   /** Keeps a stream to a peer open for as long as the service runs. */
@@ -105,6 +101,7 @@ export class Service {
     let last = { text: "", atMs: 0 };
     void keepOpen(this.signal, session, (error) => {
       const now = { text: messageOf(error), atMs: performance.now() };
+      if (error instanceof RpcError && error.reason === SECRET_REPLACED) return;
       // The breaker reports an absent peer, once.
       if (isNoAnswer(error) || (now.text === last.text && now.atMs - last.atMs < REPEAT_MS)) return;
       last = now;
@@ -112,7 +109,7 @@ export class Service {
     });
   }
 
-  /** Opens the HTTP port and then the gRPC port, so that a passing health check vouches for both. */
+  /** Opens the HTTP port and then the gRPC port, so that a passing health check shows that both are open. */
   async listen<S extends DescService>(
     implementation: Implementation<S>,
     routes?: RequestListener,
@@ -127,18 +124,19 @@ export class Service {
           else response.writeHead(404).end("Not found. Try /metrics.\n");
         }),
     );
-    const guests = new Guests();
-    guests.watch(portOf(this.endpoints, this.name, "http"), this.signal);
+    const limiter = new ConnectionLimiter();
+    limiter.watch(portOf(this.endpoints, this.name, "http"), this.signal);
     this.#http.on("request", ({ headers, socket }) => {
-      if (verifyToken(this.secret, bearerToken(headers.authorization) ?? "")) guests.vouchFor(peerOf(socket));
+      if (this.authority.recognises(bearerToken(headers.authorization)))
+        limiter.markAuthenticated(peerOf(socket));
     });
     await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind), "listening");
     try {
       this.#rpc = await serveRpc(implementation, {
         address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),
-        secret: this.secret,
+        authority: this.authority,
         tls,
-        pings: !isLoopback(bind) && !PATIENT.includes(this.name),
+        pings: !isLoopback(bind) && !NEVER_PINGING.includes(this.name),
         onInternalError: (method, error) => this.log.error({ err: error }, `${method} failed`),
       });
     } catch (error) {
@@ -157,6 +155,12 @@ export class Service {
     }
   }
 
+  /** Ends the process at once, for whatever supervises it to start another. */
+  startAfresh(): never {
+    console.error("its database was removed or damaged and has been written anew, so it starts afresh");
+    process.exit(1);
+  }
+
   /** Sets what the health check answers. */
   setServing(serving: boolean): void {
     this.#rpc?.setServing(serving);
@@ -167,38 +171,41 @@ export class Service {
     this.#http?.close();
     await this.#rpc?.close();
     this.#http?.closeAllConnections();
-    for (const peer of this.#peers.values()) peer.close();
+    this.#client.close();
+  }
+
+  #logBreaker({ name, breakerState, reachability }: Peer): void {
+    const message = `the breaker for ${name} is ${breakerState}`;
+    if (breakerState === "closed" && this.#openBreakers.delete(name)) this.log.info(message);
+    if (breakerState !== "open" || this.#openBreakers.has(name)) return;
+    this.#openBreakers.add(name);
+    this.log.warn({ cause: reachability.problem }, message);
   }
 
   #addCommonMetrics(): void {
-    const registers = [this.metrics];
-    const peers = this.#peers;
-    new Gauge({
-      name: "heartwood_build_info",
-      help: "Always 1; its labels name the service and its version.",
-      labelNames: ["service", "version"],
-      registers,
-    }).set({ service: this.name, version: VERSION }, 1);
-    new Gauge({
-      name: "heartwood_service_resident_memory_bytes",
-      help: "The service's own resident memory.",
-      registers,
-      collect() {
-        this.set(process.memoryUsage.rss());
-      },
-    });
-    new Gauge({
-      name: "heartwood_breaker_state",
-      help: "1 for the state that the breaker around a peer is in, 0 for its other states.",
-      labelNames: ["peer", "state"],
-      registers,
-      collect() {
-        for (const [name, peer] of peers) {
-          for (const state of ["closed", "open", "half_open"]) {
-            this.set({ peer: name, state }, Number(peer.breakerState === state));
-          }
-        }
-      },
-    });
+    const { metrics } = this;
+    metrics.gauges(
+      "heartwood_build_info",
+      "Always 1; its labels name the service and its version.",
+      ["service", "version"],
+      () => [[{ service: this.name, version: VERSION }, 1]],
+    );
+    metrics.gauge("heartwood_service_resident_memory_bytes", "The service's own resident memory.", () =>
+      process.memoryUsage.rss(),
+    );
+    metrics.totals("heartwood_tokens_refused_total", "Tokens that were refused.", ["reason"], () =>
+      TOKEN_REFUSALS.map((reason) => [{ reason }, this.authority.refusals.get(reason) ?? 0]),
+    );
+    metrics.gauges(
+      "heartwood_breaker_state",
+      "1 for the state that the breaker around a peer is in, 0 for its other states.",
+      ["peer", "state"],
+      () =>
+        [...this.#client.peers].flatMap(([peer, { breakerState }]) =>
+          ["closed", "open", "half_open"].map(
+            (state) => [{ peer, state }, Number(breakerState === state)] as const,
+          ),
+        ),
+    );
   }
 }

@@ -1,21 +1,24 @@
 import { randomUUID } from "node:crypto";
 import {
+  type ChangeTasksRequest,
   type PoolService,
   type SubmitTasksResponse,
   type Task,
   TaskState,
 } from "../../gen/heartwood/pool/v1/pool_pb.ts";
-import { sleep } from "../async/wait.ts";
+import { eachPage } from "../client/paging.ts";
+import { Retry } from "../client/retry.ts";
 import type { Client } from "../rpc/client.ts";
 import { isNoAnswer, RpcError, Status } from "../rpc/errors.ts";
 import { toDuration } from "../rpc/time.ts";
 import { type Encoded, sizeOf, toData } from "./data.ts";
-import type { Lane } from "./lane.ts";
 import { batchLength, MAX_DATA_BYTES, MAX_TASKS_PER_CALL, tooLarge } from "./limits.ts";
+import type { SubmitStream } from "./submit-stream.ts";
 
-const DEFAULT_PATIENCE_MS = 60_000;
-const RETRY_MS = 100;
+/** How long the pool-manager may stay away before a call fails. */
+const RETRY_TIMEOUT_MS = 60_000;
 const SUBMIT_DEADLINE_MS = 15_000;
+const CHANGE_DEADLINE_MS = 60_000;
 const TASKS_PER_SUBMIT = 1000;
 /** How long `submitBriefly` waits for an outcome. */
 const SHORT_TASK_MS = 1000;
@@ -28,18 +31,17 @@ export interface Submission {
   readonly payload: Encoded;
   readonly priority?: number;
   readonly key?: string;
+  readonly group?: string;
   readonly delayMs?: number;
 }
 
-export interface PatientOptions {
+export interface RetryOptions {
   readonly signal?: AbortSignal;
-  /** How long the pool-manager may stay away before the call fails. The default is a minute. */
-  readonly patienceMs?: number;
-  /** Called each time that it is found to be away. Throw to give up. */
-  readonly onAway?: (error: RpcError) => void | Promise<void>;
+  /** Called each time that the pool-manager is found to be away. Throw to give up. */
+  readonly onAway?: () => Promise<void>;
 }
 
-export interface WaitOptions extends PatientOptions {
+export interface WaitOptions extends RetryOptions {
   /** Called with a running task when it reports progress. */
   readonly onProgress?: (task: Task) => void;
   /** Called once for each id as its task ends, which may be long before its turn to be yielded. */
@@ -47,28 +49,14 @@ export interface WaitOptions extends PatientOptions {
 }
 
 /** Rides out a restart of the pool-manager. */
-class Patience {
-  readonly #options: PatientOptions;
-  #awaySinceMs: number | undefined;
-
-  constructor(options: PatientOptions) {
-    this.#options = options;
-  }
-
-  answered(): void {
-    this.#awaySinceMs = undefined;
-  }
-
-  /** Returns when it is time to try again, or throws the error if that would not help. */
-  async after(error: unknown): Promise<void> {
-    const { signal, onAway, patienceMs = DEFAULT_PATIENCE_MS } = this.#options;
-    if (!(error instanceof RpcError)) throw error;
-    if (!["CLOSING", "STARTING"].includes(error.reason) && !isNoAnswer(error)) throw error;
-    this.#awaySinceMs ??= performance.now();
-    if (performance.now() - this.#awaySinceMs >= patienceMs) throw error;
-    await onAway?.(error);
-    await sleep(RETRY_MS, signal);
-  }
+function retryOf({ signal, onAway }: RetryOptions): Retry {
+  const isRetryable = async (error: unknown): Promise<boolean> => {
+    const isAway =
+      error instanceof RpcError && (["CLOSING", "STARTING"].includes(error.reason) || isNoAnswer(error));
+    if (isAway) await onAway?.();
+    return isAway;
+  };
+  return new Retry({ timeoutMs: RETRY_TIMEOUT_MS, isRetryable, signal });
 }
 
 function hasEnded({ state }: Task): boolean {
@@ -83,29 +71,25 @@ function checkSizes(submissions: readonly Submission[]): void {
 }
 
 /** A batch whose answer is lost is sent again under the same request id, so no task is queued twice. */
-async function submitBatch(
-  submit: Lane["submit"],
+function submitBatch(
+  submit: SubmitStream["submit"],
   pool: string,
   batch: readonly Submission[],
-  options: PatientOptions,
+  options: RetryOptions,
   waitMs?: number,
 ): Promise<SubmitTasksResponse> {
-  const tasks = batch.map(({ name, payload, priority, key, delayMs }) => ({
+  const tasks = batch.map(({ name, payload, priority, key, group, delayMs }) => ({
     name,
     payload: toData(payload),
     priority,
     key,
+    group,
     delay: toDuration(delayMs),
   }));
   const request = { pool, tasks, requestId: randomUUID(), wait: toDuration(waitMs) };
-  const patience = new Patience(options);
-  for (;;) {
-    try {
-      return await submit(request, { signal: options.signal, deadlineMs: SUBMIT_DEADLINE_MS });
-    } catch (error) {
-      await patience.after(error);
-    }
-  }
+  return retryOf(options).run(() =>
+    submit(request, { signal: options.signal, deadlineMs: SUBMIT_DEADLINE_MS }),
+  );
 }
 
 /** Submits any number of tasks, and yields the ids of each batch once it is stored. */
@@ -113,7 +97,7 @@ export async function* submitInBatches(
   client: PoolClient,
   pool: string,
   submissions: readonly Submission[],
-  options: PatientOptions = {},
+  options: RetryOptions = {},
 ): AsyncGenerator<string[]> {
   checkSizes(submissions);
   for (let start = 0; start < submissions.length; ) {
@@ -126,14 +110,14 @@ export async function* submitInBatches(
 
 /** Submits one task. If it is short, the same call brings its end. */
 export async function submitBriefly(
-  lane: Lane,
+  stream: SubmitStream,
   pool: string,
   submission: Submission,
-  options: PatientOptions,
+  options: RetryOptions,
 ): Promise<{ id: string; ended: Task | undefined }> {
   checkSizes([submission]);
   const { ids, ended } = await submitBatch(
-    lane.submit.bind(lane),
+    stream.submit.bind(stream),
     pool,
     [submission],
     options,
@@ -147,11 +131,23 @@ export async function submitTasks(
   client: PoolClient,
   pool: string,
   submissions: readonly Submission[],
-  options?: PatientOptions,
+  options?: RetryOptions,
 ): Promise<string[]> {
   const ids: string[] = [];
   for await (const batch of submitInBatches(client, pool, submissions, options)) ids.push(...batch);
   return ids;
+}
+
+/** Changes all of a pool's tasks that the request selects, and yields how many each page held. */
+export async function* changeInPages(
+  client: PoolClient,
+  request: Pick<ChangeTasksRequest, "pool" | "action"> &
+    Partial<Pick<ChangeTasksRequest, "name" | "group" | "toPool">>,
+  signal?: AbortSignal,
+): AsyncGenerator<number> {
+  const options = { deadlineMs: CHANGE_DEADLINE_MS, signal };
+  for await (const page of eachPage((pageToken) => client.changeTasks({ ...request, pageToken }, options)))
+    yield page.count;
 }
 
 async function* waitForSome(client: PoolClient, ids: string[], options: WaitOptions): AsyncGenerator<Task> {
@@ -161,8 +157,8 @@ async function* waitForSome(client: PoolClient, ids: string[], options: WaitOpti
     if (!placesOf.get(id)?.push(place)) placesOf.set(id, [place]);
   }
   const early = new Map<number, Task>();
-  const patience = new Patience(options);
-  const call = { signal: options.signal, onOpen: () => patience.answered() };
+  const retry = retryOf(options);
+  const call = { signal: options.signal, onOpen: () => retry.reset() };
   let next = 0;
   while (placesOf.size > 0) {
     try {
@@ -185,7 +181,7 @@ async function* waitForSome(client: PoolClient, ids: string[], options: WaitOpti
         }
       }
     } catch (error) {
-      await patience.after(error);
+      await retry.after(error);
     }
   }
 }

@@ -7,3 +7,8 @@ export function poolOfTask(id: string): string {
 export function taskOfLease(id: string): string {
   return id.slice(0, id.lastIndexOf("."));
 }
+
+/** Begins each line that a task writes to its worker's log. */
+export function logPrefixOf(id: string): string {
+  return `[${id}] `;
+}

@@ -1,5 +1,5 @@
 // How Heartwood connects to the Redis of a pool's `queue`.
-import type { Redis } from "ioredis";
+import type { Redis, RedisOptions } from "ioredis";
 import type { RedisAddress } from "../config/queue.ts";
 import { codeOf, messageOf } from "../errors.ts";
 
@@ -8,7 +8,10 @@ const ANSWER_MS = 3000;
 const RECONNECT_MS = 250;
 
 /** A connection that is yet to be opened. It keeps trying once it is, but never holds or repeats a command. */
-export async function createRedis({ host, port, username, password, tls }: RedisAddress): Promise<Redis> {
+export async function createRedis(
+  { host, port, username, password, tls }: RedisAddress,
+  changes?: RedisOptions,
+): Promise<Redis> {
   const { default: ioredis } = await import("ioredis");
   return new ioredis.Redis({
     host,
@@ -28,6 +31,7 @@ export async function createRedis({ host, port, username, password, tls }: Redis
     autoResendUnfulfilledCommands: false,
     autoResubscribe: false,
     disconnectTimeout: 0,
+    ...changes,
   });
 }
 

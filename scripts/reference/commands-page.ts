@@ -1,4 +1,4 @@
-// The generated parts of docs/commands.md, from the definitions that also make the help.
+// The generated parts of docs/reference/commands.md, from the definitions that also make the help.
 import type { Argument, Command, Option } from "commander";
 import { exampleLines, nameOf, withSubcommands } from "../../cli/help/help.ts";
 import { INSTANCE_OPTIONS } from "../../cli/options.ts";

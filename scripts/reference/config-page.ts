@@ -1,48 +1,60 @@
-// The tables of docs/config.md.
-import type { Entry } from "./config-keys.ts";
-import { type Key, partsOf, type Tables } from "./config-tables.ts";
+// The tables of the config's reference: one for the top level, and one for each section that has an `id`.
+import { isDeepStrictEqual } from "node:util";
+import { plainDefault, type Schema } from "./json-schema.ts";
 import { table } from "./markdown.ts";
 
-/** Where the shared entries are shown in full, and what the other tables call that place. */
+/** The tables that show a shared key in full, and what the other tables call them. */
 const HOMES = { program: "[a program](#a-program)", ready: "`ready`", limits: "[`limits`](#limits)" };
 
-function flattened(keys: readonly Key[], prefix = ""): (readonly [path: string, key: Key])[] {
-  return keys.flatMap((key) => {
-    const isNamed = partsOf(key.form).some(({ kind }) => kind === "map");
-    return [
-      [prefix + key.name, key] as const,
-      ...flattened(key.inner, `${prefix}${key.name}.${isNamed ? "NAME." : ""}`),
-    ];
-  });
+interface Row {
+  /** The keys above it in the same table, as in "logs.". */
+  readonly parent: string;
+  readonly name: string;
+  readonly key: NonNullable<Schema["key"]>;
+  readonly node: Schema;
 }
 
-function defaultOf(entry: Entry): string {
-  if (entry.isRequired) return "Required";
-  return entry.default === undefined ? (entry.otherwise ?? "") : `\`${entry.default}\``;
+export function rowsOf(schema: Schema, parent = ""): Row[] {
+  if (schema.anyOf) return schema.anyOf.flatMap((form) => rowsOf(form, parent));
+  if (schema.additionalProperties) return rowsOf(schema.additionalProperties, `${parent}NAME.`);
+  return Object.entries(schema.properties ?? {}).flatMap(([name, node]) =>
+    node.key ? [{ parent, name, key: node.key, node }, ...rowsOf(node, `${parent}${name}.`)] : [],
+  );
 }
 
-function keysTable(name: string, tables: Tables): string {
-  const homeOf = (entry: Entry): string | undefined =>
+function defaultOf({ key }: Row): string {
+  if (key.required) return "Required";
+  return plainDefault(key) === undefined ? (key.defaultText ?? "") : `\`${key.default}\``;
+}
+
+function keysTable(id: string, sections: Readonly<Record<string, Schema>>): string {
+  const homeOf = ({ key }: Row): string | undefined =>
     Object.entries(HOMES).find(
-      ([home]) => home !== name && flattened(tables.get(home) ?? []).some(([, key]) => key.entry === entry),
+      ([home]) => home !== id && rowsOf(sections[home] ?? {}).some((row) => isDeepStrictEqual(row.key, key)),
     )?.[1];
-  const rows: string[][] = [];
+  const rows = rowsOf(sections[id] ?? {});
+  const lines: string[][] = [];
   let last: { home?: string; parent: string } | undefined;
-  for (const [path, key] of flattened(tables.get(name) ?? [])) {
-    const [home, parent] = [homeOf(key.entry), path.slice(0, -key.name.length)];
-    // Neighbours that are told of in the same place share a row.
-    const shared = home && last?.home === home && last.parent === parent && rows.at(-1);
-    if (shared) shared[0] += `, \`${key.name}\``;
+  for (const row of rows) {
+    const { parent, name, key } = row;
+    const home = homeOf(row);
+    // Neighbours that are described in the same table share a line.
+    const shared = home && last?.home === home && last.parent === parent && lines.at(-1);
+    if (shared) shared[0] += `, \`${name}\``;
     else
-      rows.push([
-        `\`${path}\``,
-        ...(home ? ["", `As for ${home}`] : [defaultOf(key.entry), key.entry.means]),
+      lines.push([
+        `\`${parent}${name}\``,
+        ...(home ? ["", `As for ${home}`] : [defaultOf(row), key.description]),
       ]);
     last = { home, parent };
   }
-  return table(["Key", "Default", "Meaning"], rows);
+  const text = table(["Key", "Default", "Meaning"], lines);
+  if (id !== "program" && id !== "pool") return text;
+  const names = rows.filter(({ key }) => key.restarts).map(({ name }) => `\`${name}\``);
+  return `${text}\n\nA reload restarts its processes if one of these has changed: ${names.join(", ")}, or a \`max_handles\` that is enforced.`;
 }
 
-export function configParts(tables: Tables): Record<string, string> {
-  return Object.fromEntries([...tables.keys()].map((name) => [name, keysTable(name, tables)]));
+export function configParts(declared: Schema): Record<string, string> {
+  const sections = { top: declared, ...declared.definitions };
+  return Object.fromEntries(Object.keys(sections).map((id) => [id, keysTable(id, sections)]));
 }

@@ -1,9 +1,27 @@
 // heartwood.schema.json. It holds the form of each value; how the values fit together is left to `validate`.
+import * as z from "zod/mini";
+import type { KeyOptions } from "../../lib/config/key.ts";
+import { configSchema } from "../../lib/config/keys/top.ts";
 import { DURATION, SIZE } from "../../lib/config/units.ts";
-import { FLAG_WORDS, type Form } from "../../lib/config/values.ts";
-import { type Key, sectionsOf, type Tables } from "./config-tables.ts";
+import { FLAG_WORDS } from "../../lib/config/values.ts";
 
-type Schema = Record<string, unknown>;
+/** A node of JSON Schema, with the annotations of lib/config: `key`, `scalar` and `isFilled`. */
+export interface Schema {
+  readonly key?: KeyOptions & { readonly description: string };
+  readonly scalar?: string;
+  readonly enum?: readonly string[];
+  readonly anyOf?: readonly Schema[];
+  readonly allOf?: readonly Schema[];
+  readonly properties?: Readonly<Record<string, Schema>>;
+  readonly additionalProperties?: Schema | false;
+  readonly definitions?: Readonly<Record<string, Schema>>;
+  readonly [keyword: string]: unknown;
+}
+
+/** What zod makes of the declared keys. */
+export function declaredSchema(): Schema {
+  return z.toJSONSchema(configSchema, { target: "draft-7", io: "input", unrepresentable: "any" }) as Schema;
+}
 
 /** JSON Schema's patterns have no flags. `source` must have no letter inside [ ]. */
 function inAnyCase(source: string): Schema {
@@ -18,102 +36,87 @@ function wordsSchema(words: readonly string[]): Schema {
   return inAnyCase(`^(?:${words.join("|")})$`);
 }
 
-function reference(name: string): Schema {
-  return { $ref: `#/definitions/${name}` };
+/** Also takes text with a ${VAR} in it. */
+function orFilled(schema: Schema): Schema {
+  return { ...schema, pattern: `${schema.pattern}|\\$\\{[A-Za-z_]\\w*(?::-[^}]*)?\\}` };
 }
 
 const SCALARS: Readonly<Record<string, Schema>> = {
   text: { type: ["string", "number", "boolean"] },
-  nothing: { type: "null" },
-  flag: { anyOf: [{ type: "boolean" }, wordsSchema([...FLAG_WORDS.yes, ...FLAG_WORDS.no])] },
+  flag: { anyOf: [{ type: "boolean" }, orFilled(wordsSchema([...FLAG_WORDS.yes, ...FLAG_WORDS.no]))] },
   duration: {
-    ...inAnyCase(DURATION.source),
+    ...orFilled(inAnyCase(DURATION.source)),
     type: ["number", "string"],
     minimum: 0,
     patternErrorMessage: "A duration is a number of seconds, or 500ms, 30s, 5m, 1h30m, 2d",
   },
   size: {
-    ...inAnyCase(SIZE.source),
+    ...orFilled(inAnyCase(SIZE.source)),
     type: ["number", "string"],
     minimum: 1,
     patternErrorMessage: "A size is a number of bytes, or 64KB, 10MB, 1G",
   },
 };
 
-function valueSchema(form: Form, key: Key): Schema {
-  switch (form.kind) {
-    case "words":
-      // The first is what an editor offers.
-      return { anyOf: [{ enum: form.words }, wordsSchema(form.words)] };
-    case "number":
-      return {
-        type: [form.isWhole ? "integer" : "number", "string"],
-        minimum: form.min,
-        maximum: form.max,
-        pattern: form.isWhole ? "^\\d+$" : "^[\\d.]+$",
-      };
-    case "list":
-      return { type: "array", items: valueSchema(form.item, key) };
-    case "map":
-      return {
-        type: ["object", "null"],
-        propertyNames: { pattern: form.key.source },
-        additionalProperties: valueSchema(form.value, key),
-      };
-    case "section": {
-      const table = key.entry.tables?.[sectionsOf(key.form).indexOf(form)];
-      return table ? reference(table) : sectionSchema(key.inner);
-    }
-    case "either": {
-      // Where no form fits, an editor explains the first, and a list of words says more than "object".
-      const forms = form.forms.toSorted((a, b) => Number(b.kind === "words") - Number(a.kind === "words"));
-      return { anyOf: forms.map((each) => valueSchema(each, key)).flatMap((each) => each.anyOf ?? each) };
-    }
-    case "lazy":
-      return valueSchema(form.get(), key);
-    default:
-      return reference(form.kind);
+/** The default as a user would write it, if it is the same wherever the key is used. */
+export function plainDefault({ default: value, defaultText }: KeyOptions): unknown {
+  return defaultText || Array.isArray(value) ? undefined : value;
+}
+
+/** Widens a node to every spelling that Heartwood takes, and turns its annotations into what editors read. */
+function forEditors({ key, isFilled: _, ...node }: Schema): Schema {
+  if (key) {
+    const text = `${key.description}.${key.defaultText ? ` Default: ${key.defaultText}.` : ""}`;
+    const markdownDescription = text.replace(/\[([^\]]+)\]\([^)]+\)/g, "$1");
+    const schema = forEditors(node);
+    return {
+      description: markdownDescription.replaceAll("`", ""),
+      markdownDescription,
+      default: plainDefault(key),
+      examples: key.examples,
+      // In this draft, whatever stands beside a $ref is ignored.
+      ...(schema.$ref ? { allOf: [schema] } : schema),
+    };
   }
-}
-
-function keySchema(key: Key): Schema {
-  const { means, otherwise, examples } = key.entry;
-  const text = `${means}.${otherwise ? ` Default: ${otherwise}.` : ""}`.replace(
-    /\[([^\]]+)\]\([^)]+\)/g,
-    "$1",
-  );
-  const schema = valueSchema(key.form, key);
-  return {
-    description: text.replaceAll("`", ""),
-    markdownDescription: text,
-    default: key.entry.default,
-    examples,
-    // In this draft, whatever stands beside a $ref is ignored.
-    ...(schema.$ref ? { allOf: [schema] } : schema),
-  };
-}
-
-function sectionSchema(keys: readonly Key[]): Schema {
-  const required = keys.filter(({ entry }) => entry.isRequired).map(({ name }) => name);
+  if (node.allOf?.[0]) return forEditors(node.allOf[0]);
+  if (node.scalar) return { $ref: `#/definitions/${node.scalar}` };
+  if (node.enum) return { anyOf: [{ enum: node.enum }, wordsSchema(node.enum)] };
+  if (node.minimum !== undefined)
+    return orFilled({
+      ...node,
+      type: [node.type, "string"],
+      pattern: node.type === "integer" ? "^\\d+$" : "^[\\d.]+$",
+    });
+  if (node.items) return { ...node, items: forEditors(node.items as Schema) };
+  if (node.anyOf) {
+    // Where no form fits, an editor explains the first, and a list of words says more than "object".
+    const forms = node.anyOf.toSorted((a, b) => Number("enum" in b) - Number("enum" in a));
+    return { anyOf: forms.map(forEditors).flatMap((form) => form.anyOf ?? form) };
+  }
+  if (node.additionalProperties)
+    return { ...node, type: ["object", "null"], additionalProperties: forEditors(node.additionalProperties) };
+  if (!node.properties) return node;
+  const required = Object.keys(node.properties).filter((name) => node.properties?.[name]?.key?.required);
   return {
     ...(required.length > 0 ? { type: "object", required } : { type: ["object", "null"] }),
-    properties: Object.fromEntries(keys.map((key) => [key.name, keySchema(key)])),
+    properties: eachForEditors(node.properties),
     additionalProperties: false,
   };
 }
 
-export function jsonSchema(tables: Tables): string {
-  const { top, ...sections } = Object.fromEntries(
-    [...tables].map(([name, keys]) => [name, sectionSchema(keys)]),
-  );
+function eachForEditors(nodes: Readonly<Record<string, Schema>> = {}): Record<string, Schema> {
+  return Object.fromEntries(Object.entries(nodes).map(([name, node]) => [name, forEditors(node)]));
+}
+
+export function jsonSchema(declared: Schema): string {
   const schema = {
-    $schema: "http://json-schema.org/draft-07/schema#",
+    $schema: declared.$schema,
     $comment: "Made by `npm run generate`. Do not edit it.",
     title: "heartwood.yaml",
-    ...top,
+    ...forEditors(declared),
     type: "object",
     patternProperties: { "^x-": { description: "Free for YAML anchors." } },
-    definitions: { ...sections, ...SCALARS },
+    definitions: { ...eachForEditors(declared.definitions), ...SCALARS },
   };
   return `${JSON.stringify(schema, null, 2)}\n`;
 }

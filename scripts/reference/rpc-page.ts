@@ -1,4 +1,4 @@
-// The body of docs/rpc.md, from the comments in proto/ and the services' own access rules.
+// The body of docs/reference/rpc.md, from the comments in proto/ and the services' own access rules.
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import {
@@ -61,8 +61,9 @@ function commentsIn(file: FileDescriptorProto): [Descriptor | undefined, string]
     .map(({ path, leadingComments }) => [descriptorAt(file, path), asMarkdown(leadingComments)]);
 }
 
+/** The messages of OTLP are no part of any call. */
 function isOurs({ typeName }: Type): boolean {
-  return !typeName.startsWith("google.");
+  return !typeName.startsWith("google.") && !typeName.startsWith("heartwood.otlp.");
 }
 
 class Page {
@@ -110,7 +111,7 @@ class Page {
   }
 
   service(service: DescService): string[] {
-    const source = `[\`${service.typeName}\`](../proto/${service.file.proto.name})`;
+    const source = `[\`${service.typeName}\`](../../proto/${service.file.proto.name})`;
     const calls = service.methods.map((method) => this.#call(method));
     return [
       `## ${service.name}`,

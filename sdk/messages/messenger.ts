@@ -5,7 +5,7 @@ import {
   type IPCMessage,
   MessageType,
 } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { MAX_TIMER_MS } from "../../lib/async/wait.ts";
 import { messageOf } from "../../lib/errors.ts";
 import {
@@ -24,7 +24,7 @@ import { matchesTopic, patternProblem } from "../../lib/messages/topics.ts";
 import type { Peer } from "../../lib/rpc/client.ts";
 import { checkFunction, checkName, invalid } from "../options.ts";
 import { notSupervised, type Report } from "../problems.ts";
-import { Link } from "./link.ts";
+import { RouterStream } from "./router-stream.ts";
 
 /** Neither starting nor stopping waits longer than this for a gateway that does not answer. */
 const SYNC_MS = 2000;
@@ -46,12 +46,12 @@ function checkFields(name: string, fields: Fields): Fields {
 
 /** A program's commands and events. While it has a handler it is a server, and keeps the program alive. */
 export class Messenger {
-  readonly #link: Link | undefined;
+  readonly #stream: RouterStream | undefined;
   readonly #window: number;
   readonly #report: Report;
   readonly #commands = new Map<string, CommandHandler>();
   readonly #subscriptions = new Set<{ readonly pattern: string; readonly handler: EventHandler }>();
-  readonly #finished = new Bell();
+  readonly #finished = new Notifier();
   #taken = 0;
   #answered = 0;
   #draining = false;
@@ -61,11 +61,11 @@ export class Messenger {
   constructor(gateway: Peer | undefined, window: number, report: Report) {
     this.#window = window;
     this.#report = report;
-    this.#link =
+    this.#stream =
       gateway &&
-      new Link(gateway, {
+      new RouterStream(gateway, {
         isListening: () => this.#hasHandlers || this.#inHand > 0,
-        greeting: () => [
+        firstMessages: () => [
           ...(this.#commands.size > 0 ? [this.#receiveMessage()] : []),
           ...[...this.#subscriptions].map(({ pattern }) =>
             commandMessage(ROUTER, "subscribe", { topic: pattern }),
@@ -121,14 +121,15 @@ export class Messenger {
       checkName("command", command),
       checkFields("args", args),
     );
-    if (!this.#link) throw notSupervised("sending a command");
-    return this.#link.ask(message, timeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS, timeoutMs !== undefined);
+    if (!this.#stream) throw notSupervised("sending a command");
+    return this.#stream.ask(message, timeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS, timeoutMs !== undefined);
   }
 
   async publish(topic: string, data: Fields): Promise<number> {
     const message = eventMessage(checkName("topic", topic), checkFields("data", data));
-    if (!this.#link) return 0;
-    return ((await this.#link.ask(message, DEFAULT_REPLY_TIMEOUT_MS)) as { subscribers: number }).subscribers;
+    if (!this.#stream) return 0;
+    return ((await this.#stream.ask(message, DEFAULT_REPLY_TIMEOUT_MS)) as { subscribers: number })
+      .subscribers;
   }
 
   /** Resolves once the router knows of every handler, or has had its chance to. */
@@ -142,18 +143,18 @@ export class Messenger {
     const hadCommands = this.#commands.size > 0 || this.#inHand > 0;
     this.#subscriptions.clear();
     if (hadCommands) {
-      this.#link?.tell(this.#receiveMessage());
-      if (this.#link?.isOpen) await this.#sync();
+      this.#stream?.tell(this.#receiveMessage());
+      if (this.#stream?.isOpen) await this.#sync();
       await this.#finished.until(() => this.#inHand === 0);
-      if (this.#link?.isOpen) await this.#sync();
+      if (this.#stream?.isOpen) await this.#sync();
     }
     this.#commands.clear();
     this.#changed(undefined);
   }
 
-  /** The router takes a stream's messages in order, so this answer vouches for all before it. */
+  /** The router takes a stream's messages in order, so this answer confirms all that was sent before it. */
   async #sync(): Promise<void> {
-    await this.#link?.ask(commandMessage(ROUTER, "ping"), SYNC_MS).catch(() => {});
+    await this.#stream?.ask(commandMessage(ROUTER, "ping"), SYNC_MS).catch(() => {});
   }
 
   #receiveMessage(): IPCMessage {
@@ -163,11 +164,11 @@ export class Messenger {
   }
 
   #changed(news: IPCMessage | undefined): void {
-    if (news) this.#link?.tell(news);
-    this.#link?.update();
+    if (news) this.#stream?.tell(news);
+    this.#stream?.update();
     // Outside Heartwood there is no stream to do this, and the program should last just as long.
     clearInterval(this.#keepAlive);
-    if (!this.#link && this.#hasHandlers) this.#keepAlive = setInterval(() => {}, MAX_TIMER_MS);
+    if (!this.#stream && this.#hasHandlers) this.#keepAlive = setInterval(() => {}, MAX_TIMER_MS);
   }
 
   async #receive(message: IPCMessage): Promise<void> {
@@ -182,16 +183,16 @@ export class Messenger {
    */
   async #answer(message: IPCMessage): Promise<void> {
     const turn = this.#taken++;
-    if (this.#inHand === this.#window + 1) this.#link?.tell(this.#receiveMessage());
+    if (this.#inHand === this.#window + 1) this.#stream?.tell(this.#receiveMessage());
     try {
       while (turn >= this.#answered + this.#window) await this.#finished.wait();
       const reply = await this.#carryOut(message);
-      this.#link?.tell(reply);
+      this.#stream?.tell(reply);
     } finally {
       this.#answered += 1;
-      if (this.#inHand === this.#window) this.#link?.tell(this.#receiveMessage());
-      this.#link?.update();
-      this.#finished.ring();
+      if (this.#inHand === this.#window) this.#stream?.tell(this.#receiveMessage());
+      this.#stream?.update();
+      this.#finished.notify();
     }
   }
 

@@ -1,13 +1,15 @@
-import { toBinary } from "@bufbuild/protobuf";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { MAX_TIMER_MS, sleep } from "../../lib/async/wait.ts";
 import { keepNewest } from "../../lib/bounded.ts";
-import { afterBeat, type Inside } from "./core/components.ts";
-import { Distance, LONGEST_TRIP_MS } from "./core/distance.ts";
-import { Judge, type LinkName, PROBE_INTERVAL_MS, type Watch } from "./core/judge.ts";
-import { Strays } from "./core/strays.ts";
+import { maskOf } from "../../lib/mask.ts";
+import { afterBeat, type RunComponents } from "./core/components.ts";
+import { Judge, type PeerName, PROBE_INTERVAL_MS, type Watch } from "./core/judge.ts";
+import { Latency, LONGEST_TRIP_MS } from "./core/latency.ts";
+import { UndeclaredSenders } from "./core/undeclared-senders.ts";
 import type { Extensions } from "./extensions.ts";
+import { type Mask, maskComponent, maskHeartbeat } from "./masking.ts";
 
 /** A larger heartbeat counts, but its content is not kept. */
 const KEPT_HEARTBEAT_BYTES = 16 * 1024;
@@ -16,15 +18,15 @@ const MAX_UNWATCHED = 1000;
 
 /** One stream's probes. Only one is out at a time, so a frozen peer is sent nothing more. */
 export class Prober {
-  readonly #name: LinkName;
+  readonly #name: PeerName;
   readonly #collector: Collector;
-  readonly #distance = new Distance();
+  readonly #latency = new Latency();
   #wasTooFar = false;
   #number = 0;
   #due = true;
   #sentAtMs: number | undefined;
 
-  constructor(name: LinkName, collector: Collector) {
+  constructor(name: PeerName, collector: Collector) {
     this.#name = name;
     this.#collector = collector;
     collector.judge.lost(name);
@@ -47,14 +49,14 @@ export class Prober {
     if (probe !== this.#number || this.#sentAtMs === undefined) return;
     const nowMs = performance.now();
     if (this.#collector.apart) this.#measure(nowMs - this.#sentAtMs);
-    this.#collector.judge.answered(this.#name, this.#sentAtMs, nowMs, this.#distance.lagMs);
+    this.#collector.judge.answered(this.#name, this.#sentAtMs, nowMs, this.#latency.lagMs);
     this.#sentAtMs = undefined;
-    this.#collector.changed.ring();
+    this.#collector.changed.notify();
   }
 
   #measure(tripMs: number): void {
-    this.#distance.note(tripMs);
-    const isTooFar = this.#distance.usualMs > LONGEST_TRIP_MS;
+    this.#latency.note(tripMs);
+    const isTooFar = this.#latency.usualMs > LONGEST_TRIP_MS;
     if (isTooFar && !this.#wasTooFar) {
       this.#collector.apart?.warn(
         `the ${this.#name} takes over ${LONGEST_TRIP_MS} ms to answer; while it does, a child that hangs may not be found`,
@@ -67,19 +69,21 @@ export class Prober {
 /** Gives the judge its heartbeats, its probes and the time. */
 export class Collector {
   readonly judge = new Judge();
-  readonly strays = new Strays();
+  readonly undeclared = new UndeclaredSenders();
   /** The components of each child that has been heard, by its path. */
-  readonly insides = new Map<string, Inside>();
-  /** Rings when there may be a verdict or a probe to send. */
-  readonly changed = new Bell();
+  readonly componentsByPath = new Map<string, RunComponents>();
+  /** Notified when there may be a verdict or a probe to send. */
+  readonly changed = new Notifier();
   readonly probers = new Set<Prober>();
   /** Ends the stream that each peer opened last. */
-  readonly streams = new Map<LinkName, AbortController>();
+  readonly streams = new Map<PeerName, AbortController>();
   /** Only if the services run apart. On one machine, slow answers mean that the children are starved too. */
   readonly apart: { warn(message: string): void } | undefined;
   readonly #extensions: Extensions;
   readonly #watchedContent = new Map<number, Uint8Array>();
   readonly #unwatchedContent = new Map<number, Uint8Array>();
+  /** Until the supervisor has said what to hide, no child is quoted. */
+  #mask: Mask | undefined;
 
   constructor(extensions: Extensions, apart: Collector["apart"]) {
     this.apart = apart;
@@ -93,7 +97,7 @@ export class Collector {
     while (await this.changed.until(() => this.judge.size > 0 || signal.aborted, signal)) {
       if (signal.aborted) return;
       for (const prober of this.probers) prober.makeDue();
-      this.changed.ring();
+      this.changed.notify();
       await sleep(PROBE_INTERVAL_MS, signal);
     }
   }
@@ -102,11 +106,15 @@ export class Collector {
     const busyMs = Math.round(Math.min(Math.max((heartbeat?.busySeconds || 0) * 1000, 0), MAX_TIMER_MS));
     this.judge.beat(
       run,
-      { busyMs, unwell: ["degraded", "critical"].includes(heartbeat?.health.toLowerCase() ?? "") },
+      {
+        busyMs,
+        tasks: heartbeat && { active: heartbeat.activeTasks, completed: Number(heartbeat.completedTasks) },
+        unwell: ["degraded", "critical"].includes(heartbeat?.health.toLowerCase() ?? ""),
+      },
       performance.now(),
     );
     const watched = this.judge.has(run);
-    if (!watched) this.strays.heard(path, run, performance.now());
+    if (!watched) this.undeclared.heard(path, run, performance.now());
     this.#noteComponents(path, run, heartbeat);
     if (watched || busyMs === 0 || this.#extensions.all.size < this.judge.size + MAX_UNWATCHED)
       this.#extensions.set(run, busyMs);
@@ -114,20 +122,56 @@ export class Collector {
     const table = watched ? this.#watchedContent : this.#unwatchedContent;
     table.set(run, content.length <= KEPT_HEARTBEAT_BYTES ? content : new Uint8Array());
     keepNewest(this.#unwatchedContent, MAX_UNWATCHED);
-    this.changed.ring();
+    this.changed.notify();
   }
 
   #noteComponents(path: string, run: number, heartbeat: HeartbeatMessage | undefined): void {
-    const watch = this.judge.pulseOf(run)?.watch;
+    const watch = this.judge.statusOf(run)?.watch;
     const healthyMs = watch?.intervalMs ?? Number.POSITIVE_INFINITY;
-    const patience = { healthyMs, unhealthyMs: watch?.timeoutMs ?? 3 * healthyMs };
+    const debounce = { healthyMs, unhealthyMs: watch?.timeoutMs ?? 3 * healthyMs };
     const reported = heartbeat?.components ?? [];
-    this.insides.set(path, afterBeat(this.insides.get(path), run, reported, patience, performance.now()));
+    // Without the mask, a long text is dropped whole.
+    const mask = this.#mask ?? (() => "");
+    const known = this.componentsByPath.get(path);
+    // Of two runs that are both watched, the older one is the child's until it is stopped.
+    if (known && known.run < run && this.judge.has(known.run)) return;
+    const isAbandoned = known && watch && !this.judge.has(known.run);
+    this.componentsByPath.set(
+      path,
+      afterBeat(isAbandoned ? undefined : known, run, reported, debounce, performance.now(), mask),
+    );
   }
 
-  /** The run's last HeartbeatMessage, encoded. */
-  contentOf(run: number): Uint8Array | undefined {
-    return this.#watchedContent.get(run) ?? this.#unwatchedContent.get(run);
+  hide(nameByValue: Readonly<Record<string, string>>): void {
+    this.#mask = maskOf(nameByValue);
+  }
+
+  /** Their names are stored, and are exported with no token. */
+  maskedMetrics(metrics: Readonly<Record<string, number>>): Record<string, number> {
+    const mask = this.#mask;
+    return mask
+      ? Object.fromEntries(Object.entries(metrics).map(([name, value]) => [mask(name), value]))
+      : {};
+  }
+
+  /** `componentsByPath`, as they may be shown. */
+  maskedComponents(): Map<string, RunComponents> {
+    const mask = this.#mask;
+    if (!mask) return new Map();
+    return new Map(
+      [...this.componentsByPath].map(([path, { run, components }]) => [
+        path,
+        { run, components: components.map((component) => maskComponent(component, mask)) },
+      ]),
+    );
+  }
+
+  /** The run's last heartbeat, as it may be shown. */
+  lastHeartbeatOf(path: string, run: number): HeartbeatMessage | undefined {
+    const content = this.#watchedContent.get(run) ?? this.#unwatchedContent.get(run);
+    return (
+      content && this.#mask && maskHeartbeat(fromBinary(HeartbeatMessageSchema, content), path, this.#mask)
+    );
   }
 
   watch(watches: readonly Watch[], endedRuns: readonly number[], complete: boolean): void {
@@ -140,6 +184,6 @@ export class Collector {
       this.#watchedContent.delete(run);
       this.#extensions.set(run, 0);
     }
-    this.changed.ring();
+    this.changed.notify();
   }
 }

@@ -1,16 +1,15 @@
-import { fromBinary } from "@bufbuild/protobuf";
-import { Counter, Gauge } from "prom-client";
 import { HeartbeatService, type Watch as WireWatch } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import { HeartbeatMessageSchema } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
+import type { HeartbeatMessage } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { childController } from "../../lib/async/wait.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import { duplex, type Implementation } from "../../lib/rpc/handlers.ts";
 import { pageOf } from "../../lib/rpc/paging.ts";
 import { toDuration, toMs } from "../../lib/rpc/time.ts";
+import { countBy } from "../../lib/service/metrics.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { ACCESS } from "./access.ts";
 import { type Collector, Prober } from "./collector.ts";
-import type { LinkName, Watch } from "./core/judge.ts";
+import type { PeerName, Watch } from "./core/judge.ts";
 import type { Level } from "./core/verdicts.ts";
 import { historyHandlers } from "./history/handlers.ts";
 import type { History } from "./history/history.ts";
@@ -41,20 +40,21 @@ function sendersOf(collector: Collector, sweeper: Sweeper): Sender[] {
   return [...watched, ...silenced.map((member) => ({ ...member, beatAtMs: null }))];
 }
 
-function watchOf({ path, run, interval, firstTimeout, timeout }: WireWatch): Watch {
+function watchOf({ path, run, interval, firstTimeout, timeout, countsTasks }: WireWatch): Watch {
   return {
     path,
     run,
     intervalMs: toMs(interval) ?? 0,
     firstTimeoutMs: toMs(firstTimeout),
     timeoutMs: toMs(timeout),
+    countsTasks,
   };
 }
 
 /** A stream from the supervisor or the gateway, which is probed for as long as it lasts. */
 async function* probed<Request extends { probe: number }, Response>(
   collector: Collector,
-  name: LinkName,
+  name: PeerName,
   stream: { requests: AsyncIterable<Request>; signal: AbortSignal },
   receive: (request: Request) => void,
   take: (probe: number) => Response | undefined,
@@ -82,36 +82,38 @@ export function heartbeatImplementation(
   service: Service,
   { collector, history, sweeper, deadman }: Parts,
 ): Implementation<typeof HeartbeatService> {
-  const registers = [service.metrics];
-  const beats = new Counter({
-    name: "heartwood_heartbeats_total",
-    help: "Heartbeats received.",
-    labelNames: ["via"],
-    registers,
-  });
-  new Gauge({
-    name: "heartwood_heartbeat_senders",
-    help: "Children at each heartbeat level. `none` have not been heard from yet.",
-    labelNames: ["level"],
-    registers,
-    collect() {
-      const all = sendersOf(collector, sweeper);
-      for (const level of Object.keys(LEVEL_CODES))
-        this.set({ level }, all.filter((subject) => subject.level === level).length);
-    },
-  });
-  new Gauge({
-    name: "heartwood_heartbeat_age_seconds",
-    help: "The time since the last heartbeat of each watched run that has sent one.",
-    labelNames: ["path"],
-    registers,
-    collect() {
-      this.reset();
+  const { metrics } = service;
+  const beats = metrics.counter("heartwood_heartbeats_total", "Heartbeats received.", ["via"]);
+  metrics.gauges(
+    "heartwood_heartbeat_senders",
+    "Children at each heartbeat level. `none` have not been heard from yet.",
+    ["level"],
+    () => countBy("level", Object.keys(LEVEL_CODES), sendersOf(collector, sweeper)),
+  );
+  metrics.gauges(
+    "heartwood_heartbeat_age_seconds",
+    "The time since the last heartbeat of each watched run that has sent one.",
+    ["path"],
+    () => {
       const nowMs = performance.now();
-      for (const { watch, beatAtMs } of collector.judge.list())
-        if (beatAtMs !== null) this.set({ path: watch.path }, Math.round(nowMs - beatAtMs) / 1000);
+      return collector.judge
+        .list()
+        .flatMap(({ watch: { path }, beatAtMs }) =>
+          beatAtMs === null ? [] : [[{ path }, Math.round(nowMs - beatAtMs) / 1000]],
+        );
     },
-  });
+  );
+  const hear = (path: string, run: number, heartbeat: HeartbeatMessage | undefined): void => {
+    collector.beat(path, run, heartbeat);
+    history.countBeat(path);
+    if (collector.componentsByPath.get(path)?.run !== run) return;
+    history.noteFigures(path, run, {
+      activeTasks: heartbeat?.activeTasks ?? 0,
+      completedTasks: Number(heartbeat?.completedTasks ?? 0),
+      errors: Number(heartbeat?.errorCount ?? 0),
+      custom: collector.maskedMetrics(heartbeat?.customMetrics ?? {}),
+    });
+  };
   return {
     service: HeartbeatService,
     access: ACCESS,
@@ -127,8 +129,7 @@ export function heartbeatImplementation(
           );
         }
         for await (const { heartbeat } of requests) {
-          collector.beat(caller.path, caller.run, heartbeat);
-          history.countBeat(caller.path);
+          hear(caller.path, caller.run, heartbeat);
           beats.inc({ via: "stream" });
           yield {};
         }
@@ -137,14 +138,13 @@ export function heartbeatImplementation(
         const all = sendersOf(collector, sweeper).sort((a, b) => (a.path < b.path ? -1 : 1));
         const { items, nextPageToken } = pageOf(all, request);
         const senders = items.map(({ path, run, level, beatAtMs }) => {
-          const content = collector.contentOf(run);
           const age = beatAtMs === null ? undefined : toDuration(performance.now() - beatAtMs);
           return {
             path,
             run,
             level: LEVEL_CODES[level],
             age,
-            last: content && fromBinary(HeartbeatMessageSchema, content),
+            last: collector.lastHeartbeatOf(path, run),
           };
         });
         return { senders, nextPageToken };
@@ -155,10 +155,7 @@ export function heartbeatImplementation(
           "gateway",
           { requests, signal },
           (request) => {
-            for (const { path, run, heartbeat } of request.beats) {
-              collector.beat(path, run, heartbeat);
-              history.countBeat(path);
-            }
+            for (const { path, run, heartbeat } of request.beats) hear(path, run, heartbeat);
             beats.inc({ via: "gateway" }, request.beats.length);
           },
           (probe) => (probe > 0 ? { probe } : undefined),
@@ -169,21 +166,27 @@ export function heartbeatImplementation(
           collector,
           "supervisor",
           { requests, signal },
-          ({ watches, endedRuns, complete }) => {
+          ({ watches, endedRuns, complete, hiddenValues, beats: notified }) => {
+            if (complete || Object.keys(hiddenValues).length > 0) collector.hide(hiddenValues);
             listed ||= complete;
             collector.watch(watches.map(watchOf), endedRuns, complete);
+            for (const { path, run, heartbeat } of notified) hear(path, run, heartbeat);
+            beats.inc({ via: "notify" }, notified.length);
           },
           (probe) => {
             // Until the supervisor has said what it runs now, any verdict would be an old one.
             const current = listed ? collector.judge.takeVerdicts() : [];
-            const verdicts = current.map(({ run, level, heard, late, allowedMs }) => ({
+            const verdicts = current.map(({ run, level, heard, late, allowedMs, tasks }) => ({
               run,
               level: LEVEL_CODES[level],
               heard,
               late,
               allowedSilence: toDuration(allowedMs),
+              tasks,
             }));
-            return probe > 0 || verdicts.length > 0 ? { verdicts, probe } : undefined;
+            return probe > 0 || verdicts.length > 0
+              ? { verdicts, probe, cutOff: collector.judge.isCutOff(performance.now()) }
+              : undefined;
           },
         );
       },

@@ -1,5 +1,5 @@
-// The collector's own words as protobuf enums, and back.
-import { Level, ProcessClass, VerdictStatus } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+// Heartbeat levels as protobuf enums, and back. They need a table because `none` is spelled otherwise there.
+import { Level } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 
 export const LEVEL_CODES = {
   none: Level.UNSPECIFIED,
@@ -9,24 +9,9 @@ export const LEVEL_CODES = {
   fatal: Level.FATAL,
 } as const;
 
-export const CLASS_CODES = {
-  ongoing: ProcessClass.ONGOING,
-  scheduled: ProcessClass.SCHEDULED,
-  triggered: ProcessClass.TRIGGERED,
-  embedded: ProcessClass.EMBEDDED,
-} as const;
-
-export const STATUS_CODES = {
-  ok: VerdictStatus.OK,
-  idle: VerdictStatus.IDLE,
-  warning: VerdictStatus.WARNING,
-  failing: VerdictStatus.FAILING,
-} as const;
-
 /** Undefined for a code that only a newer version knows. */
-export function wordOf<Word extends string>(
-  codes: Readonly<Record<Word, number>>,
-  code: number,
-): Word | undefined {
-  return (Object.keys(codes) as Word[]).find((word) => codes[word] === code);
+export function levelOf(code: Level): keyof typeof LEVEL_CODES | undefined {
+  return (Object.keys(LEVEL_CODES) as (keyof typeof LEVEL_CODES)[]).find(
+    (level) => LEVEL_CODES[level] === code,
+  );
 }

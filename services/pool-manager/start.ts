@@ -1,14 +1,16 @@
-import { createHash } from "node:crypto";
-import { hostname } from "node:os";
-import { isCutOff, watchRoad } from "../../lib/service/roads.ts";
+import { isCutOff, watchPeer } from "../../lib/service/peer-probes.ts";
 import type { StartService } from "../../lib/service/run.ts";
+import { hostIdOf } from "./host-id.ts";
 import { PoolMetrics } from "./metrics.ts";
+import { Monitor } from "./monitor.ts";
 import { Pools } from "./pool/pools.ts";
 import { pruneTasks } from "./retention.ts";
+import { CHANGES } from "./rpc/audit.ts";
 import { poolService } from "./rpc/service.ts";
 import { Queues } from "./store/queues.ts";
+import { PoolRecords } from "./store/records.ts";
 import { SqliteStore } from "./store/sqlite/sqlite-store.ts";
-import { linkToSupervisor } from "./supervisor-link.ts";
+import { followSupervisor } from "./supervisor-stream.ts";
 import { reportTroubles } from "./troubles.ts";
 import { Watchers } from "./watchers.ts";
 
@@ -21,18 +23,21 @@ export const startPoolManager: StartService = async (service) => {
       process.exit(1);
     },
   });
-  const host = createHash("sha256").update(`${hostname()} ${file} ${service.secret}`).digest("base64url");
-  const store = new Queues(local, { host, warn: (message) => log.warn(message) });
+  local.database.watch(() => service.startAfresh());
+  const host = hostIdOf(service, file);
+  const records = new PoolRecords(local);
+  const store = new Queues(local, records, { host, warn: (message) => log.warn(message) });
   const watchers = new Watchers(store);
   const metrics = new PoolMetrics(service.metrics);
   const pools = new Pools(
     store,
+    records,
     {
       leased: (pool, leases) => metrics.leased(pool, leases),
       recorded(pool, attempt) {
         metrics.recorded(pool, attempt);
-        if (attempt.fate.kind === "dead")
-          log.warn(`task ${attempt.taskId} is dead: ${attempt.fate.failure.message}`);
+        if (attempt.disposition.kind === "dead")
+          log.warn(`task ${attempt.taskId} is dead: ${attempt.disposition.failure.message}`);
       },
       progressed: (id) => watchers.progressed(id),
       startFailed: (pool, reason) =>
@@ -40,15 +45,19 @@ export const startPoolManager: StartService = async (service) => {
     },
     () => isCutOff(service, "supervisor"),
   );
-  void watchRoad(service, "supervisor");
-  metrics.watch(pools, store);
-  await service.listen(poolService({ store, pools, watchers, metrics }));
-  linkToSupervisor(service, pools);
-  reportTroubles(service, store, pools);
-  const pruning = pruneTasks(store, pools, service.signal);
+  void watchPeer(service, "supervisor");
+  const monitor = new Monitor(store, pools, records);
+  metrics.watch(pools, monitor);
+  await service.listen(
+    service.audit.around(poolService({ store, pools, watchers, metrics, monitor }), CHANGES),
+  );
+  followSupervisor(service, pools);
+  reportTroubles(service, monitor);
+  const monitoring = monitor.run(service.signal);
+  const pruning = pruneTasks(store, pools, records, service.signal);
   return async () => {
     pools.close();
-    await pruning;
+    await Promise.all([pruning, monitoring]);
     await store.close();
   };
 };

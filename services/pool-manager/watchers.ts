@@ -1,4 +1,4 @@
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { sleep } from "../../lib/async/wait.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import { poolOfTask } from "../../lib/tasks/id.ts";
@@ -11,11 +11,11 @@ interface Watcher {
   /** Tasks to read again. A slow reader costs no more than this set. */
   readonly changed: Set<string>;
   readonly wantsProgress: boolean;
-  readonly bell: Bell;
+  readonly notifier: Notifier;
 }
 
 export function noSuchTask(id: string): RpcError {
-  const message = `there is no task ${JSON.stringify(id.slice(0, 200))}; a task is forgotten once its pool's retention has passed, and is not found in another queue than its own`;
+  const message = `there is no task ${JSON.stringify(id.slice(0, 200))}; a task is forgotten once it is discarded or its pool's retention has passed, and is not found in another queue than its own`;
   return new RpcError(Status.NOT_FOUND, "NO_SUCH_TASK", message);
 }
 
@@ -46,10 +46,10 @@ export class Watchers {
   ): AsyncGenerator<StoredTask[]> {
     const open = new Set(ids);
     // Sorted, so that the tasks of one queue are read together.
-    const watcher: Watcher = { changed: new Set(ids.toSorted()), wantsProgress, bell: new Bell() };
+    const watcher: Watcher = { changed: new Set(ids.toSorted()), wantsProgress, notifier: new Notifier() };
     for (const id of open) this.#byTask.set(id, (this.#byTask.get(id) ?? new Set()).add(watcher));
     try {
-      while (open.size > 0 && (await watcher.bell.until(() => watcher.changed.size > 0, signal))) {
+      while (open.size > 0 && (await watcher.notifier.until(() => watcher.changed.size > 0, signal))) {
         if (signal.aborted) return;
         // The set is emptied first, so that a change during the read is not missed.
         const asked = [...watcher.changed];
@@ -84,7 +84,7 @@ export class Watchers {
     for (const watcher of this.#byTask.get(id) ?? []) {
       if (!ended && !watcher.wantsProgress) continue;
       watcher.changed.add(id);
-      watcher.bell.ring();
+      watcher.notifier.notify();
     }
   }
 }

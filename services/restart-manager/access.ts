@@ -5,5 +5,11 @@ export const ACCESS: AccessRules<typeof RestartService> = {
   listHistories: ["read"],
   decide: [],
   listIncidents: ["read"],
+  listSinks: ["read"],
+  testSinks: [],
+  acknowledgeIncidents: [],
+  createMute: [],
+  deleteMute: [],
+  listMutes: ["read"],
   reportTroubles: [],
 };

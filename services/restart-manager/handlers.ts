@@ -1,5 +1,4 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { Counter } from "prom-client";
 import {
   Action,
   type DecisionSchema,
@@ -14,7 +13,10 @@ import type { Service } from "../../lib/service/service.ts";
 import { ACCESS } from "./access.ts";
 import { countOf, type Decision, decide, grantFor, type Policy, type Report } from "./core/decide.ts";
 import type { Histories } from "./histories.ts";
-import type { IncidentHandlers } from "./incidents/handlers.ts";
+import { incidentHandlers } from "./incidents/handlers.ts";
+import type { Incidents } from "./incidents/incidents.ts";
+import { onCallHandlers } from "./incidents/on-call-handlers.ts";
+import type { Outbox } from "./incidents/outbox.ts";
 
 type WireDecision = MessageInitShape<typeof DecisionSchema>;
 
@@ -60,14 +62,14 @@ function toWire(path: string, run: number, decision: Decision | null): WireDecis
 export function restartImplementation(
   service: Service,
   histories: Histories,
-  incidents: IncidentHandlers,
+  incidents: Incidents,
+  outbox: Outbox,
 ): Implementation<typeof RestartService> {
-  const decisions = new Counter({
-    name: "heartwood_restart_decisions_total",
-    help: "Failures by what was decided. `undecided` ones were restarted while this service did not answer.",
-    labelNames: ["action"],
-    registers: [service.metrics],
-  });
+  const decisions = service.metrics.counter(
+    "heartwood_restart_decisions_total",
+    "Failures by what was decided. `undecided` ones were restarted while this service did not answer.",
+    ["action"],
+  );
   for (const action of ["restart", "park", "escalate", "undecided"]) decisions.inc({ action }, 0);
 
   const answer = (wire: WireReport): WireDecision => {
@@ -76,6 +78,7 @@ export function restartImplementation(
     if (history !== before) histories.set(wire.path, history);
     if (history.last !== before.last || history.undecided !== before.undecided)
       decisions.inc({ action: decision?.action ?? "undecided" });
+    if (decision) incidents.noteFailure(wire.path, decision.action === "restart" ? decision.delayMs : null);
     return toWire(wire.path, wire.run, decision);
   };
 
@@ -83,7 +86,8 @@ export function restartImplementation(
     service: RestartService,
     access: ACCESS,
     handlers: {
-      ...incidents,
+      ...incidentHandlers(incidents),
+      ...onCallHandlers(incidents, outbox),
       listHistories(request) {
         const { items, nextPageToken } = pageOf(histories.list(), request);
         const listed = items.map(([path, { restarts, last, undecided }]) => ({

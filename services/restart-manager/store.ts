@@ -1,16 +1,37 @@
 import type { Logger } from "pino";
 import { messageOf } from "../../lib/errors.ts";
-import { type Database, openDatabase, transaction } from "../../lib/storage/database.ts";
+import { type Database, transaction } from "../../lib/storage/database.ts";
+import { DatabaseFile } from "../../lib/storage/database-file.ts";
 
-type TableName = "histories" | "incidents" | "outbox" | "sinks";
+/** These are in every format, so they can be checked before a migration. The later tables have a CHECK instead. */
+const FIRST_TABLES = ["histories", "incidents", "outbox"] as const;
+type TableName = (typeof FIRST_TABLES)[number] | "progress" | "mutes";
 
 /** The values are JSON. A change to one of their shapes needs a migration too. */
-const MIGRATIONS = [
+export const MIGRATIONS = [
   `CREATE TABLE histories (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
    CREATE TABLE incidents (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
    CREATE TABLE outbox (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
    CREATE TABLE sinks (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL)`,
+  // In format 1, each sink in the table `sinks` had been sent every open incident.
+  `CREATE TABLE progress (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL CHECK (json_valid(value)));
+   CREATE TABLE mutes (seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL CHECK (json_valid(value)));
+   INSERT INTO progress (key, value)
+     SELECT sinks.key || ' ' || incidents.key,
+       json_object(
+         'causes', coalesce(json_extract(incidents.value, '$.causes.told'), 1),
+         'sentAtMs', json_extract(incidents.value, '$.openedAtMs'))
+     FROM sinks, incidents
+     WHERE CASE WHEN json_valid(incidents.value) THEN json_extract(incidents.value, '$.resolved') IS NULL END;
+   DROP TABLE sinks`,
 ];
+
+const SCHEMA = {
+  migrations: MIGRATIONS,
+  holds: "incidents, restart histories and undelivered alerts",
+  flaws: FIRST_TABLES.map((name) => `SELECT 1 FROM ${name} WHERE NOT json_valid(value)`).join(" UNION "),
+  afterSalvage: FIRST_TABLES.map((name) => `DELETE FROM ${name} WHERE NOT json_valid(value)`).join("; "),
+};
 
 /** A map in memory, in the order in which its keys were last set. The store saves its changes. */
 export class Table<T> {
@@ -71,19 +92,20 @@ export class Table<T> {
 export class Store {
   /** Why the last save failed. */
   problem: string | undefined;
-  readonly #database: Database;
+  readonly database: DatabaseFile;
   readonly #log: Logger;
   readonly #tables: Table<unknown>[] = [];
-  #owesSync = false;
+  #needsSync = false;
 
-  constructor(file: string, log: Logger) {
-    this.#database = openDatabase(file, { migrations: MIGRATIONS });
+  /** One in memory may begin as a copy of the file `copyOf`, which it leaves as it is. */
+  constructor(file: string, log: Logger, copyOf?: string) {
+    this.database = new DatabaseFile(file, SCHEMA, copyOf);
     this.#log = log;
   }
 
   /** Loads a table. Each has one owner, who calls this once. */
   table<T>(name: TableName): Table<T> {
-    const table = new Table<T>(this.#database, name);
+    const table = new Table<T>(this.database, name);
     this.#tables.push(table);
     return table;
   }
@@ -92,14 +114,16 @@ export class Store {
   save({ synced = false } = {}): void {
     const changed = this.#tables.filter((table) => !table.isSaved);
     if (changed.length === 0) return;
-    this.#owesSync ||= synced;
+    this.#needsSync ||= synced;
     try {
-      this.#database.exec(`PRAGMA synchronous = ${this.#owesSync ? "FULL" : "NORMAL"}`);
-      transaction(this.#database, () => {
+      this.database.exec(`PRAGMA synchronous = ${this.#needsSync ? "FULL" : "NORMAL"}`);
+      const confirm = transaction(this.database, () => {
         for (const table of changed) table.write();
+        return this.#needsSync ? this.database.count() : undefined;
       });
+      confirm?.();
       for (const table of changed) table.committed();
-      this.#owesSync = false;
+      this.#needsSync = false;
       this.problem = undefined;
     } catch (error) {
       const problem = `restart histories and incidents cannot be stored, and are kept in memory: ${messageOf(error)}`;
@@ -110,6 +134,6 @@ export class Store {
 
   close(): void {
     this.save();
-    this.#database.close();
+    this.database.close();
   }
 }

@@ -1,25 +1,30 @@
 import { ConfigError } from "../../lib/config/load.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { LOCK_FD, type SupervisorOrders } from "../../lib/instance/launcher-link.ts";
+import { FolderRestorer } from "../../lib/instance/folder-restorer.ts";
+import { joinInitSystem } from "../../lib/instance/init-system.ts";
+import { LOCK_FD, QUEUE_FDS, type SupervisorArgs } from "../../lib/instance/launcher-protocol.ts";
+import { makeRuntimeFolder } from "../../lib/instance/runtime-folder.ts";
 import { StateFolder } from "../../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../../lib/os/load.ts";
 import { signLock } from "../../lib/os/lock-signature.ts";
 import { assemble } from "./lifetime/assemble.ts";
-import { Instance } from "./lifetime/instance.ts";
 import { Launcher } from "./lifetime/launcher.ts";
 
-const orders = JSON.parse(process.argv[2] ?? "") as SupervisorOrders;
-const folder = new StateFolder(orders.stateDir);
+const args = JSON.parse(process.argv[2] ?? "") as SupervisorArgs;
 signLock(LOCK_FD);
 const os = await loadOperatingSystem();
+const folder = new StateFolder(args.stateDir, os);
+const restorer = new FolderRestorer(folder, LOCK_FD);
 const host = os.openHost(folder.id);
-const launcher = new Launcher(orders, host);
+const queue = os.descriptorQueue?.(args.hasQueue ? QUEUE_FDS : undefined);
+const launcher = new Launcher(args, host, restorer, queue?.ends ?? []);
 os.onSessionEnd((what) => launcher.onSignal(what));
+if (args.detached) await joinInitSystem(console.error);
 
 try {
-  await launcher.leave(
-    await new Instance(await assemble(orders.mode, folder, host), launcher, orders.mode).run(),
-  );
+  if (os.lacksFifos(folder.path)) makeRuntimeFolder(folder.id);
+  const instance = await assemble(args.mode, { folder, os, host, restorer, launcher, queue });
+  await launcher.leave(await instance.run());
 } catch (error) {
   await launcher.leave({
     type: "fatal",

@@ -4,9 +4,11 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { configOf, FIRST_EDITION } from "../../chaos/scenario.ts";
+import { configOf, FIRST_VERSIONS } from "../../chaos/scenario.ts";
 import { parseEnvFile } from "../../lib/config/env-file.ts";
 import { ConfigError, loadConfig } from "../../lib/config/load.ts";
+import { preflight } from "../../lib/config/preflight.ts";
+import { resolveConfig } from "../../lib/config/resolve.ts";
 import { ROOT } from "../support/project.ts";
 import { awkwardText, BUG, damaged, forAll, SEED, TIMEOUT_MS } from "./property.ts";
 
@@ -32,10 +34,8 @@ function expectClear(content) {
   expect(problem).not.toMatch(BUG);
 }
 
-/** Every quoted or declared name in the schemas, so that a new key is tried by itself. */
-const WORDS = ["schema", "limits-schema"].flatMap((name) =>
-  readFileSync(join(ROOT, "lib/config", `${name}.ts`), "utf8").match(/\b[a-z_]+(?=[:,"])/g),
-);
+/** Every key and word in the JSON Schema, so that a new key is tried by itself. */
+const WORDS = readFileSync(join(ROOT, "heartwood.schema.json"), "utf8").match(/(?<=")[a-z_]+(?=")/g);
 const word = fc.constantFrom(...new Set(WORDS));
 const { value } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -50,7 +50,7 @@ const { value } = fc.letrec((tie) => ({
   ),
 }));
 const GOOD = {
-  ...configOf(FIRST_EDITION),
+  ...configOf(FIRST_VERSIONS),
   api: {},
   incidents: { sinks: [{ pool: "thread", task: "fix" }] },
   isolation: { resource_limits: { small: { max_memory_mb: 100 } } },
@@ -149,6 +149,12 @@ test.each([
   ["a flood of mistakes", "}".repeat(4_000_000), "not valid YAML"],
   ["a flood of unknown keys", lines(2000, (n) => `k${n}: 1`), "and 1975 more"],
   ["variables that are never closed", `env: {A: '${"${a:-".repeat(200_000)}'}`, "neither ${NAME} nor"],
+  ["too many children", `children:\n${lines(20_001, (n) => `  a${n}: {}`)}`, "more than 20000 processes"],
+  [
+    "many unset variables that many children share",
+    `env:\n${lines(5000, (n) => `  A${n}: \${UNSET}`)}\nchildren:\n${lines(5000, (n) => `  a${n}: {command: run}`)}`,
+    "and 4975 more",
+  ],
   ["too many replicas", "children: {a: {command: run, replicas: 10001}}", "from 0 to 10000"],
   [
     "too many processes",
@@ -163,4 +169,21 @@ test("what is just within the limits is accepted", () => {
   expect(problemWith(nested(16))).toBeUndefined();
   const spaces = " ".repeat(1_000_000);
   expect(parseEnvFile(`A=x${spaces}y\n`).A).toBe(`x${spaces}y`);
+});
+
+test("children that share their variables share the work of checking them", () => {
+  let reads = 0;
+  const values = new Proxy(
+    { A: "1" },
+    { get: (target, name) => (name === "A" && ++reads ? target.A : undefined) },
+  );
+  const children = Object.fromEntries(
+    ["a", "b", "c"].map((name) => [name, { command: ["run", "${A}"], env: { B: name } }]),
+  );
+  const { config } = resolveConfig({ env: { A: "1" }, children }, folder);
+  const [shared, ...others] = config.root.children.map(({ env }) => env[0].values);
+  for (const other of others) expect(other).toBe(shared);
+  for (const { env } of config.root.children) env[0] = { values };
+  expect(preflight(config, {})).toEqual([]);
+  expect(reads).toBe(1);
 });

@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { ConnectionLimiter, peerOf } from "../../lib/rpc/connection-limiter.ts";
 import { Status } from "../../lib/rpc/errors.ts";
-import { Guests, peerOf } from "../../lib/rpc/guests.ts";
-import { matchesAny } from "../../services/supervisor/probes/match.ts";
+import { matchesAny } from "../../services/supervisor/runs/probes/match.ts";
 import { GatewayRig } from "../support/gateway.ts";
 import { until } from "../support/until.ts";
 
@@ -12,8 +12,8 @@ test("the oldest stranger makes room for a newcomer, and the known stay", async 
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const over = new AbortController();
-  const guests = new Guests({ strangers: 2, known: 1 });
-  guests.watch(server.address().port, over.signal);
+  const limiter = new ConnectionLimiter({ anonymous: 2, authenticated: 1 });
+  limiter.watch(server.address().port, over.signal);
   const accepted = [];
   onTestFinished(() => {
     over.abort();
@@ -23,7 +23,7 @@ test("the oldest stranger makes room for a newcomer, and the known stay", async 
   for (const hasToken of [false, true, true, false, false]) {
     connect(server.address().port, "127.0.0.1").on("error", () => {});
     accepted.push(...(await once(server, "connection")));
-    if (hasToken) guests.vouchFor(peerOf(accepted.at(-1)));
+    if (hasToken) limiter.markAuthenticated(peerOf(accepted.at(-1)));
   }
   // The third had a token, but there was no room among the known.
   expect(accepted.map((socket) => socket.destroyed)).toEqual([true, false, true, false, false]);

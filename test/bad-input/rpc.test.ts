@@ -45,9 +45,11 @@ const KEYS = ["children", "strategy", "restart", "replicas", "env", "ready", "de
 const isBrief = (duration) => duration !== undefined && duration.seconds <= 0n && duration.nanos < 1e8;
 const waitsBriefly = ({ wait }) => wait === undefined || isBrief(wait);
 
-/** Which requests may be sent, for the RPCs that can end the instance, swamp it, or rightly wait for long. */
+/** Which requests may be sent, for the RPCs that can end the instance, swamp it, run a generated command, or rightly wait for long. */
 const ALLOWED = {
   Shutdown: () => false,
+  RotateSecret: ({ secret }) => secret !== "" && secret.length < 16,
+  ReportTroubles: ({ settings }) => !settings?.sinks.some(({ target }) => target.case === "command"),
   Upgrade: ({ installDir }) => /^[^/]/.test(installDir),
   SignalChild: ({ signal }) => !/^\s*(sig)?[a-z]+\d?\s*$|^\s*\d\d?\s*$/i.test(signal) || signal === "SIGCONT",
   ScaleChild: ({ replicas }) => replicas <= 3 || replicas > 10_000,

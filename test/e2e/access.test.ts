@@ -15,21 +15,29 @@ import { until } from "../support/until.ts";
 /** Who may call each RPC besides an admin. It is stated here a second time, so that no rule changes unseen. */
 const RULES = {
   SupervisorService: {
-    read: "GetInstance ListChildren ExplainChild ReadLogs WatchEvents ListJobs ListJobRuns Diagnose",
-    "": `StartChild StopChild RestartChild AddChild RemoveChild ScaleChild SignalChild Reload Attach RunJob
-      PingJob CreateToken Upgrade Shutdown ManageWorkers`,
+    read: `GetInstance ListChildren SyncChildren ListProblems WaitStarted ExplainChild ReadLogs ListLogLines
+      WatchEvents ListJobs ListJobRuns ListSpend
+      Diagnose GetScreen WatchScreen`,
+    "pool child": "ReportSpend",
+    child: "RestSelf RestartSelf",
+    "": `ResetSpend RecordSums StartChild StopChild RestartChild AddChild RemoveChild ScaleChild SignalChild Reload Attach SendKeys RunJob
+      PingJob RecordLostCommands CreateToken ListTokens RevokeToken RotateSecret Upgrade Shutdown ManageWorkers
+      FollowTokens ExportConfig`,
   },
   HeartbeatService: {
     read: "ListHeartbeats ReadHistory Sweep GetSweep ListVerdicts",
     child: "Beat",
     "": "Census RecordUsage Relay Judge",
   },
-  RestartService: { read: "ListHistories ListIncidents", "": "Decide ReportTroubles" },
+  RestartService: {
+    read: "ListHistories ListIncidents ListSinks ListMutes",
+    "": "Decide ReportTroubles TestSinks AcknowledgeIncidents CreateMute DeleteMute",
+  },
   PoolService: {
     "read pool child": "GetTask WaitTasks",
     "read pool": "ListTasks ListPools",
     "pool child": "SubmitTasks SubmitInTurn Work",
-    "": "CancelTask RetryTask",
+    "": "CancelTask RetryTask DiscardTask ChangeTasks DiscardLostTasks",
   },
   RouterService: { child: "SendCommand Publish Exchange", "read child": "Subscribe" },
 };
@@ -65,8 +73,8 @@ function expected(method, holder) {
   return { none: "NO_TOKEN", foreign: "BAD_TOKEN" }[holder] ?? "WRONG_SCOPE";
 }
 
-/** It names the pool token's own pool, and an installation that is not there, so that it changes nothing. */
-const REQUEST = { pool: "mine", id: "mine.1.0", installDir: "/nowhere", dryRun: true };
+/** It names the pool token's own pool, an installation that is not there and a secret that is too short, so that it changes nothing. */
+const REQUEST = { pool: "mine", id: "mine.1.0", installDir: "/nowhere", dryRun: true, secret: "short" };
 
 async function overGrpc(project, { peer, method }, token, request = REQUEST) {
   const call = project.client(peer, method.parent)[method.localName];
@@ -157,6 +165,7 @@ test("every RPC and HTTP route lets in the scopes of its rule, and no other", as
   const json = { method: "POST", body: "{}", headers: { "content-type": "application/json" } };
   const routes = {
     ping: [["ping"], (token) => [`/ping/${token || "none"}`]],
+    otlp: [["child"], () => ["/v1/metrics", json]],
     metrics: [everyone, () => ["/metrics"]],
     dashboard: [everyone, () => ["/dashboard/app.js"]],
     "front page": [everyone, () => ["/"]],

@@ -1,13 +1,13 @@
 import { once } from "node:events";
-import { cpSync, rmSync, symlinkSync, watch } from "node:fs";
-import { open } from "node:fs/promises";
+import { cpSync, renameSync, symlinkSync, watch } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
 import { COUNTER, pidsOf, sleeper, takeOrder, tracked, untilFile, userPids } from "../support/children.ts";
+import { killHeartwood } from "../support/damage.ts";
 import { editDatabase } from "../support/database.ts";
 import { commandOf, isAlive, kill, statOf } from "../support/processes.ts";
-import { CLI, Project, ROOT } from "../support/project.ts";
+import { CLI, Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
 
 const SYSTEM = SERVICE_NAMES.map((name) => `system/${name}`);
@@ -18,12 +18,6 @@ async function ownPids(project) {
 }
 
 /** Freezes them first, so that none can restart another. */
-async function killHeartwood(project) {
-  const pids = await ownPids(project);
-  for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of pids) kill(pid, signal);
-  await until("Heartwood's processes are gone", () => !pids.some(isAlive));
-}
-
 /** Waits until the counter has gone on, and checks that its log has every number once. */
 async function expectUnbrokenLog(project, mayLose) {
   const start = project.log("counter").split("\n").length;
@@ -107,32 +101,27 @@ test("what a child prints while there is no supervisor is in the log", async () 
   await until("the log is whole", () => project.log("child") === expected);
 });
 
-test("a child that ends while there is no supervisor keeps its last words", async () => {
-  const project = await Project.start({
+test("a child that ends while there is no supervisor keeps its last words and its exit status", async () => {
+  const project = await Project.create({
     children: { child: { command: `${untilFile("go")}; rm go; echo last words; exit 5` } },
   });
-  const { launcherPid, pid } = await project.supervisor.getInstance({});
+  await project.install("own")("up", "-d", "--port", String(project.port));
   const child = await project.child("child");
-  // The next supervisor cannot get past reading this until the test lets it.
-  const record = project.read(".heartwood/instance.json");
-  const file = project.path(".heartwood/instance.json");
-  rmSync(file);
-  await project.spawnProgram("mkfifo", [file]).done;
-  kill(pid);
-  await until("the launcher has started another", () =>
-    project.processes().some((other) => other !== pid && Number(statOf(other)?.[1]) === launcherPid),
+  // No other supervisor can start until the test lets it.
+  const [program, aside] = ["own/dist/supervisor.js", "aside"].map((name) => project.path(name));
+  renameSync(program, aside);
+  await project.kill("system/supervisor");
+  await until("the launcher has tried another", () =>
+    project.read(".heartwood/launcher.log").includes("exited with code"),
   );
   project.write("go", "");
   await until("the child has ended and been reaped", () => statOf(child.pid) === undefined);
-  const gate = await open(file, "w");
-  rmSync(file);
-  project.write(".heartwood/instance.json", record);
-  await gate.writeFile(record).finally(() => gate.close());
+  renameSync(aside, program);
 
   await project.untilReplaced(child);
   expect((await project.json("why", "child")).lastRun).toMatchObject({
     run: child.run,
-    endReason: "ended, and its exit status is unknown",
+    endReason: "exited with code 5",
     lastLines: ["last words"],
   });
 });
@@ -150,6 +139,8 @@ test("after everything was killed, `up` adopts what is unchanged and sweeps the 
   kill(before.leaver.pid);
   project.configure({ children: { kept: tracked(), changed: { command: "sleep 2000" }, leaver } });
   await project.ok("up", "-d");
+  // The command has waited for the next run of what ended while nobody watched.
+  expect((await project.child("leaver")).state).toBe("running");
   for (const path of ["changed", "leaver"]) await project.untilReplaced(before[path]);
   await until("the removed child is gone", async () => (await project.child("removed")) === undefined);
   expect((await project.child("kept")).pid).toBe(before.kept.pid);
@@ -182,7 +173,7 @@ test("a registry that points at an unrelated process neither adopts nor signals 
   }).child;
 
   const point = (path, changes) =>
-    `UPDATE entries SET value = json_set(value, '$.main.pid', ${stranger.pid}${changes}) WHERE kind = 'run' AND key = '${path}'`;
+    `UPDATE entries SET value = json_set(value, '$.main.pid', ${stranger.pid}${changes}) WHERE kind = 'run' AND value ->> '$.recipe.path' = '${path}'`;
   const earlierBoot = `, '$.main.startTime', '${statOf(stranger.pid)[19]}', '$.bootId', 'an earlier boot'`;
   for (const sql of [point("reused", ""), point("rebooted", earlierBoot)]) {
     expect(editDatabase(join(project.stateDir, "supervisor.db"), sql)).toBe(1);
@@ -241,7 +232,7 @@ test("a run whose pid was never stored is adopted by its mark, and if it is gone
   for (const pid of Object.values(others)) kill(pid);
   await until("those have ended", () => sleepers().length === 3);
   const forget = `UPDATE entries SET value = json_set(value, '$.main', json('{"pid":0,"startTime":""}'))
-    WHERE kind = 'run' AND key IN ('${Object.keys(before).join("', '")}')`;
+    WHERE kind = 'run' AND value ->> '$.recipe.path' IN ('${Object.keys(before).join("', '")}')`;
   expect(editDatabase(join(project.stateDir, "supervisor.db"), forget)).toBe(4);
 
   await project.ok("up", "-d");
@@ -286,16 +277,6 @@ test("a second `up` is refused, and the first is untouched", async () => {
 
 test("upgrade replaces Heartwood's own processes and no child, and falls back from a broken installation", async () => {
   const project = await Project.start({ children: { counter: { command: COUNTER } } });
-  const install = (name) => {
-    cpSync(join(ROOT, "dist"), project.path(`${name}/dist`), {
-      recursive: true,
-      filter: (file) => !file.endsWith(".d.ts"),
-    });
-    project.write(`${name}/package.json`, '{"type": "module"}');
-    symlinkSync(join(ROOT, "node_modules"), project.path(`${name}/node_modules`));
-    return () =>
-      project.spawnProgram(process.execPath, [project.path(`${name}/dist/cli.js`), "upgrade"]).done;
-  };
   const expectRunningFrom = (name) =>
     until(`all six processes run from ${name}`, async () =>
       (await ownPids(project)).every((pid) => commandOf(pid).includes(`/${name}/dist/`)),
@@ -303,33 +284,26 @@ test("upgrade replaces Heartwood's own processes and no child, and falls back fr
   const before = userPids(await project.children());
   const old = await ownPids(project);
 
-  expect(await install("next")()).toMatchObject({ code: 0 });
+  expect(await project.install("next")("upgrade")).toMatchObject({ code: 0 });
   await expectRunningFrom("next");
   expect(old.filter(isAlive)).toEqual([]);
 
-  const upgradeToBroken = install("broken");
+  const broken = project.install("broken");
   project.write("broken/dist/supervisor.js", "throw new Error('damaged');");
-  expect(await upgradeToBroken()).toMatchObject({
+  expect(await broken("upgrade")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("the upgrade failed"),
   });
   await expectRunningFrom("next");
 
-  const upgradeToLame = install("lame");
+  const lame = project.install("lame");
   project.write("lame/dist/gateway.js", "console.error('no gateway today'); process.exit(1);");
-  expect(await upgradeToLame()).toMatchObject({
+  expect(await lame("upgrade")).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/system\/gateway does not start.*no gateway today/s),
   });
   expect(userPids(await project.children())).toEqual(before);
   await expectUnbrokenLog(project, 0);
-});
-
-test("an instance whose state folder is removed shuts down, rather than run on out of reach", async () => {
-  const project = await Project.start({ children: { child: tracked() } });
-  await until("the folder is removed", () => rmSync(project.stateDir, { recursive: true }) ?? true);
-  await until("everything has stopped", () => project.processes().length === 0);
-  expect(project.lines("order")).toEqual(["start child", "stop child"]);
 });
 
 test("with few descriptors and a log that cannot be reached, what was started can still be adopted", async () => {
@@ -352,7 +326,10 @@ test("with few descriptors and a log that cannot be reached, what was started ca
     "--port",
     String(project.port),
   ];
-  expect((await project.spawnProgram("sh", up).done).code).toBe(0);
+  expect(await project.spawnProgram("sh", up).done).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("limit of 160 open files"),
+  });
   expect((await project.untilState("many.60", "failed")).detail).toContain("limit of 160 open files");
   const before = userPids(await project.children());
   expect(Object.keys(before).length).toBeGreaterThan(10);

@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { expect, onTestFinished, test } from "vitest";
 import { sleeper } from "../support/children.ts";
 import { isAlive } from "../support/processes.ts";
 import { CLI, Project, ROOT } from "../support/project.ts";
@@ -74,7 +76,11 @@ test("a real MCP server runs afresh for each client, and only while one is attac
     code: 1,
     stderr: "heartwood: memory was killed by SIGKILL\n",
   });
-  expect(await project.untilState("memory", "waiting")).toMatchObject({ restarts: 1 });
+  expect(await project.untilState("memory", "exited")).toMatchObject({ restarts: 1 });
+  expect(await project.run("check")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("for its last client"),
+  });
 
   const third = mcpClient(project);
   await third.initialize();
@@ -82,6 +88,50 @@ test("a real MCP server runs afresh for each client, and only while one is attac
   third.command.child.kill("SIGKILL");
   await project.untilState("memory", "waiting");
   expect(isAlive(abandoned.pid)).toBe(false);
+});
+
+test("with max_clients, each MCP client has a run and a family of its own, and one more is refused", async () => {
+  const project = await Project.start((self) => ({
+    children: {
+      memory: {
+        command: `sleep 1000 & echo $! > helper.$HEARTWOOD_REPLICA; exec node "${MCP_SERVER}"`,
+        stdin: "attach",
+        max_clients: 2,
+        env: { MEMORY_FILE_PATH: self.path("memory.${HEARTWOOD_RUN}.jsonl") },
+      },
+    },
+  }));
+  const connect = async (name) => {
+    const client = new Client({ name, version: "1" });
+    const { folder: cwd, env } = project;
+    const args = [CLI, "attach", "memory"];
+    onTestFinished(() => client.close());
+    await client.connect(
+      new StdioClientTransport({ command: process.execPath, args, cwd, env, stderr: "ignore" }),
+    );
+    const entities = [{ name, entityType: "tree", observations: [] }];
+    await client.callTool({ name: "create_entities", arguments: { entities } });
+    return client;
+  };
+  const namesIn = async (client) => {
+    const { content } = await client.callTool({ name: "read_graph", arguments: {} });
+    return JSON.parse(content[0].text).entities.map(({ name }) => name);
+  };
+  const helperOf = (replica) => Number(project.read(`helper.${replica}`));
+
+  const oak = await connect("oak");
+  const ash = await connect("ash");
+  expect(await Promise.all([oak, ash].map(namesIn))).toEqual([["oak"], ["ash"]]);
+  expect(await project.run("attach", "memory")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/memory already has 2 clients.*max_clients/),
+  });
+
+  await oak.close();
+  await project.untilState("memory.1", "waiting");
+  expect([1, 2].map(helperOf).map(isAlive)).toEqual([false, true]);
+  expect(await namesIn(ash)).toEqual(["ash"]);
+  expect(await namesIn(await connect("elm"))).toEqual(["elm"]);
 });
 
 test("attach carries opaque bytes, ends with EOF and the exit, and never carries over into the next run", async () => {

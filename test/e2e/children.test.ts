@@ -207,7 +207,7 @@ children:
   project.write("top.env", "");
   expect(await project.run("restart", "app.2")).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining("${SECRET} is not set"),
+    stderr: expect.stringContaining("${SECRET} is not set"),
   });
   await project.ok("start", "off");
   expect((await project.child("off")).state).toBe("running");
@@ -223,11 +223,15 @@ test("login_env takes all of the login shell's environment, or none, and a hung 
   expect((await env()).PATH).toBe(project.env.PATH);
   await project.ok("down");
 
-  project.write(".profile", "sleep 1000");
+  project.write(
+    ".profile",
+    `trap 'echo yes >"$HOME/released"; exit' TERM; while :; do sleep 1000 & wait; done`,
+  );
   project.configure({ children: { child: sleeper() } });
   await project.up();
   expect((await project.child("child")).state).toBe("running");
   expect(await project.ok("events")).toContain("the login shell took more than 5s");
+  expect(project.read("released")).toBe("yes\n");
 });
 
 test("`user` runs a child as that user, with no way back to root", async (context) => {
@@ -262,8 +266,13 @@ test("`user` runs a child as that user, with no way back to root", async (contex
   );
 });
 
-test("`watch` restarts a child when a file changes, but not for its own logs, nor one that was stopped", async () => {
-  const watching = { command: "echo started; exec sleep 1000", watch: ".", logs: { file: "own.log" } };
+test("`watch` restarts a child when a file changes, but not for its own logs or what is ignored, nor one that was stopped", async () => {
+  const watching = {
+    command: "echo started; exec sleep 1000",
+    watch: ".",
+    watch_ignore: [".*", "./data/", "src/**/*.pyc"],
+    logs: { file: "own.log" },
+  };
   const project = await Project.start(
     { children: { child: watching, held: sleeper({ watch: ["src"] }), bystander: sleeper() } },
     { "src/deep/app.py": "1" },
@@ -277,6 +286,9 @@ test("`watch` restarts a child when a file changes, but not for its own logs, no
   for (const round of [1, 2]) {
     const before = await project.children();
     project.write("src/deep/app.py", `round ${round}`);
+    // The last change of a burst is the one that is named.
+    for (const ignored of ["src/.cache/a", "data/deep/a", "src/deep/a.pyc"])
+      project.write(ignored, `round ${round}`);
     expect(await project.untilReplaced(before.child)).toMatchObject({ restarts: round });
     expect(await project.ok("why", "child")).toContain(
       "restarted because the watched path src/deep/app.py changed",

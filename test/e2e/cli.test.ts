@@ -147,7 +147,7 @@ test("the state folder is the flag's, else the variable's, else the config's, an
 
   expect((await project.run("up", "--state-dir", "taken")).code).toBe(1);
   expect(["from config/.gitignore", "taken/token"].map((file) => project.read(file))).toEqual([
-    "mine",
+    "mine\n*\n",
     "mine",
   ]);
 });

@@ -129,7 +129,7 @@ test("stop takes another signal or a command, and kills at its timeout", async (
   expect(await exitOf("asked")).toEqual({ code: 8 });
   expect(project.log("asked")).toBe("up\nasking\n");
   expect(await exitOf("fallback")).toEqual({ signal: "SIGTERM" });
-  expect(await exitOf("deaf")).toEqual({ signal: "SIGKILL" });
+  expect(await exitOf("deaf")).toEqual({ signal: "SIGKILL", killedAfter: "0.100s" });
 });
 
 test("pid_file follows a program that daemonises, and believes only a member of its family", async () => {

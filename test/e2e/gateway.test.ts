@@ -5,7 +5,7 @@ import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { sleep } from "../../lib/async/wait.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import { GatewayRig } from "../support/gateway.ts";
@@ -101,7 +101,7 @@ describe("Connect", () => {
 
   test("a caller's own deadline ends its call, and never opens the shared breaker", async () => {
     const rig = await withSupervisor({
-      stopChild: (_, { signal }) => new Bell().wait(signal).then(() => ({})),
+      stopChild: (_, { signal }) => new Notifier().wait(signal).then(() => ({})),
     });
     for (let attempt = 0; attempt < 6; attempt++) {
       const { body } = await call(rig, "StopChild", {}, rig.token(), { "connect-timeout-ms": "20" });
@@ -115,7 +115,7 @@ describe("Connect", () => {
     const rig = await withSupervisor({
       async *readLogs(_, { signal }) {
         yield { lines: [{ path: "web" }] };
-        await new Bell().wait(signal);
+        await new Notifier().wait(signal);
         ended = true;
       },
     });
@@ -177,6 +177,18 @@ describe("pings", () => {
     await probed(rig, 4);
     expect(beatsOf(rig)).toHaveLength(4);
     expect(beatsOf(rig).at(-1).heartbeat.busySeconds).toBeCloseTo(180, -1);
+  });
+
+  test("the forms of Healthchecks are heartbeats, but for /log, and a failure is a degraded one", async () => {
+    const rig = await GatewayRig.start();
+    for (const [run, form] of ["start", "0", "fail", "255", "log"].entries())
+      expect(
+        (await fetch(`${pingUrl(rig, run + 1)}/${form}?rid=1`, { method: "POST", body: "text" })).status,
+      ).toBe(200);
+    expect((await fetch(`${pingUrl(rig)}/256`)).status).toBe(404);
+    await rig.startCollector();
+    await probed(rig, 1);
+    expect(beatsOf(rig).map(({ heartbeat }) => heartbeat.health)).toEqual(["", "", "degraded", "degraded"]);
   });
 
   test("one that is not valid says why, and is no heartbeat", async () => {

@@ -1,33 +1,16 @@
 import { createHmac } from "node:crypto";
-import { once } from "node:events";
 import { rmSync } from "node:fs";
-import { createServer } from "node:http";
-import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { IncidentKind, IncidentState, RestartService } from "../../gen/heartwood/restart/v1/restart_pb.ts";
 import { Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
+import { receiver } from "../support/webhook.ts";
 
 const SECRET = "a-secret-for-signing";
 const HOOK_PATH = "/hooks/a-secret-path";
 
 /** Runs only once the file exists. */
 const needs = (file) => `test -e ${file} && exec sleep 600; echo "no ${file}"; exit 3`;
-
-/** A real receiver. It answers with the `statuses` first, and after them with 204. */
-async function receiver(port, statuses = []) {
-  const requests = [];
-  const server = createServer(async (request, response) => {
-    const body = await text(request);
-    const status = statuses.shift() ?? 204;
-    requests.push({ ...JSON.parse(body), body, status, url: request.url, headers: request.headers });
-    response.writeHead(status).end();
-  });
-  await once(server.listen(port, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  const taken = () => requests.filter(({ status }) => status === 204);
-  return { requests, taken, story: () => taken().map(({ event, incident }) => `${event} ${incident.path}`) };
-}
 
 async function incidents(project) {
   const { incidents } = await project.client("restart-manager", RestartService).listIncidents({});

@@ -51,7 +51,7 @@ test("triggered jobs: history, logs, why, timeouts, and incidents that end at th
   );
   expect(await project.run("job", "run", "report", "--wait")).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining("in sub with a-secret-value"),
+    stdout: expect.stringContaining("in sub with ${KEY}"),
     stderr: expect.stringContaining("report exited with code 3"),
   });
   const incident = await untilIncident(project, "report", IncidentKind.JOB_FAILED, IncidentState.OPEN);
@@ -61,7 +61,7 @@ test("triggered jobs: history, logs, why, timeouts, and incidents that end at th
     summary: "jobs/report is waiting for `job run`; last time it exited with code 3.",
     lastRun: {
       startReason: "started because `job run` was asked for",
-      lastLines: ["in sub with a-secret-value"],
+      lastLines: ["in sub with ${KEY}"],
     },
   });
   expect(await project.ok("logs", "jobs/report", "--raw")).toBe("in sub with a-secret-value\n");
@@ -207,11 +207,14 @@ test("a job that runs elsewhere is watched through a lasting URL, and forgiven o
 
   expect(await status(`${backup.pingUrl}/start`)).toBe(200);
   expect(await runsOf(project, "backup")).toMatchObject([{ outcome: "running" }]);
-  expect(await status(`${backup.pingUrl}/fail`)).toBe(200);
+  expect(await status(`${backup.pingUrl}/log`)).toBe(200);
+  expect(await runsOf(project, "backup")).toMatchObject([{ outcome: "running" }]);
+  expect(await status(`${backup.pingUrl}/3`)).toBe(200);
+  expect(await runsOf(project, "backup")).toMatchObject([{ detail: "pinged its exit status, 3" }]);
   expect(await status(`${backup.pingUrl}/other`)).toBe(404);
   await untilIncident(project, "backup", IncidentKind.JOB_FAILED, IncidentState.OPEN);
   await untilIncident(project, "silent", IncidentKind.JOB_OVERDUE, IncidentState.OPEN);
-  expect(await status(silent.pingUrl)).toBe(200);
+  expect(await status(`${silent.pingUrl}/0`)).toBe(200);
   await untilIncident(project, "silent", IncidentKind.JOB_OVERDUE, IncidentState.RESOLVED);
 
   await until("a ping is awaited", async () =>
@@ -231,4 +234,23 @@ test("a job that runs elsewhere is watched through a lasting URL, and forgiven o
   );
   expect(await runsOf(project, "backup")).toMatchObject([{ outcome: "succeeded" }, { outcome: "failed" }]);
   expect(await status(silent.pingUrl)).toBe(404);
+});
+
+test("@reboot runs once for each fresh start, and not for a reload or a new supervisor", async () => {
+  const jobs = { boot: { command: "echo ran >> boots", schedule: "@reboot" } };
+  const project = await Project.start({ jobs });
+  const untilRan = (count) => until("it has run", () => project.lines("boots").length === count);
+  await untilRan(1);
+  project.configure({
+    jobs: { ...jobs, late: jobs.boot, clock: { command: "true", schedule: "* * * * * *" } },
+  });
+  await project.ok("reload");
+  await project.ok("upgrade");
+  const runsOf = async (name) => (await project.supervisor.listJobRuns({ name })).runs.length;
+  const ticks = await runsOf("clock");
+  await until("the new supervisor keeps time", async () => (await runsOf("clock")) > ticks);
+  expect([await runsOf("boot"), await runsOf("late")]).toEqual([1, 0]);
+  await project.ok("down");
+  await project.up();
+  await untilRan(3);
 });

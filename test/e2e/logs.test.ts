@@ -195,10 +195,7 @@ test("on a full disk children still restart, status names the cause, and it reco
     /output of counter is being dropped: the disk is full/.test(await project.ok("status")),
   );
   expect(await project.ok("status")).toMatch(/state cannot be stored: .*disk is full/);
-  expect(await project.run("add", "refused", "--", "sleep", "1000")).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("nothing was changed"),
-  });
+  await project.ok("add", "late", "--", "sleep", "1000");
   expect(await project.ok("why", "victim")).toContain("killed by SIGKILL");
   expect(await project.metrics("supervisor")).toMatch(/^heartwood_log_dropped_bytes_total [1-9]/m);
   await project.untilReplaced(await project.kill("system/restart-manager"));
@@ -211,7 +208,7 @@ test("on a full disk children still restart, status names the cause, and it reco
   const before = userPids(await project.children());
   await project.untilReplaced(await project.kill("system/supervisor"));
   expect(userPids(await project.children())).toEqual(before);
-  expect(Object.keys(before)).toEqual(["counter", "victim", "kept"]);
+  expect(Object.keys(before)).toEqual(["counter", "victim", "kept", "late"]);
   expect(
     (await project.events()).filter(
       ({ path, message }) => path === "victim" && message.startsWith("restarted"),

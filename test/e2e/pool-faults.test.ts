@@ -68,9 +68,10 @@ test("a timeout starts when its task does, and ends the task in the way of its p
     },
     async thread(pool) {
       const pid = await overrun(pool, "spin", "thread");
+      const [{ id }] = (await pool.client.listTasks({ pool: "thread" })).tasks;
       expect((await pool.run("whoami")).result).toBe(`${pid}/2`);
       const printed = await project.ok("logs", "pools/thread", "--raw");
-      expect(printed.replaceAll("preloaded\n", "")).toBe("first words\nlast words\n");
+      expect(printed.replaceAll("preloaded\n", "")).toBe(`[${id}] first words\n[${id}] last words\n`);
     },
     async async(pool) {
       const pid = await overrun(pool, "hold", "heeds");

@@ -30,9 +30,9 @@ test("a pool grows from zero on a backlog, to its maximum, and shrinks to zero a
     project.write(`${name}.open`, "");
     expect(await pool.waitAll(ids)).toMatchObject(Array(8).fill({ state: "succeeded", attempts: 1 }));
   }
-  await poolOf(project, "prefork").run("say", "still readable");
+  const { id } = await poolOf(project, "prefork").run("say", "still readable");
   await until("no worker is left", async () => (await workers()).length === 0);
-  expect(await project.ok("logs", "pools/prefork", "--raw")).toBe("still readable\n");
+  expect(await project.ok("logs", "pools/prefork", "--raw")).toBe(`[${id}] still readable\n`);
   expect((await poolOf(project, "thread").run("echo", 1)).result).toBe(1);
 });
 

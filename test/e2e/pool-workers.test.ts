@@ -194,7 +194,8 @@ test("an outside worker is retired after max_tasks_per_child, across a reconnect
 });
 
 test("each token can do what its scope says and no more, and a bad call is refused whole", async () => {
-  const project = await startPools({ p: { module: undefined }, q: { module: undefined } });
+  const project = await startPools({ p: { module: undefined }, q: sized(1) });
+  const { run } = await project.untilState("pools/q/worker.1", "running");
   const { client, submit, until: untilPool } = poolOf(project, "p");
   const id = await submit("t", null, { delayMs: 3_600_000 });
   const tokenOf = (caller) => signToken(new StateFolder(project.stateDir).secret(), caller);
@@ -216,7 +217,7 @@ test("each token can do what its scope says and no more, and a bad call is refus
     [{ scope: "read" }, "get list"],
     [{ scope: "pool", pool: "p" }, "submit get list work"],
     [{ scope: "pool", pool: "q" }, ""],
-    [{ scope: "child", path: "pools/q/worker.1", run: 1 }, "submit get"],
+    [{ scope: "child", path: "pools/q/worker.1", run }, "submit get"],
   ]) {
     const allowed = [];
     for (const [name, call] of Object.entries(calls)) {

@@ -2,8 +2,8 @@ import { statSync } from "node:fs";
 import { toJson } from "@bufbuild/protobuf";
 import { ValueSchema } from "@bufbuild/protobuf/wkt";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { ChildKind, ChildState } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { ChildKind, ChildState, Role } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { Status } from "../../lib/rpc/errors.ts";
 import { toDuration } from "../../lib/rpc/time.ts";
 import { GatewayRig, SocketPeer } from "../support/gateway.ts";
@@ -77,7 +77,8 @@ describe("commands", () => {
   });
 
   test("an unknown target, a full mailbox and a timeout each have their own error", async () => {
-    const rig = await GatewayRig.start({ paths: ["app/loop.1", "system/supervisor"] });
+    const rig = await GatewayRig.start({ paths: ["app/loop.1"] });
+    rig.list("system/supervisor", { role: Role.SUPERVISOR_SERVICE });
     rig.list("app", { kind: ChildKind.SUPERVISOR });
     const send = (target, more) => errorOf(rig.router.sendCommand({ target, command: "go", ...more }));
     for (const target of ["nobody", "system/supervisor"])
@@ -299,7 +300,9 @@ test("over Exchange, a payload that is too large or cannot be decoded is refused
   const payloads = [new Uint8Array(2 ** 20 + 1), Uint8Array.of(0xff), Uint8Array.of(0x0a, 1, 0x61)];
   const queue = payloads.map((payload) => ({ message: { messageId: "id", type: 2, payload } }));
   const answers = [];
-  for await (const { message } of rig.router.exchange(new Bell().stream(() => queue.shift(), over.signal))) {
+  for await (const { message } of rig.router.exchange(
+    new Notifier().stream(() => queue.shift(), over.signal),
+  )) {
     if (answers.push(JSON.parse(Buffer.from(message.payload))) === 3) break;
   }
   expect(answers).toMatchObject([{ reason: "TOO_LARGE" }, { reason: "BAD_MESSAGE" }, { subscribers: 0 }]);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { HeartbeatService } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { signToken } from "../../lib/access/tokens.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { Peer } from "../../lib/rpc/client.ts";
 import { Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
@@ -68,7 +68,7 @@ test("a supervisor's new stream to the collector ends the old one, which after a
   const over = new AbortController();
   onTestFinished(() => peer.close());
   const open = async () => {
-    const requests = new Bell().stream(() => undefined, over.signal);
+    const requests = new Notifier().stream(() => undefined, over.signal);
     const stream = peer.client(HeartbeatService).judge(requests)[Symbol.asyncIterator]();
     expect((await stream.next()).value.probe).toBe(1);
     return stream;

@@ -2,7 +2,8 @@ import { expect, test } from "vitest";
 import { HEALTH_SERVICE, SERVING } from "../../lib/rpc/health.ts";
 import { IDLE, takeOrder, tracked, untilFile } from "../support/children.ts";
 import { isAlive } from "../support/processes.ts";
-import { Project } from "../support/project.ts";
+import { needProgram } from "../support/programs.ts";
+import { CLI, Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
 
 const stubborn = { command: `trap '' TERM; echo up; ${IDLE}`, ready: { log: "up" }, stop: { timeout: "1h" } };
@@ -94,4 +95,23 @@ test("a frozen restart-manager does not use up a short shutdown before any child
   const messages = (await project.events()).map(({ path, message }) => `${path} ${message}`);
   const first = messages.find((message) => /^b is being stopped|has taken its 1s/.test(message));
   expect(first).toMatch(/^b is being stopped/);
+});
+
+/** Runs a command on a terminal, closes that once Heartwood is up, and prints how the command ended. */
+const CLOSES_TERMINAL = `
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0: os.execv(sys.argv[1], sys.argv[1:])
+seen = b""
+while b"Heartwood is up" not in seen: seen += os.read(terminal, 4096)
+os.close(terminal)
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`;
+
+test("closing a foreground up's terminal stops the tree in order, and is a clean exit", async (context) => {
+  const python = needProgram(context, "python3");
+  const project = await Project.create({ children: { a: tracked(), b: tracked() } });
+  const up = [process.execPath, CLI, "up", "--port", String(project.port)];
+  const { stdout } = await project.spawnProgram(python, ["-c", CLOSES_TERMINAL, ...up]).done;
+  expect([stdout, project.processes()]).toEqual(["0\n", []]);
+  expect(takeOrder(project).slice(-2)).toEqual(["stop b", "stop a"]);
 });

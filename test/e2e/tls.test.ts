@@ -2,6 +2,7 @@ import { copyFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { Authority as TokenAuthority } from "../../lib/access/authority.ts";
 import { bothEndsOf, readTls } from "../../lib/access/tls.ts";
 import { loadConfig } from "../../lib/config/load.ts";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
@@ -28,7 +29,11 @@ async function check(address, tls) {
 }
 
 async function serve(files) {
-  const options = { address: "127.0.0.1:0", secret: "", tls: files && readTls(files, "server") };
+  const options = {
+    address: "127.0.0.1:0",
+    authority: new TokenAuthority(""),
+    tls: files && readTls(files, "server"),
+  };
   const server = await serveRpc({ service: SupervisorService, access: {}, handlers: {} }, options);
   onTestFinished(() => server.close());
   return `127.0.0.1:${server.port}`;
@@ -37,7 +42,7 @@ async function serve(files) {
 const CURL = `curl -fsS --noproxy '*' --cacert "$HEARTWOOD_TLS_CA" --cert "$HEARTWOOD_TLS_CERT" --key "$HEARTWOOD_TLS_KEY"`;
 const AGENT = `
 import { connect, supervised } from "heartwood";
-supervised();
+await (await supervised()).spend("usd", 0.5);
 const id = await connect().tasks.submit("sums", "double", 21);
 console.log("submitted", id, process.env.HEARTWOOD_TLS_KEY);
 setInterval(() => {}, 1000);`;
@@ -64,7 +69,7 @@ test("under mutual TLS everything works, and no listener lets in a client withou
   project.tls = client;
   const origin = `https://127.0.0.1:${project.port}`;
   const get = (files, ...args) => project.spawnProgram(curl, ["-fsS", ...curlFlags(files), ...args]).done;
-  expect(await project.up()).toBe(`Heartwood is up at ${origin}\n`);
+  expect(await project.up()).toBe(`Heartwood is starting at ${origin}\n`);
   expect(await project.children()).toMatchObject({
     pinger: { state: "running" },
     agent: { state: "running" },
@@ -74,6 +79,7 @@ test("under mutual TLS everything works, and no listener lets in a client withou
   const [, id] = await until("the agent has submitted", () => /^submitted (\S+)/.exec(project.log("agent")));
   expect(project.log("agent")).toBe(`submitted ${id} ${client.key}\n`);
   expect(JSON.parse(await project.ok("task", "wait", id))).toBe(42);
+  expect((await project.supervisor.listSpend({})).spend).toMatchObject([{ path: "agent", spent: 0.5 }]);
 
   const remote = ["--address", `127.0.0.1:${project.port}`, "--token", project.token];
   expect(await project.ok("dashboard", "--no-open", ...remote, ...tlsFlags(client))).toContain(

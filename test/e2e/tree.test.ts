@@ -275,9 +275,10 @@ test("a child waits for what it needs, also through a restart, and a bad one hol
     stdout: expect.stringContaining("./plain.txt is not executable"),
   });
 
-  expect(await project.ok("restart", "client")).toBe(
-    "client: waiting (waiting for store, which it depends on)\n",
-  );
+  expect(await project.run("restart", "client")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("client is waiting for store, which it depends on"),
+  });
   project.write("open", "");
   await project.ok("start", "store");
   await project.untilState("client", "running");

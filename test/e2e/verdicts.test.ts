@@ -133,7 +133,7 @@ test("coverage gaps open and resolve, and deadman_url is pinged only while the w
     );
 
   await untilIncidents(project, ["no_owner jobs/asked", "no_owner pools/outside", "no_owner stray"]);
-  expect(await project.ok("sweep")).toContain("Coverage gap: stray has no `owner`");
+  expect(await project.ok("sweep")).toContain("coverage gap  stray has no `owner`");
   project.configure({ ...config, require_owner: false });
   await project.supervisor.reload({});
   await untilIncidents(project, []);
@@ -161,6 +161,12 @@ test("coverage gaps open and resolve, and deadman_url is pinged only while the w
   expect(new Set(pings)).toEqual(new Set(["/a-secret-key"]));
   const manager = await project.kill("system/restart-manager", "SIGSTOP");
   await untilWarning(/not pinged, because the restart-manager does not answer/);
+  // A URL that is new is due for a ping at once.
+  const moveTo = (KEY) => {
+    project.configure({ ...config, require_owner: false, env: { KEY } });
+    return project.supervisor.reload({});
+  };
+  await moveTo("a-secret-key-2");
   const before = pings.length;
   for (let sweeps = 0; sweeps < 3; sweeps++) await collector.sweep({});
   expect(pings).toHaveLength(before);
@@ -171,6 +177,7 @@ test("coverage gaps open and resolve, and deadman_url is pinged only while the w
   for (const text of told) expect(text).toContain("status 503");
   expect(told.join()).not.toContain("a-secret-key");
   status = 200;
+  await moveTo("a-secret-key-3");
   await untilWarning(/^$/);
 
   // The count of sweeps is a record that outlasts the collector.

@@ -1,5 +1,5 @@
 // It starts some 35 Node.js processes.
-import { cpSync, readdirSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { userPids } from "../support/children.ts";
@@ -15,6 +15,8 @@ test("the agent system works, and a break in each class gets the right verdict, 
   const example = join(ROOT, "examples", "agent-system");
   for (const name of ["heartwood.yaml", "programs", "tasks"])
     cpSync(join(example, name), project.path(name), { recursive: true });
+  const sdk = "node_modules/@modelcontextprotocol";
+  symlinkSync(join(ROOT, sdk), project.path(sdk), "junction");
   project.write("package.json", '{"type": "module"}');
   // Only the clocks differ from the example's: three silences would otherwise take half a minute.
   const hurried = project
@@ -77,10 +79,15 @@ test("the agent system works, and a break in each class gets the right verdict, 
   await project.ok("start", LOOP);
   await project.ok("job", "run", "reindex", "--wait");
   await untilIncidents(project, []);
-  const headings = () =>
-    readdirSync(project.path("data/tickets")).map((name) => project.lines(`data/tickets/${name}`)[0]);
-  await until("the fixers have closed a ticket for each", () =>
-    headings().every((line) => line.endsWith(": resolved")),
+  const tickets = () =>
+    readdirSync(project.path("data/tickets")).map((name) => project.read(`data/tickets/${name}`));
+  const headings = () => tickets().map((text) => text.match(/^\S+, for .*/gm)?.at(-1));
+  await until(
+    "the fixers have closed a ticket for each",
+    () => headings().filter((line) => line?.endsWith(": resolved")).length === 4,
+  );
+  expect(tickets().find((text) => text.startsWith(LOOP))).toMatch(
+    /<data-\w+>.*waiting for an answer that will never come/s,
   );
   expect(headings().sort()).toEqual([
     `${LOOP}, for team-agents: resolved`,
@@ -96,4 +103,18 @@ test("the agent system works, and a break in each class gets the right verdict, 
   await project.untilReplaced({ path: "service/twilio_service", pid: before.get("service/twilio_service") });
   const services = [...before.keys()].filter((path) => path.startsWith("service/"));
   expect(await replaced()).toEqual(["core/user_manager", ...services]);
+
+  // A rest and a self-restart take no later sibling along.
+  const sibling = await project.child(LOOP);
+  for (const name of ["agent_loop_2.quota", "agent_loop_3.rewrite"]) project.write(`broken/${name}`, "");
+  await project.untilState("agent/agent_loop_2", "resting");
+  await until("the note is read", () =>
+    project.log("agent/agent_loop_3").includes("my last run says: I rewrote myself"),
+  );
+  expect((await project.child(LOOP)).pid).toBe(sibling.pid);
+
+  project.write("broken/agent_loop_1.spend", "");
+  await project.untilState("agent", "resting");
+  await untilIncidents(project, ["spend_limit agent", "spend_warning agent"]);
+  expect(await project.ok("spend")).toMatch(/pools\/agent_loops +tokens +[\d,]+ +2,000,000 +1h/);
 }, 240_000);

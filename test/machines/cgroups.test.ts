@@ -83,10 +83,10 @@ test("in a delegated cgroup the kernel holds each hog, and in any other Heartwoo
   };
   await write("/mnt/hog.py", HOG_FILES["hog.py"]);
   await configure(config);
-  // As for a plain user, the modes of the cgroups' files count.
+  // As for a plain user, the modes of the cgroups' files count. An `up` that waited would report the hogs' ends.
   await inside(
     UNIT,
-    `exec ${setpriv} --bounding-set -dac_override,-dac_read_search node ${CLI} up -d --port ${PORT}`,
+    `exec ${setpriv} --bounding-set -dac_override,-dac_read_search node ${CLI} up -d --no-wait --port ${PORT}`,
   );
   const lines = async (file) =>
     (await sh(`cat /mnt/${file} 2>/dev/null || true`)).split("\n").filter(Boolean);

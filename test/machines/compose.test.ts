@@ -115,9 +115,15 @@ test("the compose file is valid, and its services work together as it runs them"
   await until("the example's task has gone through Redis", () =>
     /\d hashes to [\da-f]{64}/.test(running.supervisor.stdout),
   );
-  expect(hosts.redis.exec("redis-cli", "dbsize").trim()).not.toBe("0");
+  expect(hosts.redis.exec("redis-cli", "dbsize")).toContain("NOAUTH");
+  const login = ["--no-auth-warning", "-a", project.read("deploy/secrets/redis-password")];
+  expect(Number(hosts.redis.exec("redis-cli", ...login, "dbsize"))).toBeGreaterThan(0);
   const heartwood = async (...args) => (await exec("supervisor", ["heartwood", ...args]).done).stdout;
-  expect((await heartwood("status", "system")).match(/system\/\S+ +running/g)).toHaveLength(5);
+  // A service that answers its own health check may have yet to be reached by the supervisor.
+  await until("the supervisor has reached all the others", async () => {
+    expect((await heartwood("status", "system")).match(/system\/\S+ +running/g)).toHaveLength(5);
+    return true;
+  });
 
   // The local socket is the gateway's, and a child finds it in the volume that they share.
   const dial = 'require("net").connect(process.env.HEARTWOOD_SOCKET, () => console.log("socket is open"))';

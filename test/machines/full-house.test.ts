@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
-import { CONNECTION_LIMITS } from "../../lib/rpc/guests.ts";
+import { CONNECTION_LIMITS } from "../../lib/rpc/connection-limiter.ts";
 import { MAX_CONNECTIONS } from "../../services/gateway/router/router.ts";
 import { SocketPeer } from "../support/gateway.ts";
 import { Project } from "../support/project.ts";
@@ -44,8 +44,8 @@ test("with every port and then the local socket full, the instance goes on worki
   for (const name of SERVICE_NAMES) {
     for (const protocol of ["grpc", "http"]) {
       const [host, port] = project.address(name, protocol).split(":");
-      const open = await crowd(CONNECTION_LIMITS.strangers + EXTRA, Number(port), host);
-      await until(`${name} has shed the extra ones`, () => open.size <= CONNECTION_LIMITS.strangers);
+      const open = await crowd(CONNECTION_LIMITS.anonymous + EXTRA, Number(port), host);
+      await until(`${name} has shed the extra ones`, () => open.size <= CONNECTION_LIMITS.anonymous);
       houses.push(open);
     }
   }

@@ -1,6 +1,15 @@
 // Installs the package as its users do: outside the checkout, not as root, and with no development dependency.
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+} from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { cannotRun, needProgram } from "../support/programs.ts";
@@ -108,7 +117,7 @@ async function expectAllToWork({ project, run, nodes }) {
     await heartwood("up", "-d", "--port", String(project.port));
     const app = await project.untilState("app", "running");
     const gateway = await project.child("system/gateway");
-    expect(readFileSync(`/proc/${gateway.pid}/cmdline`, "utf8").split("\0")[0]).toBe(node);
+    expect(readFileSync(`/proc/${gateway.pid}/cmdline`, "utf8").split("\0")[0]).toBe(realpathSync(node));
     expect(readFileSync(`/proc/${gateway.pid}/status`, "utf8")).toMatch(/^Uid:\t[1-9]/m);
 
     expect(await heartwood("send", "app", "double")).toContain("42");
@@ -136,7 +145,7 @@ test("the tarball installs globally, and holds only what users need", async (con
   const packing = ["pack", "--json", "--pack-destination", project.folder];
   const [packed] = Object.values(JSON.parse(execFileSync("npm", packing, { cwd: ROOT, encoding: "utf8" })));
   const needed =
-    /^((README\.md|LICENSE|[\w.]+\.json)|proto\/.+\.proto|dist\/.+\.(js|d\.ts|json|html|css|svg|txt))$/;
+    /^((README\.md|LICENSE|[\w.]+\.json)|proto\/.+\.proto|dist\/.+\.([cm]?js|d\.ts|json|html|css|svg|txt|py|toml|typed))$/;
   expect(packed.files.map(({ path }) => path).filter((path) => !needed.test(path))).toEqual([]);
 
   user.handOver();

@@ -1,4 +1,4 @@
-// Apart from the other shells of test/e2e/terminal.test.ts, because PowerShell takes seconds to start.
+// Apart from the other shells of terminal.test.ts, because PowerShell takes seconds to start.
 import { expect, test } from "vitest";
 import { sleeper } from "../support/children.ts";
 import { needProgram } from "../support/programs.ts";

@@ -4,7 +4,7 @@ import { durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { expect, onTestFinished, test } from "vitest";
 import { HeartbeatService } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { EventKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { IDLE, sleeper } from "../support/children.ts";
 import { forks, HOG_FILES, hog, MB, pythonFolder } from "../support/hogs.ts";
 import { poolOf } from "../support/pools.ts";
@@ -65,20 +65,20 @@ const untilEvent = (project, path, kind) =>
 /** A worker that connects from outside. It answers each task at once, or holds them all. */
 function connectWorker(pool, name, workerId, answers) {
   const worker = { leases: 0, threads: 0, error: undefined };
-  const [bell, over] = [new Bell(), new AbortController()];
+  const [notifier, over] = [new Notifier(), new AbortController()];
   const requests = [{ hello: { pool: name, workerId } }];
   const { signal } = over;
   onTestFinished(() => over.abort());
   void (async () => {
     for await (const { leases, threads } of pool.client.work(
-      bell.stream(() => requests.shift(), signal),
+      notifier.stream(() => requests.shift(), signal),
       { signal },
     )) {
       worker.leases += leases.length;
       worker.threads = threads?.count ?? worker.threads;
       if (answers && leases.length > 0)
         requests.push({ outcomes: leases.map(({ id }) => ({ leaseId: id })) });
-      bell.ring();
+      notifier.notify();
     }
   })().catch((error) => {
     worker.error = error.reason;

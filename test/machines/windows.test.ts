@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { ROOT } from "../support/project.ts";
 import { until } from "../support/until.ts";
-import { UNDER_WINE, windowsPath, windowsProjects } from "../support/windows.ts";
+import { UNDER_WINE, windowsPath, windowsProjects, windowsPython } from "../support/windows.ts";
 
 vi.setConfig({ testTimeout: 400_000 });
 const create = windowsProjects();
@@ -109,6 +109,16 @@ test("the three strategies restart the right children, each stopped by Ctrl-C in
     await project.untilState(`${name}/c`, "running");
     expect(takeOrder(project)).toEqual(order);
   }
+  // One that starts first has two runs for a moment, and keeps the old one if the new one fails.
+  const deploy = (...command) => {
+    project.configure({ children: { web: tracked({ command, replace: "start_first" }), ...children } });
+    return project.supervisor.reload({});
+  };
+  await deploy("node", "tracked.js", "v1");
+  expect((await deploy("node", "missing.js")).outcome.failures).toMatchObject([{ path: "web" }]);
+  await deploy("node", "tracked.js", "v2");
+  expect(takeOrder(project)).toEqual(["start v1", "start v2", "stop v1"]);
+
   const { pid } = await project.child("system/gateway");
   await project.ok("restart", "system/gateway");
   expect(await notices(project)).toMatch(/system\/gateway was stopped .* exited with code 0/);
@@ -178,10 +188,20 @@ test("a family stops as one: by a single Ctrl-C, by a kill at the timeout, and w
 
 test("the tree starts again in order after a supervisor's crash and an upgrade, and stops in order at a logoff", async (context) => {
   const never = { restart: { max_restarts: 0 } };
-  const children = { first: { children: { a: tracked(never), b: tracked(never) } }, last: tracked(never) };
-  const project = await create(context, { children }, FILES);
+  const hooks = {
+    check: "echo not today&& exit 4",
+    before_start: "echo before>> hooks",
+    after_stop: "echo after>> hooks&& node last-run.js",
+  };
+  const children = {
+    first: { children: { a: tracked(never), b: tracked(never) } },
+    last: tracked({ ...never, hooks }),
+  };
+  const lastRun = "console.log(require(process.env.HEARTWOOD_LAST_RUN).lastLines);";
+  const project = await create(context, { children }, { ...FILES, "last-run.js": lastRun });
   await project.up();
   const starts = takeOrder(project);
+  await expect(project.supervisor.restartChild({ path: "last" })).rejects.toThrow(/code 4\n +\| not today/);
   expect(await project.run("up", "-d")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("already running"),
@@ -225,6 +245,8 @@ test("the tree starts again in order after a supervisor's crash and an upgrade, 
       throw new Error("It refused");`);
   await until("it is down", async () => (await project.run("status")).code === 3);
   expect(takeOrder(project)).toEqual(["stop last", "stop first/b", "stop first/a"]);
+  expect(project.read("hooks").trim().split(/\s+/)).toEqual(Array(3).fill(["before", "after"]).flat());
+  expect(project.log("last").match(/\[after_stop\] \[ 'up' \]/g)).toHaveLength(3);
 });
 
 test("when its console takes a foreground `up` with it, the supervisor stops the tree in order", async (context) => {
@@ -306,6 +328,8 @@ test("commands are found and quoted as Windows needs, and what it lacks is a cle
   });
   for (const [keys, problem] of [
     [{ user: "nobody" }, "user cannot be set on Windows"],
+    [{ ready: "notify" }, "ready cannot be notify on Windows"],
+    [{ listen: 8080 }, "listen cannot be set on Windows"],
     [{ stop: { signal: "SIGQUIT" } }, "a signal that Windows has"],
   ]) {
     project.configure({ children: { a: tracked(keys) } });
@@ -323,6 +347,7 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
       children: {
         answerer: { command: ["node", "answerer.mjs"], ready: { log: "^up" } },
         echo: { command: ["node", "-e", "process.stdin.pipe(process.stdout)"], stdin: "attach" },
+        asker: { command: ["node", "asker.cjs"], tty: { columns: 70, rows: 20 }, ready: { log: "^name\\?" } },
         counter: once(["node", "-e", "for (let n = 1; n <= 5000; n++) console.log(n)"], {
           enabled: false,
           logs: { max_size: "20KB", max_files: 50 },
@@ -331,6 +356,15 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
       jobs: { greet: { command: "echo hello from a job" } },
     },
     {
+      // Wine 8 gives a process on a pseudo console no standard handles, so this opens its console by name.
+      "asker.cjs": String.raw`
+        const open = (name) => require("fs").openSync("\\\\.\\" + name, "r+");
+        const { ReadStream, WriteStream } = require("tty");
+        const out = new WriteStream(open("CONOUT$"));
+        new ReadStream(open("CONIN$")).on("data", (name) =>
+          out.write(String(name).trim() + " has " + out.columns + " by " + out.rows + "\n"));
+        process.on("SIGINT", () => out.write("last words\n", () => process.exit()));
+        out.write("name? ");`,
       "answerer.mjs": `
         import { connect } from "node:net";
         import { once } from "node:events";
@@ -348,6 +382,13 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
   const input = "0123456789abcdef".repeat(64 * 1024);
   const echoed = await project.runWithInput(input, "attach", "echo");
   expect({ ...echoed, stdout: echoed.stdout === input }).toEqual({ code: 0, stdout: true, stderr: "" });
+
+  await project.supervisor.sendKeys({ path: "asker", text: "Ada", keys: ["Enter"] });
+  await until("the pseudo console shows the answer", async () =>
+    (await project.supervisor.getScreen({ path: "asker" })).lines.includes("Ada has 70 by 20"),
+  );
+  await project.supervisor.stopChild({ path: "asker" }, { deadlineMs: 45_000 });
+  expect(project.log("asker")).toBe("name? Ada\nAda has 70 by 20\nlast words\n");
 
   await project.ok("job", "run", "greet", "--wait");
   expect(await project.ok("logs", "jobs/greet")).toContain("hello from a job");
@@ -390,7 +431,12 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
 });
 
 test("pools of every type run tasks, and a command's processes end with its task", async (context) => {
-  const module = { module: "./tasks.mjs", min_workers: 1, max_workers: 1 };
+  const module = {
+    module: "./tasks.mjs",
+    min_workers: 1,
+    max_workers: 1,
+    spend: { usd: { max: 1, per: "1h" } },
+  };
   const project = await create(
     context,
     {
@@ -402,7 +448,8 @@ test("pools of every type run tasks, and a command's processes end with its task
       },
     },
     {
-      "tasks.mjs": "export const square = (n) => n * n;",
+      "tasks.mjs":
+        'export const square = (n) => n * n; export const pay = (n, context) => context.spend("usd", n);',
       "task.cmd": "@node task.js\r\n",
       "task.js": `
         const fs = require("fs");
@@ -423,10 +470,52 @@ test("pools of every type run tasks, and a command's processes end with its task
   expect(await project.living(pids)).toHaveLength(2);
   await project.ok("task", "cancel", id);
   await until("its processes are gone", async () => (await project.living(pids)).length === 0);
+  await project.ok("task", "submit", "thread", "pay", "--data", "1", "--wait");
+  await project.untilState("pools/thread", "resting");
   await project.ok("stop", "pools/prefork");
   await until("the worker has left by itself", async () =>
     /prefork\/worker\.1 .*exited with code 0/.test(await notices(project)),
   );
+});
+
+test("a Python child talks over the named pipe and stops at Ctrl-C, and Python pools run", async (context) => {
+  const python = windowsPython(context);
+  const pool = (type) => ({ module: "./tasks.py", python, pool_type: type, min_workers: 1, max_workers: 1 });
+  const project = await create(
+    context,
+    {
+      children: { child: { command: [python, "child.py"], ready: "heartbeat", stop: { timeout: "1m" } } },
+      worker_pools: { thread: pool("thread"), async: pool("async") },
+    },
+    {
+      "tasks.py": [
+        "import os, subprocess, sys, time",
+        "async def square(n, context): print('é'); context.save(n); return n * n",
+        "def hang():",
+        "    child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])",
+        "    with open('pids', 'w') as file: file.write(f'{os.getpid()},{child.pid}')",
+        "    time.sleep(600)",
+      ].join("\n"),
+      "child.py": [
+        "import heartwood",
+        "child = heartwood.supervised()",
+        "child.command('square')(lambda pool: child.tasks.run(pool, 'square', 7))",
+        "child.on_shutdown(lambda: print('the hook ran'))",
+        "child.serve()",
+      ].join("\n"),
+    },
+  );
+  await project.up();
+  await project.untilState("child", "running");
+  for (const name of ["thread", "async"])
+    expect(await project.ok("send", "child", "square", `pool=${name}`, "--timeout", "1m")).toBe("49\n");
+  await until("the print is logged", () => /\] é\n/.test(project.log("pools/async/worker.1")));
+  const id = (await project.ok("task", "submit", "thread", "hang")).trim();
+  const pids = await until("the task runs", () => project.read("pids"));
+  await project.ok("task", "cancel", id);
+  await until("its processes are gone", async () => (await project.living(pids)).length === 0);
+  await project.ok("stop", "child");
+  expect(project.log("child")).toContain("the hook ran");
 });
 
 test("a child has its priority, cores and limits, and many exits at once are all seen", async (context) => {
@@ -468,4 +557,68 @@ test("a child has its priority, cores and limits, and many exits at once are all
     120_000,
   );
   expect(await project.ok("doctor")).toContain("Job Object");
+});
+
+test("a command sink gets its JSON, and at its timeout is killed with what it started", async (context) => {
+  const project = await create(
+    context,
+    {
+      children: { idle: tracked() },
+      incidents: {
+        sinks: [{ command: "node page.js >> paged" }, { command: ["node", "hang.js"], timeout: "5s" }],
+      },
+    },
+    {
+      ...FILES,
+      "page.js": "process.stdin.pipe(process.stdout);",
+      "hang.js": `
+        const { pid } = require("child_process").spawn(process.execPath, ["-e", "setInterval(() => {}, 1000)"], { detached: true, stdio: "ignore" });
+        require("fs").writeFileSync("pids", process.pid + "\\n" + pid + "\\n");
+        setInterval(() => {}, 1000);`,
+    },
+  );
+  await project.up();
+  // On a slow machine, the timeout may come before the command has started anything.
+  const { stdout } = await until(
+    "the command has started a process",
+    async () => {
+      const result = await project.run("sinks", "--test");
+      return project.lines("pids").length === 2 && result;
+    },
+    120_000,
+  );
+  expect(stdout).toMatch(/^0 +command +delivered\n1 +command +failed: its command did not end in 5s/m);
+  expect(JSON.parse(project.lines("paged")[0])).toMatchObject({ event: "test" });
+  await until("both are gone", async () => (await project.living(project.lines("pids"))).length === 0);
+});
+
+test("the logs are searched, and after `down` the commands and `mcp` answer from the state folder", async (context) => {
+  const project = await create(context, { children: { web: tracked() } }, FILES);
+  await project.up();
+  await project.untilState("web", "running");
+  expect(await project.ok("logs", "--raw", "--grep", "^up$")).toBe("up\n");
+  await project.ok("down");
+  expect(await project.ok("why", "web")).toContain("`down` was asked for");
+  const clientInfo = { name: "test", version: "1" };
+  const requests = [
+    { id: 1, method: "initialize", params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo } },
+    { id: 2, method: "tools/call", params: { name: "logs", arguments: { grep: "^up$" } } },
+    { id: 3, method: "tools/call", params: { name: "incidents", arguments: {} } },
+  ];
+  const input = requests.map((request) => `${JSON.stringify({ jsonrpc: "2.0", ...request })}\n`).join("");
+  const { stdout } = await project.runWithInput(input, "mcp");
+  expect(stdout).toContain("web | up");
+  expect(stdout).toContain("No incident was open");
+});
+
+test("with no config, add starts the user's own instance, which ls and export show", async (context) => {
+  const project = await create(context, undefined, FILES);
+  project.env.XDG_STATE_HOME = windowsPath(project.path("state"));
+  project.stateDir = project.path("state/heartwood/own/.heartwood");
+  await project.ok("add", "web", "--set", "ready={log: ^up}", "--", "node", "tracked.js");
+  expect(takeOrder(project)).toEqual(["start web"]);
+  expect(await project.ok("ls")).toMatch(/Your own instance .* running .*\n {2}web +running/);
+  expect(await project.ok("export")).toContain(`cwd: ${windowsPath(project.folder)}`);
+  await project.ok("down");
+  expect(takeOrder(project)).toEqual(["stop web"]);
 });

@@ -6,18 +6,25 @@ import { TOP } from "../../services/supervisor/tree/model.ts";
 /** A config, put through the real resolver and planner. */
 export class Applied {
   readonly config;
+  /** For each process's path: that path, and then those of its replica set and its supervisors. */
+  readonly lines = new Map<string, string[]>();
   readonly #children = new Map();
 
   constructor(written) {
     const resolved = resolveConfig(written, "/project");
     if ("problems" in resolved) throw new Error(resolved.problems.map(describeProblem).join("\n"));
     this.config = resolved.config;
-    const visit = (child) => {
+    const visit = (child, above: string[]) => {
+      const line = [child.path, ...above];
       this.#children.set(child.path, child);
-      if (child.kind === "supervisor") child.children.forEach(visit);
-      else for (const { path } of programRecipes(this.config, child)) this.#children.set(path, child);
+      if (child.kind === "supervisor") for (const inner of child.children) visit(inner, line);
+      else
+        for (const { path } of programRecipes(this.config, child)) {
+          this.#children.set(path, child);
+          this.lines.set(path, [...new Set([path, ...line])]);
+        }
     };
-    visit(this.config.root);
+    visit(this.config.root, []);
   }
 
   /** Every path of the user's tree, replicas too. */

@@ -1,6 +1,6 @@
 // What must hold at every step.
 import { deepEqual, equal, ok } from "node:assert/strict";
-import { ancestorsOf, isLive, isUp, subtreeOf, TOP } from "../../services/supervisor/tree/model.ts";
+import { ancestorsOf, isLive, isUp, runsOf, subtreeOf, TOP } from "../../services/supervisor/tree/model.ts";
 import { step } from "../../services/supervisor/tree/step.ts";
 import { summarize, viewTree } from "../../services/supervisor/tree/view.ts";
 import { describeNote } from "../../services/supervisor/tree/wording.ts";
@@ -19,6 +19,9 @@ export class Checks {
   readonly stopped = new Set<string>();
   /** What they have started by name, which runs even if it is disabled. */
   readonly #named = new Set<string>();
+  /** What a limit keeps at rest, and until when `stop --for` keeps each path down. Both come from the events alone. */
+  readonly limited = new Set<string>();
+  readonly #restsUntilMs = new Map<string, number>();
   readonly #world;
 
   constructor(world) {
@@ -38,18 +41,46 @@ export class Checks {
     for (const path of [...before.nodes.keys(), ...tree.nodes.keys()])
       ok(changed.has(path) || tree.nodes.get(path) === before.nodes.get(path), `${path} would not be stored`);
 
-    for (const event of events) this.#follow(before, event);
-    for (const paths of [this.stopped, this.#named])
-      for (const path of paths) if (!tree.nodes.has(path)) paths.delete(path);
+    for (const event of events) {
+      this.#followRests(before, event, moment.wallMs);
+      this.#follow(before, event);
+    }
+    for (const paths of [this.stopped, this.#named, this.limited, this.#restsUntilMs])
+      for (const path of paths.keys()) if (!tree.nodes.has(path)) paths.delete(path);
     for (const effect of effects) {
       if (effect.type === "spawn") this.#maySpawn(tree, effect.path);
-      if (effect.type === "stop") this.#mayStop(tree, effect.path);
+      if (effect.type === "stop") this.#mayStop(tree, effect);
       if (effect.type !== "note") continue;
       this.#world.record(`${effect.note.path} ${effect.note.run} ${describeNote(effect.note)}`);
       this.#world.count(effect.note.kind === "failed" ? effect.note.failure.fault.kind : effect.note.kind);
+      if (effect.note.kind === "ready" && effect.note.replaces) this.#world.count("takeover");
+      if (effect.note.kind === "failed" && effect.note.stays < effect.note.run)
+        this.#world.count("failed replacement");
+      if (effect.note.kind === "started" && effect.note.cause.as)
+        this.#world.count(`start after ${effect.note.cause.as}`);
+      if (effect.note.kind === "exited" && effect.note.clean) this.#world.count("clean exit");
+    }
+    for (const path of changed) {
+      const [old, node] = [before.nodes.get(path), tree.nodes.get(path)];
+      if (node?.rollHalt && !old?.rollHalt) this.#world.count("halted roll");
+      if (node?.dueRestart?.deferred && !old?.dueRestart?.deferred) this.#world.count("deferred restart");
     }
     if (changed.size > 0) this.#isWhole(tree, moment.nowMs);
     return result;
+  }
+
+  #followRests(tree, { type, path, by, forMs }, wallMs: number): void {
+    const node = tree.nodes.get(path);
+    if (!node) return;
+    if (type === "rest" && by === "limit") this.limited.add(path);
+    if (type === "release" && by === "limit") this.limited.delete(path);
+    if (type === "stop_for") {
+      this.stopped.delete(path);
+      this.#restsUntilMs.set(path, wallMs + forMs);
+    }
+    if (!["start", "restart", "roll", "stop"].includes(type)) return;
+    for (const link of [...lineOf(tree, node), ...subtreeOf(tree, node).map(({ spec }) => spec.path)])
+      this.#restsUntilMs.delete(link);
   }
 
   #follow(tree, { type, path }): void {
@@ -71,8 +102,14 @@ export class Checks {
 
   #maySpawn(tree, path: string): void {
     equal(tree.nodes.get(TOP).held, null, `${path} was spawned during the shutdown`);
+    this.#world.spending.checkSpawn(path);
     for (const link of lineOf(tree, tree.nodes.get(path))) {
       ok(!this.stopped.has(link), `${path} was spawned, though ${link} is stopped by hand`);
+      ok(!this.limited.has(link), `${path} was spawned, though ${link} is at a limit`);
+      ok(
+        this.#world.timeline.nowMs >= (this.#restsUntilMs.get(link) ?? 0),
+        `${path} was spawned before the rest of ${link} was over`,
+      );
       ok(
         tree.nodes.get(link).spec.enabled || this.#named.has(link),
         `${path} was spawned, though ${link} is disabled`,
@@ -81,24 +118,37 @@ export class Checks {
   }
 
   /** Covers the tree's own timeouts, which no outage of ours may run out. */
-  #mayStop(tree, path: string): void {
-    const failure = tree.nodes.get(path)?.phase.failure;
-    const process = this.#world.machine.families.get(path);
-    ok(!failure || !process?.alive || process.hung, `${path} is healthy, and is being stopped as a failure`);
+  #mayStop(tree, { path, run }): void {
+    const node = tree.nodes.get(path);
+    const failure = node && runsOf(node).find((each) => each.run === run)?.failure;
+    const { families } = this.#world.machine;
+    const process = families.get(run);
+    if (node?.other?.run === run && run < node.lastRun && !failure && node.phase.readyAtMs !== null)
+      ok(
+        families.get(node.lastRun)?.started ?? true,
+        `${path} has lost its old run to one that is not ready`,
+      );
+    ok(
+      !failure || !process?.alive || process.hung || process.defect,
+      `${path} is healthy, and is being stopped as a failure`,
+    );
   }
 
   #isWhole(tree, nowMs: number): void {
     const views = viewTree(tree, nowMs);
     equal(views.length, tree.nodes.size, "a node has no place in the tree");
     for (const view of views) {
-      const { spec, phase, stop, parent, held } = view.node;
+      const { spec, phase, stop, parent, held, other } = view.node;
       const summary = summarize(view);
       ok(!/undefined|NaN|\[object/.test(summary + view.detail), summary);
       ok(!stop || isLive(phase), `${spec.path} is down, and still has a stop request`);
       ok(!held || !isUp(phase) || stop, `${spec.path} is held, and is not being stopped`);
-      if (isLive(phase) && parent !== null)
+      ok(!view.node.rests || !isUp(phase) || stop, `${spec.path} rests, and is not being stopped`);
+      if (other?.kind === "starting")
+        ok(phase.kind === "running" && !stop, `${spec.path} has a replacement, and no run to replace`);
+      if ((isLive(phase) || other) && parent !== null)
         ok(isLive(tree.nodes.get(parent).phase), `${spec.path} has outlived its supervisor`);
-      if (this.stopped.has(spec.path) && !isLive(phase))
+      if (this.stopped.has(spec.path) && !isLive(phase) && !other)
         deepEqual([spec.path, view.state], [spec.path, "stopped"]);
     }
   }

@@ -5,6 +5,8 @@ const STRATEGIES = ["one_for_one", "rest_for_one", "one_for_all"];
 const NAMES = ["a", "b", "c", "d", "e"];
 export const READY_TIMEOUT_SECONDS = 4;
 export const FATAL_CODE = 78;
+/** A program with this command fails at each start. */
+export const BAD_COMMAND = "wrok";
 
 function restartOf(random: Random) {
   return {
@@ -26,7 +28,9 @@ function programOf(random: Random) {
     common.ready = random.pick([
       { heartbeat: true, timeout },
       { tcp: 80, timeout },
+      { log: "ready", timeout },
     ]);
+  if (!common.ready?.tcp && random.chance(0.4)) common.replace = "start_first";
   if (random.chance(0.5)) common.heartbeat = { timeout: random.pick([1, 3]) };
   return common;
 }
@@ -84,6 +88,10 @@ const EDITS = {
     if (!child.stdin) child.restart = restartOf(random);
     if (child.children) child.strategy = random.pick(STRATEGIES);
   },
+  reverse(_, { child }) {
+    if (child.command && !child.stdin && !child.ready?.exit && !child.ready?.tcp)
+      child.replace = child.replace ? undefined : "start_first";
+  },
   depend(random, { child }, entries) {
     child.depends_on = [`/${random.pick(entries).path}`];
   },
@@ -104,6 +112,36 @@ export function edited(random: Random, written) {
     earlier.push(`/${path}`);
   }
   return JSON.parse(JSON.stringify(next));
+}
+
+/** A new version of some programs, of which some may be bad, and some depend on one before them, above all a broken one. */
+export function deployed(random: Random, written, broken: { has(path: string): boolean }) {
+  const next = structuredClone(written);
+  const earlier: string[] = [];
+  let bad: string | undefined;
+  for (const { child, path } of entriesOf(next).filter((entry) => entry.child.command)) {
+    if (random.chance(0.5)) {
+      child.command = random.chance(0.3) ? BAD_COMMAND : `work ${random.between(1, 1000)}`;
+      if (earlier.length > 0 && random.chance(0.5)) child.depends_on = [bad ?? random.pick(earlier)];
+    }
+    if (child.command === BAD_COMMAND || broken.has(path)) bad = `/${path}`;
+    earlier.push(`/${path}`);
+  }
+  return next;
+}
+
+/** With no bad command, and nothing that keeps a child from starting. */
+export function mended(written) {
+  const next = structuredClone(written);
+  const entries = entriesOf(next);
+  const onDemand = entries.filter(({ child }) => child.stdin).map(({ path }) => `/${path}`);
+  for (const { child } of entries) {
+    if (child.command === BAD_COMMAND) child.command = "work";
+    if (child.replicas === 0) child.replicas = 1;
+    if (child.depends_on) child.depends_on = child.depends_on.filter((on) => !onDemand.includes(on));
+    delete child.enabled;
+  }
+  return next;
 }
 
 export function configOf(random: Random) {

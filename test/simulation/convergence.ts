@@ -1,6 +1,14 @@
 // What must hold once the faults have ended. It asks none of the tree's own gates why a child waits.
-import { isOutdated } from "../../services/supervisor/tree/configure.ts";
-import { childrenOf, hasRole, isLive, isUp, subtreeOf, TOP } from "../../services/supervisor/tree/model.ts";
+import {
+  ancestorsOf,
+  childrenOf,
+  hasRole,
+  isLive,
+  isOutdated,
+  isUp,
+  subtreeOf,
+  TOP,
+} from "../../services/supervisor/tree/model.ts";
 import { isSettled } from "../../services/supervisor/tree/view.ts";
 import { SERVICES } from "./services.ts";
 
@@ -8,7 +16,7 @@ function isWell({ phase }): boolean {
   return phase.kind === "running" || (phase.kind === "done" && phase.ok);
 }
 
-/** Whether the design lets this idle child wait. */
+/** Whether the design lets this child wait for its start. */
 function mayWait(tree, node): boolean {
   const parent = tree.nodes.get(node.parent);
   if (node.held || !isUp(parent.phase) || (hasRole(node, "on_demand") && !node.attached)) return true;
@@ -18,7 +26,9 @@ function mayWait(tree, node): boolean {
     if (needed.spec.strategy !== "replicas") return children.some((child) => !child.held && isLacking(child));
     return !children.some(isWell) || children.some((child) => hasRole(child, "setup") && !isWell(child));
   };
-  if (node.spec.dependsOn.some((path) => isLacking(tree.nodes.get(path)))) return true;
+  const needs = [node, ...ancestorsOf(tree, node)].flatMap(({ spec }) => spec.dependsOn);
+  if (needs.some((path) => isLacking(tree.nodes.get(path)))) return true;
+  if (parent.spec.strategy === "replicas") return mayWait(tree, parent);
   const siblings = childrenOf(tree, parent);
   return siblings.slice(0, siblings.indexOf(node)).some((earlier) => {
     if (earlier.held || hasRole(earlier, "on_demand")) return false;
@@ -31,8 +41,10 @@ function mayWait(tree, node): boolean {
 function complaintAbout(world, node): string | false {
   const { tree, claims } = world.supervisor;
   const { spec, phase, held } = node;
-  const process = world.machine.families.get(spec.path);
+  const [process, second] = world.machine.at(spec.path);
   if (!isSettled(tree, spec.path)) return "is not settled";
+  if (node.rests) return "is still resting";
+  if (second) return "has two runs";
   if (held?.by === "hand" && !world.checks.stopped.has(spec.path)) return "is held, and nobody stopped it";
   if (held?.by === "config" && spec.enabled) return "is held, though it is enabled";
   if (held && isLive(phase)) return "is held, and is live";
@@ -49,8 +61,18 @@ function complaintAbout(world, node): string | false {
     case "running":
       if (node.trial) return "is still on trial";
       if (spec.kind === "group") return false;
-      if (isOutdated(node) && !tree.nodes.get(node.parent).rollHalt) return "runs an old definition";
-      return (!process?.alive || process.hung || process.stopping) && "is shown as running, and is not";
+      if (node.dueRestart && !mayWait(tree, node)) return "is due a restart that nothing holds back";
+      if (
+        isOutdated(node) &&
+        !tree.nodes.get(node.parent).rollHalt &&
+        !node.dueRestart &&
+        !node.failedReplacement
+      )
+        return "runs an old definition";
+      return (
+        (!process?.alive || process.hung || process.defect || process.stopping) &&
+        "is shown as running, and is not"
+      );
     case "parked":
       return phase.trialAtMs !== null && "awaits a trial";
     case "done":
@@ -69,7 +91,7 @@ export function complaintsOf(world): string[] {
   const about = (find) => nodes.flatMap((node) => (find(node) ? `${node.spec.path} ${find(node)}` : []));
   if (disk.shutdown) {
     return [
-      ...[...machine.families.keys()].map((path) => `${path} has outlived the shutdown`),
+      ...[...machine.families.values()].map(({ path }) => `${path} has outlived the shutdown`),
       ...about(({ spec, phase }) => (isLive(phase) || !isSettled(tree, spec.path)) && "is not down"),
     ];
   }

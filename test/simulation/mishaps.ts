@@ -20,22 +20,53 @@ function call(world, act): void {
   timeline.after(0, supervisor, () => world.stormy && !world.disk.shutdown && act(supervisor));
 }
 
-function command(type: string) {
+function command(type: string, more = (_random) => ({})) {
   return (world) =>
     call(world, (supervisor) => {
       const { random } = world;
       const paths = [...supervisor.tree.nodes.keys()].filter((path) => path && !path.startsWith("system"));
       // Commands at one path are the ones that race.
       if (!paths.includes(world.lastTarget) || random.chance(0.6)) world.lastTarget = random.pick(paths);
-      supervisor.dispatch({ type, path: world.lastTarget, what: `\`${type}\` was asked for` });
+      supervisor.dispatch({
+        type,
+        path: world.lastTarget,
+        what: `\`${type}\` was asked for`,
+        ...more(random),
+      });
     });
 }
 
-function reload(world): void {
+function ownRequest(type: string) {
+  return (world) =>
+    call(world, (supervisor) => {
+      const { path, run } = someProcess(world, ({ program }) => program && program.stdin !== "attach") ?? {};
+      const forMs = world.random.between(100, 8000);
+      if (path) supervisor.dispatch({ type, path, run, forMs, hasAsked: world.random.chance(0.5) });
+    });
+}
+
+function release(world): void {
   call(world, (supervisor) => {
-    world.apply(edited(world.random, world.written));
-    supervisor.dispatch({ type: "configure", plan: world.applied.rootPlan, what: "the config was reloaded" });
+    const path = world.random.pick([...world.checks.limited]);
+    if (path) supervisor.dispatch({ type: "release", path, by: "limit", what: "it had room again" });
   });
+}
+
+/** It goes on being judged stalled, by whichever supervisor there is, until it is gone. */
+function stall(world): void {
+  const process = someProcess(world, ({ program, started }) => started && program);
+  if (!process) return;
+  const { path, run } = process;
+  const fault = { kind: "stalled", timeoutMs: 2000, lacking: "no new output" };
+  process.hung = true;
+  world.timeline.every(2000, process, () => {
+    const { supervisor, timeline } = world;
+    timeline.after(0, supervisor, () => supervisor.post({ type: "faulted", path, run, fault }));
+  });
+}
+
+function reload(world): void {
+  call(world, () => world.reload(edited(world.random, world.written)));
 }
 
 function attachOrDetach(world): void {
@@ -51,9 +82,28 @@ function attachOrDetach(world): void {
   });
 }
 
+function spend(world): void {
+  call(world, (supervisor) => {
+    const { random, spending } = world;
+    const process = someProcess(world, (each) => !isService(each));
+    if (!process) return;
+    if (random.chance(0.15)) spending.reset(process.path.split(/[/.]/)[0]);
+    else spending.report(process.path, random.between(3, 12));
+    supervisor.enforceSpending();
+  });
+}
+
 /** Each with its weight. */
 const MISHAPS = {
   crash: [12, (world) => someProcess(world, (process) => !isService(process))?.crash()],
+  finish: [
+    3,
+    (world) =>
+      someProcess(
+        world,
+        ({ program, spawnedAtMs }) => program && world.timeline.nowMs - spawnedAtMs > 9000,
+      )?.die({ kind: "code", code: 0 }),
+  ],
   hang: [
     4,
     (world) => {
@@ -82,12 +132,22 @@ const MISHAPS = {
   roll: [3, command("roll")],
   refresh: [1, command("refresh")],
   reload: [6, reload],
+  spend: [3, spend],
   attach: [2, attachOrDetach],
+};
+
+const GUARDRAIL_MISHAPS = {
+  "stop for a while": [2, command("stop_for", (random) => ({ forMs: random.between(100, 15_000) }))],
+  "rest itself": [2, ownRequest("own_rest")],
+  "restart itself": [2, ownRequest("own_restart")],
+  "reach a limit": [1, command("rest", () => ({ by: "limit", reason: "it is at a limit" }))],
+  "have room again": [2, release],
+  stall: [1, stall],
 };
 
 /** A deck to draw from. Each world leaves some kinds out, so that the rest can pile up. */
 export function mishapsFor(random) {
-  return Object.entries(MISHAPS)
+  return Object.entries({ ...MISHAPS, ...GUARDRAIL_MISHAPS })
     .filter(([name]) => name === "crash" || random.chance(0.75))
     .flatMap(([name, [weight, happen]]) => Array(weight).fill({ name, happen }));
 }

@@ -44,9 +44,11 @@ export class Rig {
     return isLive(nodeAt(this.tree, path).phase);
   }
 
-  /** Sends news of the path's latest run. */
-  tell(path: string, news): void {
-    this.send({ path, run: nodeAt(this.tree, path).lastRun, ...news });
+  /** Sends news of the path's current or last run. With a + after the path, it is news of its other run. */
+  tell(name: string, news): void {
+    const path = name.replace(/\+$/, "");
+    const { lastRun, other } = nodeAt(this.tree, path);
+    this.send({ path, run: name === path ? lastRun : other.run, ...news });
   }
 
   /** Applies the events in one step, and then all that follows from them with no time passing. */

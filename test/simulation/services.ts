@@ -1,7 +1,6 @@
 // The real cores of the restart-manager and the collector, wired up as their services wire them.
 import { Judge, PROBE_INTERVAL_MS } from "../../services/heartbeat-collector/core/judge.ts";
 import { decide, NO_HISTORY } from "../../services/restart-manager/core/decide.ts";
-import { isUp } from "../../services/supervisor/tree/model.ts";
 import { Stream } from "./timeline.ts";
 
 const COLLECTOR = "system/heartbeat-collector";
@@ -99,8 +98,8 @@ export class Services {
     const before = link.told;
     const wanted = new Map();
     for (const process of supervisor.runs.values()) {
-      const phase = supervisor.tree.nodes.get(process.path)?.phase;
-      if (process.program?.heartbeat && phase && isUp(phase)) wanted.set(process, phase.kind === "running");
+      const up = supervisor.upRun(process);
+      if (process.program?.heartbeat && up) wanted.set(process, up.readyAtMs !== null);
     }
     link.told = wanted;
     const watches = [...wanted].filter(([process, ready]) => before?.get(process) !== ready);

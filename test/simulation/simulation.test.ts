@@ -3,11 +3,11 @@ import { expect, test } from "vitest";
 import { seedsFrom } from "./random.ts";
 import { World } from "./world.ts";
 
-const USUAL_SEEDS = 200;
+const USUAL_SEEDS = 300;
 const SHOWN_LINES = 40;
 const seeds = seedsFrom("HEARTWOOD_SIM_SEEDS", USUAL_SEEDS);
 
-test(`${seeds.length} stormy worlds keep every promise, and then converge`, {
+test(`${seeds.length} stormy worlds keep every promise, converge, and have what is wrong in them listed`, {
   timeout: 120_000 + 500 * seeds.length,
 }, async () => {
   const counts = new Map();
@@ -36,8 +36,32 @@ test(`${seeds.length} stormy worlds keep every promise, and then converge`, {
     "notice",
     "granted",
     "converged",
+    "clean exit",
+    "halted roll",
+    "two runs",
+    "takeover",
+    "start after rest",
+    "start after self_restart",
+    "failed replacement",
+    "all clear",
+    "spending rest",
+    "spending release",
+    ...[
+      "service_down",
+      "parked",
+      "failed",
+      "restarting",
+      "blocked",
+      "roll_halted",
+      "replacement_failed",
+      "outdated",
+      "on_trial",
+      "escalated",
+    ].map((kind) => `named as ${kind}`),
   ])
-    expect(counts.get(kind), kind).toBeGreaterThan(20);
+    expect.soft(counts.get(kind), kind).toBeGreaterThan(20);
+  expect(counts.get("deferred restart")).toBeGreaterThan(10);
+  expect(counts.get("stalled")).toBeGreaterThan(10);
 });
 
 test("a seed replays exactly", () => {

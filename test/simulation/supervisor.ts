@@ -1,8 +1,12 @@
 // One life of the supervisor: the real tree, driven as the driver and the runner drive it.
 import { ok } from "node:assert/strict";
 import { SteadyClock } from "../../lib/clock.ts";
-import { isLive, isUp } from "../../services/supervisor/tree/model.ts";
+import { problemsOf } from "../../services/supervisor/problems/core/rules.ts";
+import { afterNote, EMPTY, review } from "../../services/supervisor/problems/core/troubles.ts";
+import { originOf, runsOf } from "../../services/supervisor/tree/model.ts";
 import { nextDeadlineMs } from "../../services/supervisor/tree/step.ts";
+import { viewTree } from "../../services/supervisor/tree/view.ts";
+import { describeNote } from "../../services/supervisor/tree/wording.ts";
 import { SERVICES } from "./services.ts";
 
 export class Supervisor {
@@ -28,21 +32,26 @@ export class Supervisor {
 
   start(): void {
     const { applied, disk, machine, timeline } = this.#world;
-    timeline.every(1000, this, () => this.#clock.nowMs());
-    for (const [path, { spec, phase }] of this.tree.nodes) {
-      if (spec.kind !== "process" || !isLive(phase)) continue;
-      const { run } = phase;
-      const process = machine.families.get(path);
-      if (disk.records.get(path) !== run) this.post({ type: "lost", path, run });
-      else if (process?.alive) this.runs.set(run, process);
-      else this.post({ type: "ended", path, run, exit: { kind: "unknown" } });
+    timeline.every(1000, this, () => this.#review());
+    timeline.every(1000, this, () => this.enforceSpending());
+    for (const [path, node] of this.tree.nodes) {
+      for (const { run } of node.spec.kind === "process" ? runsOf(node) : []) {
+        const process = machine.families.get(run);
+        if (!disk.records.has(run)) this.post({ type: "lost", path, run });
+        else if (process?.alive) this.runs.set(run, process);
+        else this.post({ type: "ended", path, run, exit: { kind: "unknown" } });
+      }
     }
     for (const process of machine.families.values()) {
       if (!this.runs.has(process.run)) machine.sweep(process);
       else if (process.started && process.program?.ready.kind !== "heartbeat") this.onReady(process);
     }
     const plan = applied.topPlan(SERVICES);
-    this.#queue.unshift({ type: "recovered" }, { type: "configure", plan, what: "the supervisor started" });
+    this.#queue.unshift(
+      { type: "recovered" },
+      { type: "configure", plan, what: "the supervisor started" },
+      ...this.#world.spending.events(this.tree),
+    );
     this.dispatch();
     if (disk.shutdown) this.shutDown();
   }
@@ -61,6 +70,46 @@ export class Supervisor {
     if (!this.alive) return;
     this.#world.disk.shutdown = true;
     this.dispatch({ type: "shutdown", what: "`down` was asked for" });
+  }
+
+  enforceSpending(): void {
+    const events = this.#world.spending.events(this.tree);
+    if (events.length > 0) this.dispatch(...events);
+  }
+
+  /** What `check` lists. The simulation has no pools, jobs, sinks or limits on resources. */
+  problems() {
+    const { disk, machine } = this.#world;
+    const { tree } = this;
+    const nowMs = this.#clock.nowMs();
+    const ask = (name: string, value) => {
+      const [process] = machine.at(`system/${name}`);
+      return process?.alive && process.started ? { value } : { failure: "does not answer" };
+    };
+    return problemsOf({
+      tree,
+      views: viewTree(tree, nowMs),
+      histories: disk.histories,
+      runAt: () => ({}),
+      survivors: [],
+      nowMs,
+      wallMs: this.#world.timeline.nowMs,
+      isShuttingDown: disk.shutdown,
+      storage: [],
+      dormant: new Map(),
+      jobs: new Map(),
+      spending: this.#world.spending.findings,
+      pools: { value: [] },
+      sinks: ask("restart-manager", { sinks: [], storeProblem: "" }),
+      sweep: ask("heartbeat-collector", { components: [], gaps: [], isStalled: false, deadmanProblems: [] }),
+      gateway: ask("gateway", {}),
+    });
+  }
+
+  /** What the tree has of a run, unless that is stopping or over. */
+  upRun({ path, run }) {
+    const node = this.tree.nodes.get(path);
+    return node && runsOf(node).find((each) => each.run === run && each.kind !== "stopping");
   }
 
   onReady({ path, run }): void {
@@ -82,7 +131,7 @@ export class Supervisor {
     if (heard && process.program.ready.kind === "heartbeat") this.onReady(process);
     if (level !== "critical") return;
     ok(process.hung || !process.alive, `${process.path} is healthy, and was judged silent`);
-    const ready = this.tree.nodes.get(process.path).phase.kind === "running";
+    const ready = this.upRun(process)?.readyAtMs != null;
     const fault = { kind: heard || ready ? "silent" : "not_ready", timeoutMs: allowedMs };
     this.post({ type: "faulted", path: process.path, run, fault });
   }
@@ -109,11 +158,33 @@ export class Supervisor {
       else disk.nodes.delete(path);
     }
     if (changed.size > 0) Object.assign(disk, { nextRun: tree.nextRun, clockMs: moment.nowMs });
+    for (const { note } of effects) if (note) this.#remember(note, moment.nowMs);
     for (const effect of effects)
       if (!this.#diesHere(effect.type === "give_up" ? 0.3 : undefined)) this.#carryOut(effect);
     if (!this.alive) return;
     services.tellWatches(this);
     this.#arm();
+  }
+
+  #remember(note, nowMs: number): void {
+    const { histories } = this.#world.disk;
+    const node = this.tree.nodes.get(note.path);
+    const witness = () => ({ message: describeNote(note), lastLines: [] });
+    if (node)
+      histories.set(note.path, afterNote(histories.get(note.path) ?? EMPTY, note, node, nowMs, witness));
+    if (note.kind !== "failed" || note.failure.fault.kind !== "gave_up") return;
+    const { path } = originOf(note.failure);
+    histories.set(path, { ...(histories.get(path) ?? EMPTY), failures: [] });
+  }
+
+  #review(): void {
+    const { histories } = this.#world.disk;
+    const nowMs = this.#clock.nowMs();
+    for (const [path, before] of histories) {
+      const { history } = review(before, this.tree, path, nowMs);
+      if (history.troubles.length + history.failures.length === 0) histories.delete(path);
+      else histories.set(path, history);
+    }
   }
 
   #arm(): void {
@@ -140,9 +211,13 @@ export class Supervisor {
 
   #spawn(path: string, run: number) {
     const { applied, disk, machine } = this.#world;
-    const phase = this.tree.nodes.get(path)?.phase;
-    if (!phase || !isUp(phase)) return this.post({ type: "lost", path, run });
-    const program = applied.child(path);
+    const phase = this.upRun({ path, run });
+    if (!phase) return this.post({ type: "lost", path, run });
+    // A replica that a roll has yet to reach starts as it did before.
+    const { spec } = this.tree.nodes.get(path);
+    const key = `${path} ${phase.definition}`;
+    if (phase.definition === spec.definition) disk.programs.set(key, applied.child(path));
+    const program = disk.programs.get(key);
     ok(
       program?.kind === "program" || SERVICES.includes(path),
       `${path} was spawned, and is not in the config`,
@@ -153,7 +228,7 @@ export class Supervisor {
       if (this.claims.delete(path)) this.post({ type: "detach", path, what: "its run ended" });
     } else if (!this.#diesHere()) {
       process.claimed = this.claims.has(path);
-      disk.records.set(path, run);
+      disk.records.add(run);
       this.runs.set(run, process);
     }
   }

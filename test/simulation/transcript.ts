@@ -9,13 +9,17 @@ import { Rig } from "./rig.ts";
 
 const OPERATOR_VERBS = ["start", "stop", "restart", "roll", "refresh", "attach", "detach"];
 
-function lineOf({ type, path, note }, rig: Rig): string | undefined {
-  if (type === "spawn" || type === "stop") return `${type} ${path}`;
+function lineOf({ type, path, run, note }, rig: Rig): string | undefined {
+  if (type === "spawn" || type === "stop")
+    return `${type} ${path}${rig.tree.nodes.get(path)?.spec.startsFirst ? ` (run ${run})` : ""}`;
   if (type === "give_up") return "Heartwood exits";
   if (type !== "note") return undefined;
   const isGroup = rig.tree.nodes.get(note.path)?.spec.kind === "group";
   if (note.kind === "failed" && isGroup) return `${nameOf(note.path)} gave up: ${note.failure.fault.why}`;
-  const told = ["backoff", "parked", "recovered", "notice"].includes(note.kind);
+  const told =
+    ["backoff", "parked", "recovered", "notice"].includes(note.kind) ||
+    (note.kind === "failed" && note.stays) ||
+    (note.kind === "ready" && note.replaces);
   return told ? `${nameOf(note.path)} ${describeNote(note)}` : undefined;
 }
 
@@ -29,14 +33,46 @@ function commandsOf(rig: Rig, print: (line: string) => void) {
         (path) => rig.send({ type, path, what: `\`${type} ${path}\` was asked for` }),
       ]),
     ),
+    "stop-for": (path, duration) =>
+      rig.send({
+        type: "stop_for",
+        path,
+        forMs: parseDuration(duration),
+        what: `\`stop ${path} --for ${duration}\` was asked for`,
+      }),
+    rest: (path, by) => rig.send({ type: "rest", path, by, reason: `${by} said so` }),
+    release: (path, by) => rig.send({ type: "release", path, by, what: `${by} released it` }),
     shutdown: () => rig.send({ type: "shutdown", what: "`down` was asked for" }),
     wait: (duration) => rig.wait(parseDuration(duration)),
 
     exit: (path, code) => end(path, { kind: "code", code: Number(code) }),
     kill: (path) => end(path, { kind: "signal", signal: "SIGKILL" }),
+    "hook-begins": (path) => rig.tell(path, { type: "preparing" }),
+    /** It exits, and its after_stop hook begins. */
+    "exit-to-hook": (path, code) =>
+      rig.tell(path, {
+        type: "faulted",
+        fault: { kind: "exit", exit: { kind: "code", code: Number(code) } },
+      }),
+    "hook-ends": (path) => rig.tell(path, { type: "prepared" }),
+    extend: (path, duration) => rig.tell(path, { type: "extended", byMs: parseDuration(duration) }),
+    stopping: (path) => rig.tell(path, { type: "stopping" }),
     ready: (path) => rig.tell(path, { type: "ready" }),
     silence: (path) => rig.tell(path, { type: "faulted", fault: { kind: "silent", timeoutMs: 30_000 } }),
+    stall: (path) =>
+      rig.tell(path, {
+        type: "faulted",
+        fault: { kind: "stalled", timeoutMs: 1_200_000, lacking: "no new output" },
+      }),
+    "asks-rest": (path, duration) =>
+      rig.tell(path, { type: "own_rest", forMs: parseDuration(duration), hasAsked: true }),
+    "prints-rest": (path, duration) =>
+      rig.tell(path, { type: "own_rest", forMs: parseDuration(duration), hasAsked: false }),
+    "asks-restart": (path) => rig.tell(path, { type: "own_restart" }),
     lost: (path) => rig.tell(path, { type: "lost" }),
+    /** With no pid, what it had left has ended. */
+    survivor: (path, pid) =>
+      rig.send({ type: "survivors", survivors: new Map(pid ? [[path, [Number(pid)]]] : []) }),
     /** As on Windows, where every process ends with the supervisor. */
     "all-lost"() {
       const running = [...rig.tree.nodes.values()].filter(({ spec }) => spec.kind === "process");
@@ -84,6 +120,13 @@ function commandsOf(rig: Rig, print: (line: string) => void) {
     },
     why: (path) =>
       print(summarize(views().find(({ node }) => node.spec.path === path)).replace(/ at 1970\S+Z/g, "")),
+    /** Whether the run that it has, or else will get, has the config's definition. */
+    definition(path) {
+      const { phase, keeps, spec } = rig.tree.nodes.get(path);
+      print(
+        (phase.definition ?? keeps ?? spec.definition) === spec.definition ? "the config's" : "an older one",
+      );
+    },
     settled: (path) => print(isSettled(rig.tree, path) ? "yes" : "no"),
   };
 }

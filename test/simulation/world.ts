@@ -1,11 +1,14 @@
+import { awaitAllClear, breakForLong, command, finishCleanly, mend } from "./aftermath.ts";
 import { Applied } from "./applied.ts";
 import { Checks } from "./checks.ts";
 import { configOf } from "./configs.ts";
 import { complaintsOf, leftBehind } from "./convergence.ts";
 import { Machine } from "./machine.ts";
 import { mishapsFor } from "./mishaps.ts";
+import { Observer } from "./observer.ts";
 import { Random } from "./random.ts";
 import { Services } from "./services.ts";
+import { Spending } from "./spending.ts";
 import { Supervisor } from "./supervisor.ts";
 import { type Actor, Timeline } from "./timeline.ts";
 
@@ -14,7 +17,7 @@ const MISHAPS = 60;
 const LULL_MS = 10_000;
 const PATIENCE_MS = 180_000;
 
-/** One seed's run: a storm of faults and commands, a calm in which the tree must converge, and a shutdown. */
+/** One seed's run: a storm of faults and commands, a calm in which the tree must converge, lasting faults and their mending, and a shutdown. */
 export class World {
   stormy = true;
   written;
@@ -25,8 +28,18 @@ export class World {
   readonly machine = new Machine(this);
   readonly services = new Services(this);
   readonly checks = new Checks(this);
+  readonly spending = new Spending(this);
+  readonly observer = new Observer(this);
   /** All that outlasts a supervisor, besides the config. */
-  readonly disk = { nodes: new Map(), records: new Map(), nextRun: 1, clockMs: 0, shutdown: false };
+  readonly disk = {
+    nodes: new Map(),
+    records: new Set(),
+    programs: new Map(),
+    histories: new Map(),
+    nextRun: 1,
+    clockMs: 0,
+    shutdown: false,
+  };
   readonly log: string[] = [];
   readonly #counts: Map<string, number>;
 
@@ -54,20 +67,44 @@ export class World {
     this.stormy = false;
     this.record("the storm is over");
     timeline.run(LULL_MS);
+    for (const path of [...this.checks.limited])
+      this.supervisor.dispatch({ type: "release", path, by: "limit", what: "it had room again" });
     this.#converge();
+    if (!disk.shutdown) breakForLong(this);
     if (!disk.shutdown) {
-      this.supervisor.dispatch({ type: "start", path: "/", what: "`start` was asked for" });
-      this.#converge(leftBehind);
-      this.count("converged");
-      this.supervisor.shutDown();
+      mend(this);
       this.#converge();
     }
+    if (!disk.shutdown) {
+      command(this, "start", "/");
+      this.#converge(leftBehind);
+      this.count("converged");
+      awaitAllClear(this);
+      finishCleanly(this);
+      this.supervisor.shutDown();
+    }
+    this.#converge();
   }
 
   apply(written): void {
     this.record(`config: ${JSON.stringify(written)}`);
     this.written = written;
     this.applied = new Applied(written);
+    this.machine.failedStarts.clear();
+    this.observer.onConfig(this.applied);
+    this.spending.onConfig(this.applied);
+  }
+
+  reload(written): void {
+    this.apply(written);
+    this.supervisor.dispatch(
+      {
+        type: "configure",
+        plan: this.applied.rootPlan,
+        what: "the config was reloaded",
+      },
+      ...this.spending.events(this.supervisor.tree),
+    );
   }
 
   startSupervisor(): void {

@@ -7,8 +7,9 @@ import { onTestFinished } from "vitest";
 import { HeartbeatService } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { RouterService } from "../../gen/heartwood/router/v1/router_pb.ts";
 import { ChildKind, ChildState, SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { Authority } from "../../lib/access/authority.ts";
 import { signToken } from "../../lib/access/tokens.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { addressOf } from "../../lib/instance/endpoints.ts";
 import { StateFolder } from "../../lib/instance/state-folder.ts";
 import { Peer } from "../../lib/rpc/client.ts";
@@ -24,7 +25,7 @@ export class SocketPeer {
   /** Frames that have not been taken yet. */
   frames = [];
   closed = false;
-  #bell = new Bell();
+  #notifier = new Notifier();
   #lastId = 0;
 
   static async open(path, token) {
@@ -38,11 +39,11 @@ export class SocketPeer {
         peer.frames.push(JSON.parse(unread.subarray(4, 4 + unread.readUInt32LE())));
         unread = unread.subarray(4 + unread.readUInt32LE());
       }
-      peer.#bell.ring();
+      peer.#notifier.notify();
     });
     peer.socket.on("close", () => {
       peer.closed = true;
-      peer.#bell.ring();
+      peer.#notifier.notify();
     });
     await once(peer.socket, "connect");
     if (token !== undefined) {
@@ -59,7 +60,7 @@ export class SocketPeer {
 
   /** Takes the first frame that passes the test. */
   async next(test = () => true) {
-    await this.#bell.until(() => this.closed || this.frames.some(test));
+    await this.#notifier.until(() => this.closed || this.frames.some(test));
     if (!this.frames.some(test)) throw new Error("The socket closed first");
     return this.frames.splice(this.frames.findIndex(test), 1)[0];
   }
@@ -92,7 +93,7 @@ export class GatewayRig {
   relayed = [];
   #probes = [];
   #events = 0;
-  #bell = new Bell();
+  #notifier = new Notifier();
 
   static async start({ paths = [], supervisor = true } = {}) {
     const rig = new GatewayRig();
@@ -105,8 +106,12 @@ export class GatewayRig {
     if (supervisor) await rig.startSupervisor();
     const output = { write: () => {} };
     const service = new Service({ name: "gateway", folder: rig.folder, endpoints: rig.endpoints, output });
-    onTestFinished(() => service.close());
-    await startGateway(service);
+    let finish = () => {};
+    onTestFinished(async () => {
+      await service.close();
+      finish();
+    });
+    finish = await startGateway(service);
     const peer = new Peer({
       name: "gateway",
       address: addressOf(rig.endpoints, "gateway"),
@@ -136,16 +141,17 @@ export class GatewayRig {
 
   announce() {
     this.#events += 1;
-    this.#bell.ring();
+    this.#notifier.notify();
   }
 
   probe(probe) {
     this.#probes.push({ probe });
-    this.#bell.ring();
+    this.#notifier.notify();
   }
 
-  /** Connects to the local socket as a child. */
+  /** Connects to the local socket as a child, which is in the tree from then on. */
   child(path, run = 1) {
+    if (!this.children.some((child) => child.path === path)) this.list(path, { run });
     return SocketPeer.open(this.folder.socket, this.token({ scope: "child", path, run }));
   }
 
@@ -161,7 +167,8 @@ export class GatewayRig {
     const takeEvent = () => (this.#events > 0 && this.#events-- ? { events: [{}] } : undefined);
     this.supervisor = await this.#serve("supervisor", SupervisorService, {
       listChildren: () => ({ children: this.children }),
-      watchEvents: (_, { signal }) => this.#bell.stream(takeEvent, signal),
+      watchEvents: (_, { signal }) => this.#notifier.stream(takeEvent, signal),
+      recordLostCommands: () => ({}),
       ...handlers,
     });
   }
@@ -173,7 +180,7 @@ export class GatewayRig {
           requests,
           signal,
           (request) => void this.relayed.push(request),
-          (over) => this.#bell.stream(() => this.#probes.shift(), over),
+          (over) => this.#notifier.stream(() => this.#probes.shift(), over),
         ),
     });
   }
@@ -181,7 +188,11 @@ export class GatewayRig {
   async #serve(name, service, handlers) {
     const server = await serveRpc(
       { service, access: { listChildren: ["read"] }, handlers },
-      { address: addressOf(this.endpoints, name), secret: this.folder.secret(), onInternalError: () => {} },
+      {
+        address: addressOf(this.endpoints, name),
+        authority: new Authority(this.folder.secret()),
+        onInternalError: () => {},
+      },
     );
     onTestFinished(() => server.close());
     return server;

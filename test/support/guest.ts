@@ -17,7 +17,23 @@ const MODULES =
 /** Emulation is slow, and slower beside other tests. */
 export const GUEST_PATIENCE_MS = 400_000;
 
-const INIT = `#!/busybox sh
+const SHELL = `echo ready; while read -r line; do
+  TMPDIR=/mnt PATH=/usr/sbin:/usr/bin:/sbin:/bin sh -c "$(echo "$line" | base64 -d)" >/mnt/reply 2>&1 </dev/null
+  echo "$? $(base64 -w0 /mnt/reply)"; rm /mnt/reply
+done`;
+
+/** An empty /etc/systemd and a target of our own keep this machine's services from starting in the guest. */
+const BOOT_SYSTEMD = `
+for folder in run etc/systemd var/log; do mount -t tmpfs -o mode=755 tmpfs /host/$folder; done
+mkdir -p /host/etc/systemd/system /host/run/none
+cp /shell /host/run/shell
+cd /host/etc/systemd/system
+for unit in sysinit.target basic.target network-online.target; do echo "[Unit]" >$unit; done
+for unit in /host/lib/systemd/system/*.wants /host/lib/systemd/system-generators; do mount --bind /host/run/none $unit; done
+printf '[Service]\\nExecStart=/bin/sh -c "sh /run/shell </dev/ttyS1 >/dev/ttyS1"\\n' >shell.service
+exec switch_root /host /lib/systemd/systemd --unit=shell.service`;
+
+const MOUNTS = `#!/busybox sh
 /busybox mkdir /bin /host
 /busybox --install -s /bin
 for module in ${MODULES}; do [ -e /modules/$module.ko ] && insmod /modules/$module.ko; done
@@ -29,14 +45,10 @@ mount -t cgroup2 -o nsdelegate cgroup2 /host/sys/fs/cgroup
 mount -t tmpfs -o mode=1777 tmpfs /host/mnt
 ip link set lo up
 stty -F /host/dev/ttyS1 raw -echo
-chroot /host /bin/sh -c 'echo ready; while read -r line; do
-  TMPDIR=/mnt PATH=/usr/sbin:/usr/bin:/sbin:/bin sh -c "$(echo "$line" | base64 -d)" >/mnt/reply 2>&1 </dev/null
-  echo "$? $(base64 -w0 /mnt/reply)"; rm /mnt/reply
-done' </host/dev/ttyS1 >/host/dev/ttyS1
 `;
 
-/** Boots a guest that ends with the test. Only /mnt is writable in it. */
-export async function bootGuest(context) {
+/** Boots a guest that ends with the test. Only /mnt is writable in it, and with `systemd` as pid 1, its folders. */
+export async function bootGuest(context, { systemd = false } = {}) {
   const [qemu, busybox, cpio] = ["qemu-system-x86_64", "busybox", "cpio"].map((name) =>
     needProgram(context, name),
   );
@@ -48,7 +60,11 @@ export async function bootGuest(context) {
   mkdirSync(files);
   cpSync(busybox, join(files, "busybox"), { dereference: true });
   cpSync(join(KERNEL, "modules"), join(files, "modules"), { recursive: true });
-  writeFileSync(join(files, "init"), INIT, { mode: 0o755 });
+  const start = systemd
+    ? BOOT_SYSTEMD
+    : 'chroot /host /bin/sh -c "$(cat /shell)" </host/dev/ttyS1 >/host/dev/ttyS1';
+  writeFileSync(join(files, "shell"), SHELL);
+  writeFileSync(join(files, "init"), `${MOUNTS}${start}\n`, { mode: 0o755 });
   execFileSync("sh", ["-c", 'find . | "$0" --quiet -o -H newc > "$1"', cpio, initrd], { cwd: files });
 
   const args = [

@@ -2,11 +2,13 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./project.ts";
 
-const FENCE = /^```(\w*)\n(.*?)^```$/gms;
+const FENCE = /^```([\w ]*)\n(.*?)^```$/gms;
 
 /** The README, the manual, and the READMEs of the examples and the services. */
 export const PAGES = [
   "README.md",
+  "CONTRIBUTING.md",
+  "CHANGELOG.md",
   ...["docs", "examples", "services"].flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true })
       .filter((file) => file.endsWith(".md") && !file.includes("node_modules"))

@@ -1,6 +1,6 @@
 import { onTestFinished } from "vitest";
 import { PoolService, PoolState, TaskState } from "../../gen/heartwood/pool/v1/pool_pb.ts";
-import { Bell } from "../../lib/async/bell.ts";
+import { Notifier } from "../../lib/async/notifier.ts";
 import { submitTasks, waitForTasks } from "../../lib/tasks/client.ts";
 import { decode, encode, fromData, toData } from "../../lib/tasks/data.ts";
 import { Project } from "./project.ts";
@@ -116,14 +116,14 @@ export function inEachType(settings) {
 
 /** A worker that the test drives by hand. */
 export function outsideWorker(client, first, token) {
-  const [requests, bell, open] = [[first], new Bell(), new AbortController()];
+  const [requests, notifier, open] = [[first], new Notifier(), new AbortController()];
   const worker = {
     leases: [],
     aborts: [],
     recorded: [],
     send(request) {
       requests.push(request);
-      bell.ring();
+      notifier.notify();
     },
     nextLease: () => until("a lease comes", () => worker.leases.shift()),
     finish: (lease, json) => worker.send({ outcomes: [{ leaseId: lease.id, result: toData(json) }] }),
@@ -132,7 +132,7 @@ export function outsideWorker(client, first, token) {
   onTestFinished(worker.drop);
   worker.ended = (async () => {
     const stream = client.work(
-      bell.stream(() => requests.shift(), open.signal),
+      notifier.stream(() => requests.shift(), open.signal),
       { signal: open.signal, token },
     );
     for await (const response of stream) {

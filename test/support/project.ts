@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import {
+  cpSync,
   existsSync,
   mkdirSync,
   mkdtempSync,
@@ -14,9 +15,9 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
 import { ChildState, SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { allPages } from "../../lib/client/paging.ts";
 import { addressOf } from "../../lib/instance/endpoints.ts";
 import { Peer } from "../../lib/rpc/client.ts";
-import { allPages } from "../../lib/rpc/paging.ts";
 import { reservePorts } from "./ports.ts";
 import { commandOf, kill, processesOf } from "./processes.ts";
 import { until } from "./until.ts";
@@ -40,14 +41,17 @@ export class Project {
     project.stateDir = project.path(".heartwood");
     // NODE_EXTRA_CA_CERTS, for one, adds a tenth of a second to each of the many Node.js starts.
     const inherited = Object.entries(process.env).filter(
-      ([name]) => !/^(HEARTWOOD_|VITEST|NODE_|FORCE_COLOR)/.test(name),
+      ([name]) =>
+        !/^(HEARTWOOD_|XDG_(STATE|CACHE)_HOME|VITEST|NODE_|FORCE_COLOR|PYTHONUNBUFFERED)/.test(name),
     );
     // A plain shell keeps the machine's own login scripts from slowing each start.
     project.env = {
       ...Object.fromEntries(inherited),
       TEST_FOLDER: project.folder,
       SHELL: "/bin/sh",
+      // The user's own instance and the list of instances are under these.
       HOME: project.folder,
+      ...(process.platform === "win32" && { LOCALAPPDATA: project.folder }),
     };
     onTestFinished(() => project.#cleanUp());
     mkdirSync(project.path("node_modules"));
@@ -125,12 +129,26 @@ export class Project {
     return stdout;
   }
 
+  /** Copies Heartwood into a folder of the project, and returns a function that runs that copy's command. */
+  install(name) {
+    cpSync(join(ROOT, "dist"), this.path(`${name}/dist`), {
+      recursive: true,
+      filter: (file) => !file.endsWith(".d.ts"),
+    });
+    this.write(`${name}/package.json`, '{"type": "module"}');
+    symlinkSync(join(ROOT, "node_modules"), this.path(`${name}/node_modules`));
+    return (...args) => this.spawnProgram(process.execPath, [this.path(`${name}/dist/cli.js`), ...args]).done;
+  }
+
   async json(...args) {
     return JSON.parse(await this.ok(...args, "--json"));
   }
 
-  up() {
-    return this.ok("up", "-d", "--port", String(this.port));
+  /** Waits for each child's first attempt, however that goes. */
+  async up() {
+    const stdout = await this.ok("up", "-d", "--no-wait", "--port", String(this.port));
+    await until("Heartwood has started", async () => (await this.supervisor.getInstance({})).started);
+    return stdout;
   }
 
   get token() {

@@ -16,23 +16,23 @@ const quietly = (program, args, env = process.env) => execFileSync(program, args
 /** The path as a Windows program names it. */
 export const windowsPath = (path) => (UNDER_WINE ? `Z:${path.replaceAll("/", "\\")}` : path);
 
+function fetchProgram(context, file, spec) {
+  if (existsSync(file)) return;
+  const args = ["create", "-y", "-q", "-p", dirname(file), "--platform", "win-64", "-c", "conda-forge", spec];
+  quietly(needProgram(context, "micromamba"), args);
+}
+
+/** Python for Windows, as a Windows program names it. It is kept for the next run. */
+export function windowsPython(context) {
+  if (!UNDER_WINE) return "python";
+  const python = join(TOOLS, "python", "python.exe");
+  fetchProgram(context, python, "python=3.11");
+  return windowsPath(python);
+}
+
 /** Node.js for Windows, and koffi's binary for it. They are kept for the next run. */
 function fetchTools(context) {
-  if (!existsSync(NODE)) {
-    const args = [
-      "create",
-      "-y",
-      "-q",
-      "-p",
-      dirname(NODE),
-      "--platform",
-      "win-64",
-      "-c",
-      "conda-forge",
-      "nodejs=20",
-    ];
-    quietly(needProgram(context, "micromamba"), args);
-  }
+  fetchProgram(context, NODE, "nodejs=20");
   const { version } = JSON.parse(readFileSync(join(ROOT, "node_modules/koffi/package.json"), "utf8"));
   const folder = join(TOOLS, `koffi-${version}`);
   if (!existsSync(join(folder, "node_modules"))) {
@@ -72,7 +72,9 @@ function runWithFiles(project, args, input = "") {
   const [stdin, stdout, stderr] = ["in", "out", "err"].map((name) => join(folder, name));
   project.write(stdin.slice(project.folder.length), input);
   const stdio = [openSync(stdin, "r"), openSync(stdout, "a"), openSync(stderr, "a")];
-  const command = UNDER_WINE ? ["wine", [NODE, ...args]] : [NODE, args];
+  // Debian's Wine has no preloader, so a heap at a random address can land where Windows' shared data must go, and a
+  // start then fails. Every descendant inherits the setting.
+  const command = UNDER_WINE ? ["setarch", ["--addr-no-randomize", "wine", NODE, ...args]] : [NODE, args];
   const { done } = project.spawnProgram(...command, { stdio });
   for (const fd of stdio) closeSync(fd);
   return done.then(({ code }) => ({

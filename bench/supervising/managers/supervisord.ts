@@ -1,15 +1,15 @@
-import type { Stage } from "../../stage.ts";
+import type { Sandbox } from "../../sandbox.ts";
 import { type Manager, namesOf } from "../manager.ts";
 
 const CONFIG = "supervisord.conf";
 
-const start = (stage: Stage): Promise<string> => stage.run("supervisord", ["-c", CONFIG]);
-const control = (stage: Stage, ...args: string[]): Promise<string> =>
-  stage.run("supervisorctl", ["-c", CONFIG, ...args]);
+const start = (sandbox: Sandbox): Promise<string> => sandbox.run("supervisord", ["-c", CONFIG]);
+const control = (sandbox: Sandbox, ...args: string[]): Promise<string> =>
+  sandbox.run("supervisorctl", ["-c", CONFIG, ...args]);
 
 export const supervisord: Manager = {
   name: "supervisord",
-  prepare(stage, { count, command }) {
+  prepare(sandbox, { count, command }) {
     const programs = namesOf(count).map(
       (name) => `[program:${name}]
 command=${command.join(" ")}
@@ -32,11 +32,12 @@ supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
 [supervisorctl]
 serverurl=unix://%(here)s/control.sock
 `;
-    stage.write(CONFIG, [main, ...programs].join(""));
+    sandbox.write(CONFIG, [main, ...programs].join(""));
   },
   start,
-  status: (stage) => control(stage, "status"),
-  stop: (stage, what) => (what === "all" ? control(stage, "shutdown") : control(stage, "stop", "child1")),
+  status: (sandbox) => control(sandbox, "status"),
+  stop: (sandbox, what) =>
+    what === "all" ? control(sandbox, "shutdown") : control(sandbox, "stop", "child1"),
   revive: start,
-  logFile: (stage) => stage.path("child1.log"),
+  logFile: (sandbox) => sandbox.path("child1.log"),
 };

@@ -9,17 +9,19 @@ import {
 import type { Config } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import type { Finding } from "../../../lib/instance/diagnosis.ts";
+import type { ConfigFiles } from "../../../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../../../lib/os/load.ts";
 import { type Connection, connect } from "../../connection.ts";
 import { CommandError, EXIT } from "../../exit.ts";
-import { findConfigFile, findStateDir } from "../../locate.ts";
+import { findConfigFiles } from "../../load-config.ts";
+import { findStateDir, nameOfConfig } from "../../locate.ts";
 import { type ClientOptions, withClientOptions } from "../../options.ts";
 import { type Cell, table } from "../../output/table.ts";
 import { inert, paint, print, printJson } from "../../output/terminal.ts";
 import { supervisorOf } from "../../supervisor.ts";
-import { CHECKS } from "./checks.ts";
+import { checkQueues } from "./queues.ts";
 
-/** The host is opened only to be asked, so it marks nothing with this. */
+/** The host is opened only to list its abilities, so no process gets this id. */
 const NO_FOLDER = "0".repeat(16);
 
 const HOLDS: Readonly<Partial<Record<Holds, Cell>>> = {
@@ -31,7 +33,7 @@ const HOLDS: Readonly<Partial<Record<Holds, Cell>>> = {
 function render({ host, running, limits, promises, checks }: DiagnoseResponse): string {
   const findings = (title: string, rows: DiagnoseResponse["checks"]): string =>
     table(
-      [{ title }, { title: "HOLDS" }, { title: "HOW" }],
+      [title, "HOLDS", "HOW"],
       rows.map(({ name, holds, how }) => [name, HOLDS[holds] ?? "", how]),
     );
   const source = running
@@ -40,7 +42,7 @@ function render({ host, running, limits, promises, checks }: DiagnoseResponse): 
   return [
     `${paint("bold", inert(host))}\n${source}`,
     table(
-      [{ title: "LIMIT" }, { title: "ENFORCED BY" }, { title: "HOW" }],
+      ["LIMIT", "ENFORCED BY", "HOW"],
       limits.map(({ key, means, how }) => [key, Means[means]?.toLowerCase() ?? "", how]),
     ),
     findings("PROMISE", promises),
@@ -57,10 +59,16 @@ async function connectIfRunning(options: ClientOptions): Promise<Connection | un
   }
 }
 
-async function checkConfig(file: string | undefined): Promise<{ config?: Config; findings: Finding[] }> {
-  if (file === undefined) return { findings: [] };
+async function checkConfig(
+  files: ConfigFiles | undefined,
+): Promise<{ config?: Config; findings: Finding[] }> {
+  if (files === undefined) return { findings: [] };
+  const file = nameOfConfig(files);
   try {
-    const { config } = (await import("../../../lib/config/load.ts")).loadConfig(file);
+    const { config } = (await import("../../../lib/config/load.ts")).loadConfig(
+      files.configFile,
+      files.overlays,
+    );
     return { config, findings: [{ name: "config", holds: "yes", how: `${file} is valid` }] };
   } catch {
     return {
@@ -71,11 +79,21 @@ async function checkConfig(file: string | undefined): Promise<{ config?: Config;
   }
 }
 
-/** The running instance's own file, if it is on this machine. Having none is no fault unless one was named. */
-function configFileOf(options: ClientOptions, connection: Connection | undefined): string | undefined {
-  if (connection) return connection.local?.folder.readInstance()?.configFile;
-  const file = findConfigFile(options);
-  return options.file !== undefined || existsSync(file) ? file : undefined;
+function checkSinks({ incidents }: Config): Finding {
+  const name = "incidents";
+  return incidents.sinks.length > 0
+    ? { name, holds: "yes", how: "they are sent to incidents.sinks" }
+    : { name, holds: "partly", how: "they are recorded, but with no incidents.sinks nobody is told" };
+}
+
+/** The running instance's own files, if it is on this machine. Having none is no fault unless one was named. */
+async function configFilesOf(
+  options: ClientOptions,
+  connection: Connection | undefined,
+): Promise<ConfigFiles | undefined> {
+  if (connection) return connection.local?.folder.readInstance();
+  const files = await findConfigFiles(options);
+  return options.file !== undefined || existsSync(files.configFile) ? files : undefined;
 }
 
 /** `failures` names the checks of the set-up that failed. What a host cannot do is a fact, and no failure. */
@@ -90,10 +108,11 @@ async function examine(
         (await loadOperatingSystem()).openHost(NO_FOLDER).confiner.abilities(),
         await findStateDir(options),
       );
-  const { config, findings } = await checkConfig(configFileOf(options, connection));
+  const { config, findings } = await checkConfig(await configFilesOf(options, connection));
   const failed = (error: unknown): Finding[] => [{ name: "a check", holds: "no", how: messageOf(error) }];
-  const more = await Promise.all(CHECKS.map((check) => check({ config, connection }).catch(failed)));
-  const all = [...findings, ...more.flat()];
+  const all = config
+    ? [...findings, checkSinks(config), ...(await checkQueues(config).catch(failed))]
+    : findings;
   return {
     response: { ...ofHost, checks: [...ofHost.checks, ...all.map(findingOf)] },
     failures: all.filter(({ holds }) => holds === "no").map(({ name }) => name),

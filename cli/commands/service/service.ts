@@ -1,6 +1,8 @@
+import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import type { ApiConfig } from "../../../lib/config/api.ts";
+import type { Config } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import {
   type Endpoints,
@@ -15,11 +17,12 @@ import { StateFolder } from "../../../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../../../lib/os/load.ts";
 import { Peer } from "../../../lib/rpc/client.ts";
 import { HEALTH_SERVICE, SERVING } from "../../../lib/rpc/health.ts";
-import { ORDERS_VARIABLE, type ServiceOrders } from "../../../lib/service/orders.ts";
+import { ARGS_VARIABLE, type ServiceArgs } from "../../../lib/service/args.ts";
 import { CommandError, EXIT } from "../../exit.ts";
-import { takeLock } from "../../launcher/lock.ts";
-import { loadConfigOrExit } from "../../load-config.ts";
-import { findConfigFile, findStateDir, type LocateOptions } from "../../locate.ts";
+import { claim } from "../../instance/claim.ts";
+import { findInstance } from "../../instance/find.ts";
+import { findConfigFiles, loadConfigOrExit } from "../../load-config.ts";
+import { findStateDir, type LocateOptions } from "../../locate.ts";
 import { wholeNumber, withLocateOptions } from "../../options.ts";
 import { print } from "../../output/terminal.ts";
 import { upInForeground } from "../up/foreground.ts";
@@ -55,25 +58,30 @@ function settingsFor(
 }
 
 async function runSupervisor(options: ServiceOptions): Promise<void> {
-  const configFile = findConfigFile(options);
-  const config = await loadConfigOrExit(configFile);
+  const files = await findConfigFiles(options);
+  const { config } = await loadConfigOrExit(files);
   const { endpoints, secret } = settingsFor("supervisor", options, config.api);
-  const folder = StateFolder.create(await findStateDir(options), await loadOperatingSystem());
-  const lock = await takeLock(folder);
-  if (lock === undefined) throw new CommandError(`a supervisor is already running in ${folder.path}`);
-  folder.ensureSecret(secret);
-  await upInForeground(folder, lock, { kind: "up", configFile, port: null, apart: endpoints }, config);
+  const found = await findInstance(options);
+  const claimed = await claim(found, secret);
+  if (!claimed) throw new CommandError(`a supervisor is already running in ${found.folder.path}`);
+  await upInForeground(claimed, { kind: "up", ...files, port: null, apart: endpoints }, config);
+}
+
+/** The `api` of the config, if one was named. */
+async function apiIn(options: ServiceOptions): Promise<Config["api"] | undefined> {
+  return options.file && (await loadConfigOrExit(await findConfigFiles(options))).config.api;
 }
 
 /** The service takes over this process, so that whatever started it signals and watches the service itself. */
 async function runOther(name: ServiceName, options: ServiceOptions): Promise<void> {
-  const api = options.file === undefined ? undefined : (await loadConfigOrExit(findConfigFile(options))).api;
+  const api = await apiIn(options);
   const settings = settingsFor(name, options, api);
   const folder = StateFolder.create(await findStateDir(options), await loadOperatingSystem());
   if ((await loadOperatingSystem()).lock(`${folder.lockFile}.${name}`) === undefined)
     throw new CommandError(`a ${name} is already running in ${folder.path}`);
-  const orders: ServiceOrders = { stateDir: folder.path, ...settings };
-  process.env[ORDERS_VARIABLE] = JSON.stringify(orders);
+  const secretFile = options.secretFile && resolve(options.secretFile);
+  const args: ServiceArgs = { stateDir: folder.path, ...settings, secretFile };
+  process.env[ARGS_VARIABLE] = JSON.stringify(args);
   setFlagsFromString("--heap-growing-percent=30");
   await importFile(entryFile(thisInstallation(), name));
 }
@@ -82,8 +90,7 @@ async function runOther(name: ServiceName, options: ServiceOptions): Promise<voi
 async function check(name: ServiceName, options: ServiceOptions): Promise<void> {
   const record =
     name === "supervisor" ? new StateFolder(await findStateDir(options)).readInstance() : undefined;
-  const api =
-    record || options.file === undefined ? undefined : (await loadConfigOrExit(findConfigFile(options))).api;
+  const api = record ? undefined : await apiIn(options);
   const endpoints = record ?? asUsage(() => endpointsFor(name, options, process.env, api));
   const peer = new Peer(routeTo(endpoints, name));
   try {
@@ -144,12 +151,14 @@ export function serviceCommand(program: Command): void {
   for (const option of options)
     command.addOption(option.env(`HEARTWOOD_${option.name().toUpperCase().replaceAll("-", "_")}`));
   command
-    .option("--insecure", "go beyond loopback without TLS (env: HEARTWOOD_INSECURE)")
+    .option("--insecure", "allow an address or a peer beyond loopback without TLS (env: HEARTWOOD_INSECURE)")
     .option("--check", "start nothing, and exit with 0 if the service with these settings is serving");
-  withLocateOptions(command).action((name: ServiceName) => {
-    disinherit(command);
-    const given = command.opts<ServiceOptions>();
-    if (given.check) return check(name, given);
-    return name === "supervisor" ? runSupervisor(given) : runOther(name, given);
-  });
+  withLocateOptions(command)
+    .setOptionValue("skipsOwn", true)
+    .action((name: ServiceName) => {
+      disinherit(command);
+      const given = command.opts<ServiceOptions>();
+      if (given.check) return check(name, given);
+      return name === "supervisor" ? runSupervisor(given) : runOther(name, given);
+    });
 }

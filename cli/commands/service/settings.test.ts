@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { addressVariables } from "../../../lib/instance/address-variables.ts";
 import { addressOf, gatewayUrl } from "../../../lib/instance/endpoints.ts";
-import { reachVariables } from "../../../lib/instance/reach.ts";
 import { Authority } from "../../../test/support/certificates.ts";
 import { parentsVariables } from "./inherited.ts";
 import { endpointsFor, secretFor } from "./settings.ts";
@@ -49,7 +49,7 @@ test("what a parent Heartwood says of itself is told from what the user has set"
   const under = (parent) => {
     const endpoints = { bind: "127.0.0.1", basePort: 7700, ...parent };
     const child = { HEARTWOOD_PATH: "inner", HEARTWOOD_PING_URL: `${gatewayUrl(endpoints)}/ping/x` };
-    return parentsVariables({ ...own, ...child, ...reachVariables(endpoints) }).join(" ");
+    return parentsVariables({ ...own, ...child, ...addressVariables(endpoints) }).join(" ");
   };
   expect(parentsVariables(own)).toEqual([]);
   expect(under({})).toBe("HEARTWOOD_SOCKET");

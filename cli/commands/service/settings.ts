@@ -1,4 +1,5 @@
 // What `heartwood service` is told. A flag goes before a variable, and a variable before the config's `api`.
+
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { resolve } from "node:path";
@@ -13,8 +14,7 @@ import {
   type ServiceName,
 } from "../../../lib/instance/endpoints.ts";
 import { PEERS_VARIABLE, parsePeers } from "../../../lib/instance/remote.ts";
-
-const SHORTEST_SECRET = 16;
+import { SHORTEST_SECRET } from "../../../lib/instance/state-folder.ts";
 
 /** The flags, with the variables that stand in for them already applied. */
 export interface ServiceFlags {

@@ -1,10 +1,6 @@
 import { dirname } from "node:path/win32";
 import { argumentsFor, type Definition, type StartupPlan } from "./plan.ts";
-
-/** ASCII only, so that it means the same in whatever encoding a shell saves it. */
-function xml(text: string): string {
-  return text.replace(/[<>&]|[^ -~]/gu, (character) => `&#${character.codePointAt(0)};`);
-}
+import { xml } from "./xml.ts";
 
 /** A path cannot hold a quote, but a backslash at its end would escape the closing one. */
 function quoted(word: string): string {

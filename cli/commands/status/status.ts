@@ -28,7 +28,7 @@ export function statusCommand(program: Command): void {
     .argument("[path]", "only this child or subtree")
     .option("-w, --watch", "keep it up to date, until q or Ctrl-C")
     .addOption(
-      new Option("--interval <duration>", "watch, and look this often (default: 1s)")
+      new Option("--interval <duration>", "watch, and refresh this often (default: 1s)")
         .argParser(intervalMs)
         .implies({ watch: true }),
     );

@@ -1,13 +1,14 @@
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { ListChildrenResponseSchema } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { sleep } from "../../../lib/async/wait.ts";
+import { isInterruption } from "../../../lib/rpc/errors.ts";
 import type { Connection } from "../../connection.ts";
 import { EXIT } from "../../exit.ts";
 import { exitWithReader } from "../../output/reader.ts";
 import { Screen } from "../../output/screen.ts";
 import { canRedraw, jsonOf, write } from "../../output/terminal.ts";
 import { localTime, toTheSecond } from "../../output/time.ts";
-import { isInterruption, supervisorOf } from "../../supervisor.ts";
+import { supervisorOf } from "../../supervisor.ts";
 import { readTree, renderTree, type Tree } from "./tree.ts";
 
 interface WatchOptions {
@@ -17,7 +18,7 @@ interface WatchOptions {
 }
 
 /** The tree at each interval, or undefined while the supervisor is away. It ends when a local instance does. */
-async function* looks(
+async function* pollTree(
   connection: Connection,
   first: Tree,
   { path, intervalMs }: WatchOptions,
@@ -60,7 +61,7 @@ async function append(trees: AsyncIterable<Tree | undefined>, { json }: WatchOpt
 }
 
 export async function watchTree(connection: Connection, first: Tree, options: WatchOptions): Promise<void> {
-  const trees = looks(connection, first, options);
+  const trees = pollTree(connection, first, options);
   await (canRedraw(process.stdout) && !options.json ? redraw(trees) : append(trees, options));
   console.error("Heartwood is down.");
 }

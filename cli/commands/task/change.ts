@@ -1,16 +1,104 @@
-import { CancelTaskResponseSchema, RetryTaskResponseSchema } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import {
+  CancelTaskResponseSchema,
+  ChangeTasksResponseSchema,
+  DiscardLostTasksResponseSchema,
+  DiscardTaskResponseSchema,
+  RetryTaskResponseSchema,
+  TaskAction,
+} from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import { changeInPages } from "../../../lib/tasks/client.ts";
+import { CommandError, EXIT, exitCodeOf } from "../../exit.ts";
 import type { ClientOptions } from "../../options.ts";
-import { print, printJson } from "../../output/terminal.ts";
+import { inert, print, printJson } from "../../output/terminal.ts";
 import { withPoolClient } from "./client.ts";
 
-export async function cancel(id: string, options: ClientOptions): Promise<void> {
+interface ChangeOptions extends ClientOptions {
+  readonly pool?: string;
+  readonly all?: boolean;
+  readonly name?: string;
+  readonly group?: string;
+  readonly to?: string;
+  readonly lost?: boolean;
+}
+
+const WORDS = {
+  [TaskAction.CANCEL]: { state: "waiting", done: "cancelled" },
+  [TaskAction.RETRY]: { state: "dead", done: "queued again" },
+  [TaskAction.DISCARD]: { state: "dead", done: "discarded" },
+  [TaskAction.MOVE]: { state: "waiting", done: "moved" },
+} as const;
+
+function refuse(message: string): never {
+  throw new CommandError(message, EXIT.usage);
+}
+
+function checkOnlyId(options: ChangeOptions): void {
+  const flag = (["pool", "all", "name", "group", "to", "lost"] as const).find(
+    (each) => options[each] !== undefined,
+  );
+  if (flag) refuse(`--${flag} cannot go with a task's id`);
+}
+
+async function changeAll(action: keyof typeof WORDS, options: ChangeOptions): Promise<void> {
+  const { pool, all, name, group, to: toPool } = options;
+  if (!pool || !all) refuse("give a task's id, or --pool POOL with --all");
+  // An unset shell variable must not widen the change to every task.
+  for (const flag of ["name", "group", "to"] as const) if (options[flag] === "") refuse(`--${flag} is empty`);
+  const { state, done } = WORDS[action];
+  let count = 0;
+  const summary = (): string =>
+    `${count} ${state} ${count === 1 ? "task" : "tasks"} of pool ${pool} ${count === 1 ? "was" : "were"} ${done}` +
+    (toPool ? ` ${action === TaskAction.MOVE ? "to" : "in"} pool ${toPool}` : "");
+  await withPoolClient(options, async (client) => {
+    try {
+      for await (const changed of changeInPages(client, { pool, action, name, group, toPool }))
+        count += changed;
+    } catch (error) {
+      if (count === 0) throw error;
+      throw new CommandError(`${messageOf(error)}\nbefore that, at least ${summary()}`, exitCodeOf(error));
+    }
+  });
+  if (options.json) printJson(ChangeTasksResponseSchema, { count });
+  else print(summary());
+}
+
+async function discardLost(options: ChangeOptions): Promise<void> {
+  const pool = options.pool || refuse("--lost needs --pool POOL");
+  const response = await withPoolClient(options, (client) => client.discardLostTasks({ pool }));
+  if (options.json) printJson(DiscardLostTasksResponseSchema, response);
+  else
+    print(
+      response.loss
+        ? `Pool ${pool} has given up on ${inert(response.loss)}`
+        : `Pool ${pool} has lost no task`,
+    );
+}
+
+export async function cancel(id: string | undefined, options: ChangeOptions): Promise<void> {
+  if (id === undefined) return changeAll(TaskAction.CANCEL, options);
+  checkOnlyId(options);
   const response = await withPoolClient(options, (client) => client.cancelTask({ id }));
   if (options.json) printJson(CancelTaskResponseSchema, response);
   else print(`${id} is cancelled`);
 }
 
-export async function retry(id: string, options: ClientOptions): Promise<void> {
+export async function retry(id: string | undefined, options: ChangeOptions): Promise<void> {
+  if (id === undefined) return changeAll(TaskAction.RETRY, options);
+  checkOnlyId(options);
   const response = await withPoolClient(options, (client) => client.retryTask({ id }));
   if (options.json) printJson(RetryTaskResponseSchema, response);
   else print(`${id} is queued again`);
+}
+
+export async function discard(id: string | undefined, options: ChangeOptions): Promise<void> {
+  if (id === undefined) return options.lost ? discardLost(options) : changeAll(TaskAction.DISCARD, options);
+  checkOnlyId(options);
+  const response = await withPoolClient(options, (client) => client.discardTask({ id }));
+  if (options.json) printJson(DiscardTaskResponseSchema, response);
+  else print(`${id} is discarded`);
+}
+
+export function move(options: ChangeOptions): Promise<void> {
+  return changeAll(TaskAction.MOVE, options);
 }

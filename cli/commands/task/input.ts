@@ -14,6 +14,7 @@ export interface InputOptions {
   readonly bytes?: string;
   readonly priority?: number;
   readonly key?: string;
+  readonly group?: string;
   readonly delay?: number;
 }
 
@@ -44,12 +45,13 @@ function checkedKey(key: string | undefined): string | undefined {
 
 /** Reads and checks every task before the first is sent. */
 export async function readSubmissions(name: string, options: InputOptions): Promise<Submission[]> {
-  const { data = "null", from, bytes, priority, key, delay: delayMs } = options;
+  const { data = "null", from, bytes, priority, key, group, delay: delayMs } = options;
   if (key === "") refuse("--key is empty");
+  if (group === "") refuse("--group is empty");
   if (from === undefined) {
     const payload =
       bytes === undefined ? checked("--data", data) : checked(bytes, await load(bytes, (all) => all));
-    return [{ name, payload, priority, key: checkedKey(key), delayMs }];
+    return [{ name, payload, priority, key: checkedKey(key), group, delayMs }];
   }
   const source = from === "-" ? "stdin" : from;
   const { lines, problems } = readJsonLines(await load(from, decodeText), source);
@@ -58,6 +60,7 @@ export async function readSubmissions(name: string, options: InputOptions): Prom
     name,
     payload: json,
     priority,
+    group,
     key: checkedKey(key && `${key}:${number}`),
     delayMs,
   }));

@@ -2,17 +2,22 @@ import { type Timestamp, timestampDate, timestampMs } from "@bufbuild/protobuf/w
 import {
   type Data,
   GetTaskResponseSchema,
+  type ListTasksResponse,
   ListTasksResponseSchema,
   type Task,
   TaskState,
 } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import { eachPage } from "../../../lib/client/paging.ts";
 import { formatDuration, formatSize } from "../../../lib/config/units.ts";
 import { MAX_PAGE_SIZE } from "../../../lib/rpc/paging.ts";
+import type { PoolClient } from "../../../lib/tasks/client.ts";
 import { fromData } from "../../../lib/tasks/data.ts";
 import { clip } from "../../../lib/tasks/limits.ts";
 import type { ClientOptions } from "../../options.ts";
-import { type Cell, table } from "../../output/table.ts";
-import { inert, paint, print, printJson, type Style } from "../../output/terminal.ts";
+import { printStreamJson } from "../../output/stream-json.ts";
+import { type Cell, StreamedTable } from "../../output/table.ts";
+import { inert, paint, print, printJson, type Style, write } from "../../output/terminal.ts";
+import { attemptLines } from "./attempt-log.ts";
 import { withPoolClient } from "./client.ts";
 import { jsonLine, progressText, stateName } from "./format.ts";
 
@@ -27,6 +32,8 @@ const STYLES: Partial<Record<TaskState, Style>> = {
 
 interface ListOptions extends ClientOptions {
   readonly state?: string;
+  readonly name?: string;
+  readonly group?: string;
   readonly limit?: number;
 }
 
@@ -53,14 +60,17 @@ export async function get(id: string, options: ClientOptions): Promise<void> {
     attempts: String(task.attempts),
     priority: task.priority === 0 ? undefined : String(task.priority),
     key: task.key,
+    group: task.group,
     submitted: timeText(task.createTime),
     started: timeText(task.startTime),
     due: timeText(task.dueTime),
     ended: timeText(task.endTime),
     payload: dataText(task.payload),
+    checkpoint: dataText(task.checkpoint),
     result: dataText(task.result),
     error: task.error?.message,
     stack: task.error?.stack,
+    log: (await attemptLines(task, options)).join("\n"),
   };
   for (const [label, text] of Object.entries(fields)) {
     if (text)
@@ -87,29 +97,47 @@ function rowOf(task: Task): Cell[] {
   ];
 }
 
-export async function list(pool: string, options: ListOptions): Promise<void> {
-  const { limit = Number.POSITIVE_INFINITY } = options;
+const COLUMNS = [
+  { title: "ID" },
+  { title: "NAME" },
+  { title: "STATE" },
+  { title: "ATTEMPTS", align: "right" },
+  { title: "AGE", align: "right" },
+  { title: "DETAIL" },
+] as const;
+
+async function* pagesOf(
+  client: PoolClient,
+  pool: string,
+  options: ListOptions,
+): AsyncGenerator<ListTasksResponse> {
   const state = TaskState[(options.state ?? "unspecified").toUpperCase() as keyof typeof TaskState];
-  const tasks: Task[] = [];
-  let pageToken = "";
-  await withPoolClient(options, async (client) => {
-    do {
-      const pageSize = Math.min(limit - tasks.length, MAX_PAGE_SIZE);
-      const page = await client.listTasks({ pool, state, pageSize, pageToken });
-      tasks.push(...page.tasks);
-      pageToken = page.nextPageToken;
-    } while (pageToken !== "" && tasks.length < limit);
+  let { limit: left = Number.POSITIVE_INFINITY } = options;
+  const { name, group } = options;
+  const pages = eachPage((pageToken) =>
+    client.listTasks({ pool, state, name, group, pageSize: Math.min(left, MAX_PAGE_SIZE), pageToken }),
+  );
+  for await (const page of pages) {
+    yield page;
+    left -= page.tasks.length;
+    if (left <= 0) return;
+  }
+}
+
+/** It prints each page as it comes, and so holds only one, however many tasks there are. */
+export function list(pool: string, options: ListOptions): Promise<void> {
+  return withPoolClient(options, async (client) => {
+    const pages = pagesOf(client, pool, options);
+    if (options.json) return printStreamJson(ListTasksResponseSchema, "tasks", pages, ["nextPageToken"]);
+    const table = new StreamedTable(COLUMNS);
+    let count = 0;
+    for await (const { tasks } of pages) {
+      if (tasks.length > 0) await write(`${table.add(tasks.map(rowOf))}\n`);
+      count += tasks.length;
+    }
+    if (count === 0)
+      print(
+        `Pool ${pool} has no ${options.state ? `${options.state} ` : ""}tasks${options.name || options.group ? " that match" : ""}.`,
+      );
   });
-  if (options.json) return printJson(ListTasksResponseSchema, { tasks, nextPageToken: pageToken });
-  if (tasks.length === 0)
-    return print(`Pool ${pool} has no ${options.state ? `${options.state} ` : ""}tasks.`);
-  const columns = [
-    { title: "ID" },
-    { title: "NAME" },
-    { title: "STATE" },
-    { title: "ATTEMPTS", align: "right" },
-    { title: "AGE", align: "right" },
-    { title: "DETAIL" },
-  ] as const;
-  print(table(columns, tasks.map(rowOf)));
 }

@@ -1,5 +1,5 @@
 import { type Task, TaskState, WaitTasksResponseSchema } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
-import { type PatientOptions, type PoolClient, waitForTasks } from "../../../lib/tasks/client.ts";
+import { type PoolClient, type RetryOptions, waitForTasks } from "../../../lib/tasks/client.ts";
 import { fromData } from "../../../lib/tasks/data.ts";
 import { CommandError, EXIT } from "../../exit.ts";
 import type { ClientOptions } from "../../options.ts";
@@ -35,7 +35,7 @@ export async function printResults(
   client: PoolClient,
   ids: readonly string[],
   options: ResultOptions,
-  patience: PatientOptions,
+  retry: RetryOptions,
 ): Promise<void> {
   const bar = ProgressBar.start(ids.length);
   const onEnd = (task: Task): void => bar?.countEnd(task.state === TaskState.SUCCEEDED);
@@ -48,11 +48,11 @@ export async function printResults(
     console.error(`heartwood: ${inert(text)}`);
   };
   const over = new AbortController();
-  void explainStalls(client, ids, tell, over.signal);
+  void explainStalls(client, ids, options, tell, over.signal);
   const tasks: Task[] = [];
   let failed = 0;
   try {
-    for await (const task of waitForTasks(client, ids, { ...patience, onEnd, onProgress })) {
+    for await (const task of waitForTasks(client, ids, { ...retry, onEnd, onProgress })) {
       if (process.stdout.isTTY) bar?.erase();
       if (options.json) tasks.push(task);
       else await write(outputOf(task, options.raw === true));
@@ -71,5 +71,5 @@ export async function printResults(
 }
 
 export function wait(ids: readonly string[], options: ResultOptions): Promise<void> {
-  return withPoolClient(options, (client, patience) => printResults(client, ids, options, patience));
+  return withPoolClient(options, (client, retry) => printResults(client, ids, options, retry));
 }

@@ -19,11 +19,11 @@ function printIds(ids: readonly string[]): void {
 export async function submit(pool: string, name: string, options: SubmitOptions): Promise<void> {
   if (options.raw && !options.wait) throw new CommandError("--raw needs --wait", EXIT.usage);
   const submissions = await readSubmissions(name, options);
-  await withPoolClient(options, async (client, patience) => {
+  await withPoolClient(options, async (client, retry) => {
     const ids: string[] = [];
     const printsIdsAtOnce = !options.wait && !options.json;
     try {
-      for await (const batch of submitInBatches(client, pool, submissions, patience)) {
+      for await (const batch of submitInBatches(client, pool, submissions, retry)) {
         ids.push(...batch);
         if (printsIdsAtOnce) printIds(batch);
       }
@@ -35,7 +35,7 @@ export async function submit(pool: string, name: string, options: SubmitOptions)
       const accepted = `the first ${ids.length} of ${submissions.length} tasks were accepted, and their ids are on stdout`;
       throw new CommandError(`${messageOf(error)}\n${accepted}`, exitCodeOf(error));
     }
-    if (options.wait) await printResults(client, ids, options, patience);
+    if (options.wait) await printResults(client, ids, options, retry);
     else if (options.json) printJson(SubmitTasksResponseSchema, { ids });
   });
 }

@@ -1,51 +1,72 @@
 import { spawn } from "node:child_process";
 import { closeSync } from "node:fs";
 import type { Duplex } from "node:stream";
+import { openLauncherLog } from "../../../launcher/launcher.ts";
+import { environmentToDetach } from "../../../lib/instance/init-system.ts";
 import { serviceCommand, thisInstallation } from "../../../lib/instance/installation.ts";
 import {
+  CHANNEL_FD,
+  CHANNEL_STDIO,
   type FromSupervisor,
-  type LauncherOrders,
-  LINK_FD,
-  LINK_STDIO,
-  Link,
+  JsonChannel,
+  type LauncherArgs,
   type Mode,
-} from "../../../lib/instance/launcher-link.ts";
-import type { StateFolder } from "../../../lib/instance/state-folder.ts";
+} from "../../../lib/instance/launcher-protocol.ts";
 import { CommandError } from "../../exit.ts";
-import { openLauncherLog } from "../../launcher/launcher.ts";
+import type { Claimed } from "../../instance/claim.ts";
 import { print } from "../../output/terminal.ts";
 
-export async function upDetached(folder: StateFolder, lockFd: number, mode: Mode): Promise<void> {
-  const orders: LauncherOrders = { stateDir: folder.path, mode };
+/** Returns once the supervisor listens and `whileStarting` is done. `started` resolves when each child has had its first attempt. */
+export async function startDetached(
+  { folder, lockFd, queueFds }: Claimed,
+  mode: Mode,
+  whileStarting?: (started: Promise<void>) => Promise<void>,
+  { onNotice = print, env = environmentToDetach() } = {},
+): Promise<void> {
+  const launcherArgs: LauncherArgs = { stateDir: folder.path, mode, hasQueue: queueFds.length > 0 };
   const [node = "", ...args] = serviceCommand(thisInstallation(), "launcher");
   const log = openLauncherLog(folder);
-  const launcher = spawn(node, [...args, JSON.stringify(orders)], {
+  const launcher = spawn(node, [...args, JSON.stringify(launcherArgs)], {
     cwd: "/",
+    env,
     detached: true,
-    stdio: ["ignore", log, log, lockFd, LINK_STDIO],
+    stdio: ["ignore", log, log, lockFd, CHANNEL_STDIO, ...queueFds],
   });
-  closeSync(lockFd);
-  const socket = launcher.stdio[LINK_FD] as Duplex;
-  // The gRPC client is loaded only now, beside the start and not before it.
-  const outcome = import("./outcome.ts");
-  try {
-    await new Promise<void>((resolve, reject) => {
-      let failure = new CommandError(`the launcher ended; see ${folder.launcherLog}`);
-      const link = new Link<FromSupervisor, never>(socket, (message) => {
-        if (message.type === "notice") print(message.text);
-        if (message.type === "started") resolve();
-        if (message.type === "finished")
-          failure = new CommandError(
-            message.message || "it was shut down while it started",
-            message.exitCode || 1,
-          );
-      });
-      // Only its exit frees the lock, for an `up` that follows this one.
-      launcher.once("error", reject).once("exit", () => void link.closed.then(() => reject(failure)));
+  for (const fd of [lockFd, ...queueFds]) closeSync(fd);
+  const socket = launcher.stdio[CHANNEL_FD] as Duplex;
+  let onListening = (): void => {};
+  const listening = new Promise<void>((resolve) => {
+    onListening = resolve;
+  });
+  const started = new Promise<void>((resolve, reject) => {
+    let failure = new CommandError(`the launcher ended; see ${folder.launcherLog}`);
+    const channel = new JsonChannel<FromSupervisor, never>(socket, (message) => {
+      if (message.type === "notice") onNotice(message.text);
+      if (message.type === "listening") onListening();
+      if (message.type === "started") resolve();
+      if (message.type === "finished")
+        failure = new CommandError(
+          message.message || "it was shut down while it started",
+          message.exitCode || 1,
+        );
     });
+    // Only its exit frees the lock, for an `up` that follows this one.
+    launcher.once("error", reject).once("exit", () => void channel.closed.then(() => reject(failure)));
+  });
+  try {
+    await Promise.race([listening, started]);
+    await whileStarting?.(started);
   } finally {
     socket.destroy();
     launcher.unref();
   }
-  await (await outcome).printStarted(folder.path);
+}
+
+export async function upDetached(claimed: Claimed, mode: Mode, wait: boolean): Promise<void> {
+  const starting = startDetached(claimed, mode, async (started) =>
+    (await outcome).reportStart(claimed.folder.path, wait ? started : undefined),
+  );
+  // The gRPC client is loaded only now, beside the start and not before it.
+  const outcome = import("./outcome.ts");
+  await starting;
 }

@@ -1,35 +1,34 @@
 import { timestampNow } from "@bufbuild/protobuf/wkt";
-import { type Event, EventKind } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { type Event, EventKind, Role } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { Launcher } from "../../../launcher/launcher.ts";
 import { sleep } from "../../../lib/async/wait.ts";
+import { adminOf } from "../../../lib/client/instance.ts";
 import { type Config, programsOf } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
-import type { Mode } from "../../../lib/instance/launcher-link.ts";
-import type { StateFolder } from "../../../lib/instance/state-folder.ts";
+import { joinInitSystem } from "../../../lib/instance/init-system.ts";
+import type { Mode } from "../../../lib/instance/launcher-protocol.ts";
 import { Connection } from "../../connection.ts";
 import { CommandError } from "../../exit.ts";
-import { joinInitSystem } from "../../init-system.ts";
-import { Launcher } from "../../launcher/launcher.ts";
+import type { Claimed } from "../../instance/claim.ts";
+import { periodOf } from "../../options.ts";
 import { eventText, followEvents } from "../../output/event-lines.ts";
 import { followLogs, Prefixer, reportSkipped } from "../../output/log-lines.ts";
 import { inert, offer, paint, print } from "../../output/terminal.ts";
 
+const OWN_ROLES = [Role.SERVICE, Role.SUPERVISOR_SERVICE, Role.POOL, Role.WORKER, Role.JOB, Role.JOB_RUN];
 const OWN_NAME = "heartwood";
 /** How long the last lines get to arrive once the supervisor has gone. */
 const LAST_LINES_MS = 100;
 
 /** Heartwood's own processes are worth a line only when something is wrong with them. */
-function isNews({ path, kind }: Event): boolean {
+function isNews({ role, kind }: Event): boolean {
   if (kind === EventKind.READY || kind === EventKind.STOPPING) return false;
-  return !/^(system|pools|jobs)\//.test(path) || kind === EventKind.FAILED || kind === EventKind.NOTICE;
+  return !OWN_ROLES.includes(role) || kind === EventKind.FAILED || kind === EventKind.NOTICE;
 }
 
-export async function upInForeground(
-  folder: StateFolder,
-  lockFd: number,
-  mode: Mode,
-  config: Config,
-): Promise<void> {
+export async function upInForeground(claimed: Claimed, mode: Mode, config: Config): Promise<void> {
+  const { folder } = claimed;
   const since = new Date();
   const widths = programsOf(config.root).map(
     ({ path, replicas }) => (replicas === null ? path : `${path}.${replicas}`).length,
@@ -42,10 +41,13 @@ export async function upInForeground(
   const show = (): void => {
     const endpoints = folder.readInstance();
     if (connection || !endpoints) return;
-    connection = new Connection(endpoints, folder.adminToken(), {
-      folder,
-      isRunning: async () => !ended.signal.aborted,
-    });
+    connection = new Connection(
+      { endpoints, ...adminOf(folder) },
+      {
+        folder,
+        isRunning: async () => !ended.signal.aborted,
+      },
+    );
     const onEvents = async (events: Event[]): Promise<void> => {
       await offer(
         events
@@ -64,7 +66,7 @@ export async function upInForeground(
       ended.signal,
     );
     // The children matter more than the view of them, so losing it ends nothing.
-    for (const view of [logs, followEvents(connection, since, onEvents, ended.signal)]) {
+    for (const view of [logs, followEvents(connection, periodOf({ since }), onEvents, ended.signal)]) {
       view.catch((error) => say(`output is no longer shown: ${inert(messageOf(error))}`));
     }
   };
@@ -72,8 +74,7 @@ export async function upInForeground(
   const init = await joinInitSystem(say);
   let announced = false;
   const launcher = new Launcher({
-    folder,
-    lockFd,
+    ...claimed,
     detached: false,
     onMessage(message) {
       if (message.type === "notice") say(message.text);

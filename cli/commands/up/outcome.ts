@@ -1,17 +1,35 @@
+import type { Outcome } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
-import { allPages } from "../../../lib/rpc/paging.ts";
-import { hasFailed, printOutcome } from "../../output/children.ts";
+import { awaitChange, reportOutcome } from "../../change.ts";
+import { type Connection, withConnection } from "../../connection.ts";
+import { CommandError } from "../../exit.ts";
 import { print } from "../../output/terminal.ts";
-import { withSupervisor } from "../../supervisor.ts";
+import { follow, UNTIL_DONE } from "../../supervisor.ts";
 
-/** Says where an instance that has just started is, and which of its children have failed. */
-export function printStarted(stateDir: string): Promise<void> {
-  return withSupervisor({ stateDir }, async (supervisor, { endpoints }) => {
-    const pages = await allPages((pageToken) =>
-      supervisor.listChildren({ path: "/", pageToken, noMeasure: true }),
-    );
-    print(`Heartwood is up at ${gatewayUrl(endpoints)}`);
-    const troubled = pages.flatMap((page) => page.children).filter(hasFailed);
-    if (troubled.length > 0) printOutcome(troubled);
+async function awaitOutcome(connection: Connection): Promise<Outcome> {
+  let outcome: Outcome | undefined;
+  await follow(connection, async (supervisor) => {
+    ({ outcome } = await awaitChange(supervisor, [], supervisor.waitStarted({}, UNTIL_DONE)));
   });
+  if (!outcome) throw new CommandError("it was shut down while it started");
+  return outcome;
+}
+
+/**
+ * Says where a new instance is. With `started`, it waits for the children and says which did not start.
+ * That rejects if Heartwood itself cannot start, and is then the better account of what went wrong.
+ */
+export async function reportStart(stateDir: string, started: Promise<void> | undefined): Promise<void> {
+  const [report] = await Promise.all([
+    withConnection({ stateDir }, async (connection) => ({
+      url: gatewayUrl(connection.endpoints),
+      outcome: started && (await awaitOutcome(connection)),
+    })).catch(async (error) => {
+      await started;
+      throw error;
+    }),
+    started,
+  ]);
+  print(`Heartwood is ${started ? "up" : "starting"} at ${report.url}`);
+  reportOutcome(report.outcome);
 }

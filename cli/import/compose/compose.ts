@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import { MAX_REPLICAS } from "../../../lib/config/schema.ts";
+import { MAX_REPLICAS } from "../../../lib/config/keys/child.ts";
 import { isMap } from "../../../lib/config/values.ts";
 import { type Draft, type Entry, type Env, group } from "../draft.ts";
 import type { Settings } from "../settings.ts";
 import { bashCommand } from "../shell.ts";
-import { refusal, type Source } from "../source.ts";
+import { type Source, sourceError } from "../source.ts";
 import { environmentOf, processOf, type Shell } from "./process.ts";
 import { readProject, withVars } from "./project.ts";
 
@@ -30,7 +30,7 @@ function shellOf(project: Settings): Shell {
     shell.template("shell_command"),
     shell.template("shell_argument"),
   ];
-  shell.leaveOut("elevated_shell_command elevated_shell_argument", "Heartwood elevates nothing");
+  shell.unsupported("elevated_shell_command elevated_shell_argument", "Heartwood elevates nothing");
   return program === "bash" && argument === "-c" ? bashCommand : (line) => [program, argument, line];
 }
 
@@ -62,7 +62,7 @@ function unitOf(
   const { replicas, depends_on, vars, ...own } = withoutAnchors(values);
   const shape = draft.settings(given, { replicas, depends_on, vars });
   const count = shape.number("replicas") || 1;
-  if (count > MAX_REPLICAS) throw refusal(given, `replicas is more than ${MAX_REPLICAS}`);
+  if (count > MAX_REPLICAS) throw sourceError(given, `replicas is more than ${MAX_REPLICAS}`);
   const allVars = { ...sharedVars, ...shape.map("vars"), PC_PROC_NAME: given };
   const text = JSON.stringify({ ...own, log_location: null });
   const replicaAt = (number: number): Entry | undefined => {
@@ -137,7 +137,7 @@ function inStartOrder(units: ReadonlyMap<string, Unit>, file: string): Unit[] {
     const free = [...waiting].filter(([, { needs }]) => ![...needs.keys()].some((name) => waiting.has(name)));
     const services = free.filter(([, { programs }]) => programs[0]?.ready !== "exit");
     if (free.length === 0)
-      throw refusal(file, `depends_on goes round in a circle among ${[...waiting.keys()].join(", ")}`);
+      throw sourceError(file, `depends_on goes round in a circle among ${[...waiting.keys()].join(", ")}`);
     for (const [name, unit] of services.length > 0 ? services : free.slice(0, 1)) {
       ordered.push(unit);
       waiting.delete(name);
@@ -150,7 +150,7 @@ export function importCompose(source: Source, draft: Draft): void {
   draft.shareEnvFile(draft.path(".env"));
   const values = withoutAnchors(readProject(source, draft));
   if ("services" in values && !("processes" in values))
-    throw refusal(
+    throw sourceError(
       source.file,
       "it has `services`, so it is for Docker Compose, whose files cannot be imported",
     );
@@ -166,13 +166,13 @@ export function importCompose(source: Source, draft: Draft): void {
   for (const { name, entry } of inStartOrder(units, source.file)) draft.children[name] = entry;
 
   project.flag("disable_env_expansion");
-  project.leaveOut("env_cmds", "have a set-up step write an env_file, or use $(…) in the command");
-  project.leaveOut(
+  project.unsupported("env_cmds", "have a set-up step write an env_file, or use $(…) in the command");
+  project.unsupported(
     "log_location log_level log_length log_format log_configuration",
     "Heartwood keeps the logs in its state folder",
   );
-  project.leaveOut("ordered_shutdown", "children always stop in the reverse of their order");
-  project.leaveOut("version name is_strict is_tui_disabled mcp_server", "for process-compose itself");
+  project.unsupported("ordered_shutdown", "children always stop in the reverse of their order");
+  project.unsupported("version name is_strict is_tui_disabled mcp_server", "for process-compose itself");
   project.finish(TOOL);
   const override = source.file.replace(/\.ya?ml$/, ".override$&");
   if (override !== source.file && existsSync(override))

@@ -2,9 +2,9 @@
 import { dirname, resolve } from "node:path";
 import { isMap } from "../../../lib/config/values.ts";
 import type { Draft } from "../draft.ts";
-import { filled, isUsableDefault, reference, type Variables } from "../references.ts";
+import { isUsableDefault, reference, type Variables, withValues } from "../references.ts";
 import { scalarText } from "../settings.ts";
-import { parseYamlSource, readSource, refusal, type Source } from "../source.ts";
+import { parseYamlSource, readSource, type Source, sourceError } from "../source.ts";
 
 type Values = Record<string, unknown>;
 
@@ -38,14 +38,14 @@ function merged(base: unknown, own: unknown, key = ""): unknown {
 }
 
 function readFile(source: Source, draft: Draft, trail: readonly string[]): Values {
-  if (trail.includes(source.file)) throw refusal(source.file, "it extends itself");
+  if (trail.includes(source.file)) throw sourceError(source.file, "it extends itself");
   const parsed = parseYamlSource(source);
-  if (!isMap(parsed)) throw refusal(source.file, "it must be a map with `processes`");
+  if (!isMap(parsed)) throw sourceError(source.file, "it must be a map with `processes`");
   const expand = (text: string): string =>
     parsed.disable_env_expansion ? text : withReferences(text, draft.variables);
   const { extends: parent, ...own } = mapStrings(parsed, expand) as Values;
   if (typeof parent !== "string") return own;
-  const file = resolve(dirname(source.file), filled(parent, draft.variables));
+  const file = resolve(dirname(source.file), withValues(parent, draft.variables));
   const base = readFile(readSource(file), draft, [...trail, source.file]);
   // What a process inherits runs in the folder of the file that it comes from.
   const processes = mapValues(isMap(base.processes) ? base.processes : {}, (process) =>
@@ -65,7 +65,7 @@ export function readProject(source: Source, draft: Draft): Values {
     if (!isMap(process) || typeof process.extends !== "string") return process;
     const { extends: parent, ...own } = process;
     if (!Object.hasOwn(processes, parent) || trail.includes(parent))
-      throw refusal(source.file, `${name} extends ${parent}, which is missing or leads back to it`);
+      throw sourceError(source.file, `${name} extends ${parent}, which is missing or leads back to it`);
     return merged(inherit(parent, [...trail, name]), own);
   };
   return { ...project, processes: mapValues(processes, (_, name) => inherit(name, [])) };

@@ -2,9 +2,9 @@
 import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { delimiter, extname, isAbsolute, join, resolve } from "node:path";
 import type { Draft } from "../draft.ts";
-import { filled } from "../references.ts";
+import { withValues } from "../references.ts";
 import { type Settings, scalarText } from "../settings.ts";
-import { bashCommand, type Command, commandFrom, looseNamesIn } from "../shell.ts";
+import { bashCommand, type Command, commandFrom, splitNamesIn } from "../shell.ts";
 
 const INTERPRETERS: Readonly<Record<string, string>> = {
   ".js": "node",
@@ -47,16 +47,16 @@ function runsByItself(file: string): boolean {
 }
 
 /** PM2 takes the quotes off a word that they enclose, and leaves them in one such as --name="a b". */
-function argumentsOf(app: Settings, draft: Draft, keys: string[]): { words: string[]; loose: string[] } {
+function argumentsOf(app: Settings, draft: Draft, keys: string[]): { words: string[]; toSplit: string[] } {
   const given = app.read(keys, "a string or a list of words", (value) => {
     const words = Array.isArray(value) ? value.map(scalarText) : [];
     return Array.isArray(value) && words.every((word) => word !== undefined) ? words : scalarText(value);
   });
-  if (typeof given !== "string") return { words: given ?? [], loose: [] };
+  if (typeof given !== "string") return { words: given ?? [], toSplit: [] };
   const words = [...given.matchAll(/(?:[^\s"'=]+=)?(["']).*?\1|\S+/gs)]
     .map(([word]) => word.replace(/^(["'])(.*)\1$/s, "$2"))
     .filter((word) => word.trim() !== "");
-  return { words, loose: looseNamesIn(given, draft.variables) };
+  return { words, toSplit: splitNamesIn(given, draft.variables) };
 }
 
 function interpreterOf(app: Settings, draft: Draft, script: string, file: string | undefined): string {
@@ -77,12 +77,12 @@ export function commandOf(
   script: string,
   cwd: string,
 ): { command: Command; interpreter: string } {
-  const name = filled(script, draft.variables);
-  const local = resolve(filled(cwd, draft.variables), name);
+  const name = withValues(script, draft.variables);
+  const local = resolve(withValues(cwd, draft.variables), name);
   const isLocal = existsSync(local);
   // A space that comes from __dirname does not make it a command line.
   if (!isLocal && name.replace(draft.folder, "").includes(" ") && process.platform !== "win32") {
-    app.leaveOut(
+    app.unsupported(
       "args node_args interpreter_args exec_interpreter interpreter",
       "a script with a space in it is the whole command line, in PM2 too",
     );
@@ -99,14 +99,14 @@ export function commandOf(
   const interpreter = interpreterOf(app, draft, name, isLocal ? local : undefined);
   const args = argumentsOf(app, draft, ["args"]);
   if (interpreter === "none") {
-    app.leaveOut("node_args interpreter_args", "the script runs with no interpreter");
+    app.unsupported("node_args interpreter_args", "the script runs with no interpreter");
     const isBare = isLocal && !isAbsolute(name) && !name.includes("/");
     return {
-      command: commandFrom([isBare ? `./${script}` : script, ...args.words], args.loose),
+      command: commandFrom([isBare ? `./${script}` : script, ...args.words], args.toSplit),
       interpreter,
     };
   }
   const flags = argumentsOf(app, draft, ["node_args", "interpreter_args"]);
   const words = [interpreter, ...flags.words, installed ?? script, ...args.words];
-  return { command: commandFrom(words, [...flags.loose, ...args.loose]), interpreter };
+  return { command: commandFrom(words, [...flags.toSplit, ...args.toSplit]), interpreter };
 }

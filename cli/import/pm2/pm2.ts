@@ -3,12 +3,13 @@ import { parseSize } from "../../../lib/config/units.ts";
 import { isMap } from "../../../lib/config/values.ts";
 import { type Draft, type Entry, type Env, seconds } from "../draft.ts";
 import { isScript } from "../formats.ts";
-import { filled, isVariableName, namesIn, reference, type Variables } from "../references.ts";
-import { cronLine } from "../schedule.ts";
+import { isVariableName, namesIn, reference, type Variables, withValues } from "../references.ts";
+import { pm2CronLine } from "../schedule.ts";
 import { type Settings, scalarText } from "../settings.ts";
-import { parseJsonSource, parseYamlSource, refusal, type Source } from "../source.ts";
+import { parseJsonSource, parseYamlSource, type Source, sourceError } from "../source.ts";
 import { commandOf } from "./command.ts";
 import { INSTANCE_VARIABLE, withInstances } from "./instances.ts";
+import { restartOf } from "./restart.ts";
 import { loadScript } from "./script.ts";
 import { watchOf } from "./watch.ts";
 
@@ -19,7 +20,6 @@ const LEFT_OUT = {
   "wait_ready listen_timeout":
     'there is no process.send("ready"), so guard that call, and give the child a `ready` such as {tcp: PORT} or {log: REGEX}',
   shutdown_with_message: "the child is sent SIGINT, and no message",
-  min_uptime: "every restart counts toward restart.max_restarts, however long the run was",
   "time log_date_format log_type": "each line of a log gets a UTC timestamp",
   "merge_logs combine_logs": "each replica has its own log, and `heartwood logs` merges them",
   "pid_file pid": "`heartwood status` shows the pid",
@@ -54,7 +54,7 @@ function keyOf(written: string): string {
 function envOf(app: Settings, { draft, profile, deployed, passesAll }: Context): Env {
   const chosen = profile === undefined ? {} : app.map(`env_${profile}`);
   for (const key of app.keys().filter((key) => /^env_(?!file$)/.test(key) && key !== `env_${profile}`))
-    app.leaveOut(key, `import with --env ${key.slice(4)} to use it`);
+    app.unsupported(key, `import with --env ${key.slice(4)} to use it`);
   const given: Record<string, unknown> = { ...deployed, ...app.map("env") };
   given.PORT = app.template("port") ?? given.PORT;
   const entries = Object.entries({ ...given, ...chosen }).flatMap(([name, value]): [string, string][] => {
@@ -69,29 +69,7 @@ function envOf(app: Settings, { draft, profile, deployed, passesAll }: Context):
   return Object.fromEntries(entries);
 }
 
-function restartOf(app: Settings): Entry {
-  const codes = (app.list("stop_exit_codes") ?? []).map(Number);
-  const fatal = codes.filter((code) => code !== 0);
-  if (fatal.length > 0)
-    app.note("stop_exit_codes other than 0 park the child as failed, and open an incident");
-  const backsOff = Boolean(app.number("exp_backoff_restart_delay"));
-  if (backsOff)
-    app.note(
-      "exp_backoff_restart_delay keeps its growth and its limit, but the waits are 0, 1.5s, 2.25s and so on",
-    );
-  const delayMs = app.number("restart_delay");
-  const restarts = app.flag("autorestart") ?? true;
-  return {
-    policy: restarts ? (codes.includes(0) ? "transient" : undefined) : "temporary",
-    max_restarts: app.number("max_restarts"),
-    ...(backsOff
-      ? { backoff_base: 1.5, max_backoff: "15s" }
-      : { delay: delayMs ? seconds(delayMs / 1000) : undefined }),
-    fatal_exit_codes: fatal,
-  };
-}
-
-function logFileOf(app: Settings, draft: Draft, cwd: string): string | undefined {
+function noteLogKeys(app: Settings, draft: Draft): void {
   const pathOf = (...keys: string[]): string | undefined => {
     const path = app.template(...keys);
     return path === "true" || path === "false" ? undefined : path?.replace(/^NULL$/, "/dev/null");
@@ -101,8 +79,7 @@ function logFileOf(app: Settings, draft: Draft, cwd: string): string | undefined
     out_file: pathOf("out_file", "out", "output", "out_log"),
     error_file: pathOf("error_file", "error", "err", "err_file", "err_log"),
   });
-  if (app.flag("disable_logs")) return "/dev/null";
-  return draft.mergedLog(app, given, cwd);
+  draft.noteLogKeys(app, app.flag("disable_logs") ? [["disable_logs", "/dev/null"]] : given);
 }
 
 function limitsOf(app: Settings): Entry | undefined {
@@ -126,7 +103,7 @@ function importApp(
   const launch = withInstances(app, { command, interpreter, env, port: portIn(env, draft), ports });
   const restart = restartOf(app);
   const schedule = app.scalar(["cron_restart", "cron"], "a cron line", (text) =>
-    /^(0|false|)$/.test(text) ? "" : cronLine(text),
+    /^(0|false|)$/.test(text) ? "" : pm2CronLine(text, app.note),
   );
   const common = {
     cwd,
@@ -142,18 +119,16 @@ function importApp(
   };
   for (const name of shadowedIn([command, cwd].flat(), env, draft.variables))
     app.note(`its command or cwd took ${name} from your shell, and now takes it from the app's own env`);
-  const file = logFileOf(app, draft, cwd);
-  const watch = watchOf(app, filled(cwd, draft.variables));
+  noteLogKeys(app, draft);
+  const watch = watchOf(app, withValues(cwd, draft.variables));
   if (schedule && restart.policy === "temporary" && !launch.replicas) {
     draft.jobs[draft.name(name, "jobs")] = { ...common, schedule, enabled: undefined };
     app.note(
       "cron_restart without autorestart makes it a job. It does not also run at `up`, and a run that lasts is not cut short",
     );
-    const { policy: _, ...rules } = restart;
-    if (file || watch.length > 0 || Object.values(rules).flat().some(Boolean))
-      app.note("its log files, watch and restart settings are left out, since a job has none");
+    if (watch) app.note("watch is left out, since a job has none");
   } else {
-    draft.children[name] = { ...common, restart, watch, logs: { file }, stdin: "open" };
+    draft.children[name] = { ...common, restart, ...watch, stdin: "open" };
     if (schedule) {
       const job = draft.name(`restart-${name}`, "jobs");
       draft.jobs[job] = { command: ["heartwood", "restart", name], schedule };
@@ -162,21 +137,21 @@ function importApp(
       );
     }
   }
-  for (const [keys, why] of Object.entries(LEFT_OUT)) app.leaveOut(keys, why);
+  for (const [keys, why] of Object.entries(LEFT_OUT)) app.unsupported(keys, why);
   app.finish("PM2");
 }
 
 /** The variables in these texts that would have another value if `env` were looked at first. */
 function shadowedIn(texts: readonly string[], env: Env, variables: Variables): string[] {
   const changes = (name: string): boolean => {
-    const shadowed = { ...variables, [name]: filled(env[name] ?? "", variables) };
-    return texts.some((text) => filled(text, shadowed) !== filled(text, variables));
+    const shadowed = { ...variables, [name]: withValues(env[name] ?? "", variables) };
+    return texts.some((text) => withValues(text, shadowed) !== withValues(text, variables));
   };
   return [...new Set(texts.flatMap(namesIn))].filter((name) => Object.hasOwn(env, name) && changes(name));
 }
 
 function portIn(env: Env, draft: Draft): number | undefined {
-  return Number(filled(env.PORT ?? "", draft.variables)) || undefined;
+  return Number(withValues(env.PORT ?? "", draft.variables)) || undefined;
 }
 
 function load(source: Source, draft: Draft): { exported: unknown; passesAll: boolean } {
@@ -192,11 +167,11 @@ export function importPm2(source: Source, draft: Draft, profile?: string): void 
   const listed = isWrapped ? top.read(["apps", "pm2"], "a list", (value) => value) : exported;
   const deployment: unknown = profile && top.map("deploy")?.[profile];
   const deployed = isMap(deployment) && isMap(deployment.env) ? deployment.env : undefined;
-  top.leaveOut(
+  top.unsupported(
     "deploy",
     `Heartwood does not deploy${deployed ? `, and takes only the env of ${profile}` : ""}`,
   );
-  top.leaveOut("static", "Heartwood has no file server");
+  top.unsupported("static", "Heartwood has no file server");
   top.finish("PM2");
 
   const context = { draft, profile, deployed: deployed ?? {}, passesAll };
@@ -207,18 +182,18 @@ export function importPm2(source: Source, draft: Draft, profile?: string): void 
     if (!isMap(values) || script === undefined) {
       draft.note(
         "is left out, since it has no script",
-        filled(textAt("name") ?? `app ${index + 1}`, draft.variables),
+        withValues(textAt("name") ?? `app ${index + 1}`, draft.variables),
       );
       return [];
     }
-    const name = draft.name(filled(textAt("name") ?? basename(script, extname(script)), draft.variables));
+    const name = draft.name(withValues(textAt("name") ?? basename(script, extname(script)), draft.variables));
     const app = draft.settings(name, values, keyOf);
     app.text("name");
     app.template(...SCRIPT_KEYS);
     return [{ app, name, script, env: envOf(app, context) }];
   });
   if (profile !== undefined && !deployed && !apps.some(({ app }) => app.keys().includes(`env_${profile}`)))
-    throw refusal(source.file, `no app has env_${profile}`);
+    throw sourceError(source.file, `no app has env_${profile}`);
   const ports = apps.flatMap(({ env }) => portIn(env, draft) ?? []);
   for (const { app, name, script, env } of apps) importApp(app, name, script, env, ports, draft);
   if (apps.length === 0) return;
@@ -226,5 +201,5 @@ export function importPm2(source: Source, draft: Draft, profile?: string): void 
   draft.env[INSTANCE_VARIABLE] = "0";
   draft.note(`pm2 is assumed to have been started in ${draft.folder}`);
   draft.note("children get no pm_id, name or other variable of PM2's own, and have no process.send");
-  draft.noteBudget("PM2 restarts at once, and gives up only on an app that never stays up");
+  draft.note("PM2's logs grew without end. Each child's log is now rotated, and the last 50MB are kept");
 }

@@ -11,7 +11,7 @@ import {
   type Variables,
 } from "../references.ts";
 import { scalarText } from "../settings.ts";
-import { refusal, type Source } from "../source.ts";
+import { type Source, sourceError } from "../source.ts";
 import { type Execution, execute } from "./execute.ts";
 
 /** A mark is a number, so that it comes through parseInt as well as through a template string. */
@@ -146,7 +146,7 @@ function fallbacksIn(whenSet: readonly string[], whenUnset: readonly string[]): 
 export function loadScript(source: Source, draft: Draft): { exported: unknown; passesAll: boolean } {
   const env = { ...draft.variables };
   const real = execute(source, env);
-  if ("failure" in real) throw refusal(source.file, `it was executed, and failed: ${real.failure}`);
+  if ("failure" in real) throw sourceError(source.file, `it was executed, and failed: ${real.failure}`);
   draft.note(`${source.file} was executed, as PM2 executes it`);
 
   const fromFiles = Object.assign({}, ...real.envFiles.map((file) => draft.shareEnvFile(file)));

@@ -1,8 +1,8 @@
 // Reads INI as Python's configparser does for supervisord, with the files that [include] names.
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join, parse, resolve, sep } from "node:path";
+import { dirname, resolve, sep } from "node:path";
+import { globSync } from "tinyglobby";
 import type { Note } from "../settings.ts";
-import { readSource, refusal, type Source } from "../source.ts";
+import { readSource, type Source, sourceError } from "../source.ts";
 
 export type Sections = Map<string, Map<string, string>>;
 
@@ -33,26 +33,16 @@ function readInto(sections: Sections, { file, text }: Source): void {
       const why = section
         ? "is not KEY=VALUE; a value's further lines must be indented"
         : "comes before any [section]";
-      throw refusal(`${file}:${index + 1}`, `this line ${why}`);
+      throw sourceError(`${file}:${index + 1}`, `this line ${why}`);
     }
   }
 }
 
-function filesMatching(pattern: string): string[] {
-  const { root } = parse(pattern);
-  let found = [root];
-  for (const step of pattern.slice(root.length).split(sep)) {
-    const source = step.replace(/\[(!?)([\w-]+)\]|\W/g, (piece, not?: string, set?: string) =>
-      set ? `[${not && "^"}${set}]` : ({ "*": ".*", "?": "." }[piece] ?? `\\${piece}`),
-    );
-    const matches = new RegExp(`^${step.startsWith(".") ? "" : "(?!\\.)"}${source}$`);
-    found = found.flatMap((folder) => {
-      if (existsSync(join(folder, step))) return [join(folder, step)];
-      if (!/[*?[]/.test(step) || !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return [];
-      return readdirSync(folder).flatMap((name) => (matches.test(name) ? [join(folder, name)] : []));
-    });
-  }
-  return found.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile()).sort();
+/** As Python's glob, in which only *, ? and [ ] are special. */
+function filesMatching(pattern: string, cwd: string): string[] {
+  const escaped = pattern.replaceAll(sep, "/").replace(/[(){}|]|^!/g, "\\$&");
+  const found = globSync(escaped, { cwd, globstar: false, expandDirectories: false });
+  return found.map((file) => resolve(cwd, file)).sort();
 }
 
 /** `expand` fills in a pattern's %(NAME)s. */
@@ -64,9 +54,9 @@ export function readIni(source: Source, expand: (text: string) => string, note: 
   const folder = dirname(source.file).replaceAll("%", "%%");
   const whole = patterns.join(" ").replaceAll(`${folder}/`, "./").split(" ").filter(Boolean);
   sections.get("include")?.delete("files");
-  for (const pattern of whole.map((text) => resolve(dirname(source.file), expand(text)))) {
-    const files = filesMatching(pattern);
-    if (files.length === 0) note(`[include] ${pattern} matches no file`);
+  for (const pattern of whole.map(expand)) {
+    const files = filesMatching(pattern, dirname(source.file));
+    if (files.length === 0) note(`[include] ${resolve(dirname(source.file), pattern)} matches no file`);
     for (const file of files) if (file !== source.file) readInto(sections, readSource(file));
   }
   const defaults = sections.get("DEFAULT") ?? [];

@@ -1,8 +1,8 @@
-import { MAX_REPLICAS } from "../../../lib/config/schema.ts";
+import { MAX_REPLICAS } from "../../../lib/config/keys/child.ts";
 import { type Draft, type Entry, group } from "../draft.ts";
-import { filled, reference } from "../references.ts";
+import { reference, withValues } from "../references.ts";
 import type { Settings } from "../settings.ts";
-import { refusal, type Source } from "../source.ts";
+import { type Source, sourceError } from "../source.ts";
 import { readIni, type Sections } from "./ini.ts";
 import { environmentOf, type Inherited, programOf, umaskOf } from "./program.ts";
 import { expand, type Names } from "./values.ts";
@@ -54,12 +54,12 @@ function inheritedFrom(values: Iterable<[string, string]>, draft: Draft): Inheri
   const user = section.text("user");
   if (user !== undefined) section.note(`user is left out: run Heartwood itself as ${user}`);
   const inherited = { folder: draft.path(section.template("directory") ?? "."), umask: umaskOf(section) };
-  section.leaveOut("nodaemon silent", "`heartwood up` stays in the foreground, and `up -d` does not");
-  section.leaveOut(
+  section.unsupported("nodaemon silent", "`heartwood up` stays in the foreground, and `up -d` does not");
+  section.unsupported(
     "logfile logfile_maxbytes logfile_backups loglevel pidfile childlogdir nocleanup strip_ansi identifier",
     "Heartwood keeps its own files and the logs in its state folder",
   );
-  section.leaveOut("minfds minprocs", "set these limits where Heartwood is started");
+  section.unsupported("minfds minprocs", "set these limits where Heartwood is started");
   section.finish("supervisord");
   return inherited;
 }
@@ -75,7 +75,7 @@ function childOf(
   const only = (...keys: string[]): [string, string][] => values.filter(([key]) => keys.includes(key));
   const shape = settingsOf(draft, name, only("numprocs", "numprocs_start"));
   const [count, first] = [shape.number("numprocs") ?? 1, shape.number("numprocs_start") ?? 0];
-  if (count > MAX_REPLICAS) throw refusal(`[program:${name}]`, `numprocs is more than ${MAX_REPLICAS}`);
+  if (count > MAX_REPLICAS) throw sourceError(`[program:${name}]`, `numprocs is more than ${MAX_REPLICAS}`);
   const namesAt = (number: string | number): Names => ({
     program_name: name,
     group_name: groupName,
@@ -87,6 +87,11 @@ function childOf(
     programOf(settingsOf(draft, name, from, namesAt(number)), draft, inherited);
 
   const isLog = (key: string): boolean => key.endsWith("_logfile");
+  // A reference cannot be padded with zeros, and a log's name is not kept anyway.
+  const unnumbered = ([key, value]: [string, string]): [string, string] => [
+    key,
+    isLog(key) ? value.replace(/%\(process_num\)\d*[sdi]/g, "") : value,
+  ];
   const uses = own.flatMap(([key, value]) => (isLog(key) ? [] : (value.match(/%\(process_num\)\d*/g) ?? [])));
   if (count === 1 || uses.every((use) => first === 1 && use.endsWith(")"))) {
     if (only("process_name").some(([, value]) => value !== "%(program_name)s"))
@@ -95,12 +100,7 @@ function childOf(
         name,
       );
     if (count === 1) return processAt(first);
-    // Heartwood puts each replica's number in its log's name.
-    const unnumbered = own.map(([key, value]): [string, string] => [
-      key,
-      isLog(key) ? value.replace(/[-_.]?%\(process_num\)\d*[sdi]/g, "") : value,
-    ]);
-    const entry = processAt(reference("HEARTWOOD_REPLICA"), unnumbered);
+    const entry = processAt(reference("HEARTWOOD_REPLICA"), own.map(unnumbered));
     return entry && { ...entry, replicas: count };
   }
   const children: Record<string, Entry> = {};
@@ -145,7 +145,7 @@ function unitsOf(sections: Sections, draft: Draft): Unit[] {
     } else if (kind === "group") groups.push([name, settingsOf(draft, name, values)]);
     else if (header === "include") {
       const section = draft.settings("[include]", Object.fromEntries(values));
-      section.leaveOut("files", "supervisord follows no [include] in a file that is itself included");
+      section.unsupported("files", "supervisord follows no [include] in a file that is itself included");
       section.finish("supervisord");
     } else if (header !== "supervisord") {
       const why = Object.hasOwn(OTHER_SECTIONS, kind)
@@ -171,10 +171,9 @@ function unitsOf(sections: Sections, draft: Draft): Unit[] {
 
 export function importSupervisord(source: Source, draft: Draft): void {
   const note = (text: string): void => draft.note(text);
-  const sections = readIni(source, (text) => filled(expand(text, {}, note), draft.variables), note);
+  const sections = readIni(source, (text) => withValues(expand(text, {}, note), draft.variables), note);
   const inherited = inheritedFrom(sections.get("supervisord") ?? [], draft);
   Object.assign(draft.children, childrenOf(unitsOf(sections, draft), { draft, sections, inherited }));
   if (Object.keys(draft.children).length === 0) return;
   draft.note("children get no SUPERVISOR_ variables; HEARTWOOD_PATH holds a child's name");
-  draft.noteBudget("supervisord restarts at once, and gives up only on a program that fails to start");
 }

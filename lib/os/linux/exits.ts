@@ -5,11 +5,12 @@ import type { Exit, ProcessId } from "../os.ts";
 import { type Libc, poll } from "./libc.ts";
 import { statOfSame } from "./proc.ts";
 
+const PR_SET_CHILD_SUBREAPER = 36;
 const SYS_PIDFD_OPEN = 434;
 const PIDFD_GET_INFO = 0xc040ff0b;
 const PIDFD_INFO = { bytes: 64, exitFlag: 8, exitOffset: 60 } as const;
 const POLL_MS = 100;
-/** Where a number has two names, the first. */
+/** Maps each signal's number to its name, or to the first if it has two. */
 const SIGNAL_NAMES = new Map(
   Object.entries(constants.signals)
     .map(([name, number]) => [number, name] as const)
@@ -31,6 +32,16 @@ function zombieStatus(target: ProcessId): number | undefined {
   }
   const stat = statOfSame(target);
   return stat?.dead ? stat.waitStatus : undefined;
+}
+
+export function zombieExit(target: ProcessId): Exit {
+  const status = zombieStatus(target);
+  return status === undefined ? { kind: "unknown" } : exitOf(status);
+}
+
+/** Orphans below this process then become its children, and not init's. */
+export function becomeSubreaper(libc: Libc): void {
+  libc.must("int prctl(int, long, long, long, long)", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
 }
 
 /** From Linux 6.15 a pidfd keeps the status of a process that has been reaped. */

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import type { FamilyHead, ProcessId } from "../os.ts";
+import type { FamilyHead, OpenFamily, ProcessId } from "../os.ts";
+import type { Libc } from "./libc.ts";
 import type { Marks } from "./mark.ts";
 import {
   childListOf,
@@ -11,6 +12,7 @@ import {
   statOfSame,
   treeOf,
 } from "./proc.ts";
+import { Unmarked } from "./unmarked.ts";
 
 export interface Spawned {
   readonly run: number;
@@ -28,60 +30,72 @@ function addTo(families: Map<number, ProcessId[]>, run: number, stats: readonly 
 }
 
 /**
- * What we spawn leads a session, and is older than all that it starts. The system keeps no better sign, so
- * if it has left nothing older than a `setsid PROGRAM`, that program is taken for it.
+ * Guesses which member we spawned: the oldest one, if it leads a session. The guess is wrong if that process has
+ * ended and the oldest that is left was started by `setsid PROGRAM`, but the system keeps no better evidence.
  */
-export function founderOf(members: readonly ProcessId[]): ProcessId | undefined {
+export function findMainProcess(members: readonly ProcessId[]): ProcessId | undefined {
   const [oldest] = members.toSorted((a, b) => Number(a.startTime) - Number(b.startTime) || a.pid - b.pid);
   const stat = oldest && statOfSame(oldest);
   return stat && stat.session === stat.pid && !stat.onlyForked ? oldest : undefined;
 }
 
-/** Finds every descendant of a run: by its mark, else its session, else its parent. */
+/** Finds every descendant of a run: by its mark, or else by its parent or by the other evidence in unmarked.ts. */
 export class Families {
+  listOpen: () => readonly OpenFamily[] = () => [];
+  readonly #libc: Libc;
+  /** By run, the members at the last scan that had lost their mark and could not be marked again. */
+  readonly #remembered = new Map<number, ProcessId[]>();
   readonly #marks: Marks;
   /** Each of our own children that we spawned, with its run. */
   readonly #spawned: ReadonlyMap<number, Spawned>;
-  /** This run and all later ones began here. As a subreaper we inherit their orphans, so they are cheap to find. */
-  #firstBornHere = Number.POSITIVE_INFINITY;
+  /**
+   * The first run that this supervisor spawned. As a subreaper we inherit the orphans of this run and later ones, so
+   * their members can be found without scanning all of /proc.
+   */
+  #firstOwnRun = Number.POSITIVE_INFINITY;
   readonly #listsChildren = existsSync(`/proc/self/task/${process.pid}/children`);
 
-  constructor(marks: Marks, spawned: ReadonlyMap<number, Spawned>) {
+  constructor(libc: Libc, marks: Marks, spawned: ReadonlyMap<number, Spawned>) {
+    this.#libc = libc;
     this.#marks = marks;
     this.#spawned = spawned;
   }
 
   noteBirth(run: number): void {
-    if (run !== 0 && this.#listsChildren) this.#firstBornHere = Math.min(this.#firstBornHere, run);
+    if (run !== 0 && this.#listsChildren) this.#firstOwnRun = Math.min(this.#firstOwnRun, run);
   }
 
   of(heads: readonly FamilyHead[]): Map<number, ProcessId[]> {
-    const sessions = new Map(heads.map(({ run, main }) => [main.pid, run]));
     const wanted = new Set(heads.map(({ run }) => run));
     const families = new Map<number, ProcessId[]>();
-    const adopted = heads.filter(({ run }) => run < this.#firstBornHere);
+    const adopted = heads.filter(({ run }) => run < this.#firstOwnRun);
     if (adopted.length < heads.length) {
+      let unmarked: Unmarked | undefined;
+      const runOfUnmarked = (stat: Stat | undefined): number | undefined => {
+        unmarked ??= this.#unmarked(heads);
+        return stat && (unmarked.byKinship(stat) ?? unmarked.ofOwnOrphan(stat, this.#firstOwnRun));
+      };
       // Our own zombies count until they are reaped: only then are their children sure to be in the list.
       for (const pid of this.#childrenFor(wanted)) {
         const run =
-          this.#spawned.get(pid)?.run ??
-          this.#marks.inLimit(pid, true) ??
-          this.#runOfUnmarked(statOf(pid), sessions);
-        if (run !== undefined && wanted.has(run) && run >= this.#firstBornHere)
+          this.#spawned.get(pid)?.run ?? this.#marks.inLimit(pid, true) ?? runOfUnmarked(statOf(pid));
+        if (run !== undefined && wanted.has(run) && run >= this.#firstOwnRun)
           addTo(families, run, treeOf(pid));
       }
     }
     if (adopted.length > 0) {
-      let all = this.#visitAll(sessions, wanted);
-      // A process that forks and exits during one visit can be missed along with its child.
-      if (adopted.some(({ run }) => !all.has(run))) all = this.#visitAll(sessions, wanted);
+      let all = this.#scanAll(adopted, wanted);
+      // A process that forks and exits during a scan can be missed along with its child, so an empty family is
+      // scanned twice.
+      if (adopted.some(({ run }) => !all.has(run))) all = this.#scanAll(adopted, wanted);
       for (const { run } of adopted) families.set(run, all.get(run) ?? []);
     }
+    for (const run of wanted) this.#restoreMarks(run, families.get(run) ?? []);
     return families;
   }
 
   marked(): Map<number, ProcessId[]> {
-    return this.#visitAll(new Map());
+    return this.#scanAll(this.listOpen());
   }
 
   strays(): ProcessId[] {
@@ -102,12 +116,29 @@ export class Families {
     return pids;
   }
 
-  #runOfUnmarked(stat: Stat | undefined, sessions: ReadonlyMap<number, number>): number | undefined {
-    return stat && (sessions.get(stat.session) ?? this.#marks.inEnvironment(stat.pid));
+  /**
+   * Marks again the members that have lost their mark, or else remembers them. The evidence that identified them,
+   * such as a parent, may be gone by the next scan.
+   */
+  #restoreMarks(run: number, members: readonly ProcessId[]): void {
+    const unmarked = members.filter(({ pid }) => !this.#spawned.has(pid) && !this.#marks.restore(pid, run));
+    if (unmarked.length > 0) this.#remembered.set(run, unmarked);
+    else this.#remembered.delete(run);
   }
 
-  /** A mark is one system call, so /proc is read only for the processes that have a wanted one, or none. */
-  #visitAll(sessions: ReadonlyMap<number, number>, wanted?: ReadonlySet<number>): Map<number, ProcessId[]> {
+  #unmarked(heads: readonly FamilyHead[]): Unmarked {
+    const withRemembered = heads.map((head) => {
+      const remembered = this.#remembered.get(head.run);
+      return remembered ? { ...head, known: [...(head.known ?? []), ...remembered] } : head;
+    });
+    return new Unmarked(this.#libc, this.#marks, withRemembered, this.listOpen());
+  }
+
+  /**
+   * Scans every process of the machine. Reading a mark takes one system call, so the slower /proc/PID/stat is read
+   * only for a process that has a wanted mark or none.
+   */
+  #scanAll(heads: readonly FamilyHead[], wanted?: ReadonlySet<number>): Map<number, ProcessId[]> {
     const runs = new Map<number, number | undefined>();
     const stats = new Map<number, Stat>();
     for (const pid of numbersIn("/proc")) {
@@ -116,13 +147,14 @@ export class Families {
       const stat = run === undefined || !wanted || wanted.has(run) ? statOf(pid) : undefined;
       if (stat) stats.set(pid, stat);
     }
-    // An `up` that was typed in a marked shell must not sweep itself away.
+    // An `up` that was typed in a marked shell must not kill itself as a leftover.
     for (let own = statOf(process.pid); own; own = statOf(own.parent)) runs.set(own.pid, undefined);
+    const unmarked = this.#unmarked(heads);
     const runOf = (pid: number): number | undefined => {
       const stat = stats.get(pid);
       if (stat && !runs.has(pid)) {
         runs.set(pid, undefined);
-        runs.set(pid, this.#runOfUnmarked(stat, sessions) ?? runOf(stat.parent));
+        runs.set(pid, unmarked.byKinship(stat) ?? runOf(stat.parent) ?? unmarked.ofAny(stat));
       }
       return runs.get(pid);
     };

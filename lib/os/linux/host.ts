@@ -2,26 +2,33 @@ import type {
   Exit,
   FamilyHead,
   InputPipe,
+  OpenFamily,
   OutputPipe,
   Pipe,
   ProcessHost,
   ProcessId,
+  PseudoTerminal,
   SpawnRequest,
+  TerminalRequest,
   Usage,
   User,
 } from "../os.ts";
+import { PosixDatagrams } from "../posix/datagrams.ts";
 import { Pipes, socketPair } from "../posix/pipes.ts";
 import { loginCommand, shellCommand } from "../posix/shell.ts";
-import { sendSignal } from "../posix/signal.ts";
+import { hasSignal, refusesSignals, sendSignal } from "../posix/signal.ts";
+import { PosixSockets } from "../posix/sockets.ts";
+import { openTerminal } from "../posix/terminal.ts";
 import { LinuxConfiner } from "./confine/confiner.ts";
-import { exitOf, watchExit } from "./exits.ts";
-import { Families, founderOf, type Spawned } from "./families.ts";
-import { type Libc, WNOHANG } from "./libc.ts";
+import { becomeSubreaper, exitOf, watchExit } from "./exits.ts";
+import { Families, findMainProcess, type Spawned } from "./families.ts";
+import { type Libc, newTimespec, WNOHANG } from "./libc.ts";
+import { isPortHeldByOthers } from "./listeners.ts";
 import { Marks } from "./mark.ts";
-import { descriptorsOf, readProc, statOf, statOfSame } from "./proc.ts";
+import { descriptorsOf, pathOfDescriptor, readProc, statOf, statOfSame } from "./proc.ts";
+import { LinuxSocketInspector } from "./socket-inspector.ts";
 import { findUser } from "./users.ts";
 
-const PR_SET_CHILD_SUBREAPER = 36;
 const MS_PER_TICK = 10;
 
 type OnExit = (exit: Exit) => void;
@@ -29,6 +36,12 @@ type OnExit = (exit: Exit) => void;
 export class LinuxHost implements ProcessHost {
   readonly bootId = readProc("sys/kernel/random/boot_id").trim();
   readonly confiner: LinuxConfiner;
+  readonly shellCommand = shellCommand;
+  readonly loginCommand = loginCommand;
+  readonly isPortHeldByOthers = isPortHeldByOthers;
+  readonly findMainProcess = findMainProcess;
+  readonly sockets: PosixSockets;
+  readonly datagrams: PosixDatagrams;
   readonly #libc: Libc;
   readonly #marks: Marks;
   readonly #families: Families;
@@ -39,21 +52,15 @@ export class LinuxHost implements ProcessHost {
 
   constructor(libc: Libc, folderId: string) {
     this.#libc = libc;
+    this.datagrams = new PosixDatagrams(libc);
+    this.sockets = new PosixSockets(libc, new LinuxSocketInspector(libc));
     this.#pipes = new Pipes(libc);
     this.#marks = new Marks(libc, folderId);
-    this.#families = new Families(this.#marks, this.#spawned);
+    this.#families = new Families(libc, this.#marks, this.#spawned);
     this.confiner = new LinuxConfiner(libc, this.#families, folderId);
     this.#pageBytes = libc.call("int getpagesize()");
-    libc.must("int prctl(int, long, long, long, long)", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+    becomeSubreaper(libc);
     process.on("SIGCHLD", () => this.#reap());
-  }
-
-  shellCommand(script: string): string[] {
-    return shellCommand(script);
-  }
-
-  loginCommand(marker: string): string[] {
-    return loginCommand(marker);
   }
 
   findUser(name: string): User {
@@ -87,7 +94,7 @@ export class LinuxHost implements ProcessHost {
       onExit(exit);
     };
     const unwatch = watchExit(this.#libc, main, finish);
-    // If it is, or becomes, our own child, reaping it tells its status on any kernel.
+    // If the process is or becomes our own child, `#reap` gets its exit status, which works on any kernel.
     if (unwatch) this.#adopted.set(main.pid, finish);
     return unwatch !== undefined;
   }
@@ -100,12 +107,12 @@ export class LinuxHost implements ProcessHost {
     return this.#families.of(heads);
   }
 
-  marked(): Map<number, ProcessId[]> {
-    return this.#families.marked();
+  follow(list: () => readonly OpenFamily[]): void {
+    this.#families.listOpen = list;
   }
 
-  founderOf(members: readonly ProcessId[]): ProcessId | undefined {
-    return founderOf(members);
+  marked(): Map<number, ProcessId[]> {
+    return this.#families.marked();
   }
 
   strays(): ProcessId[] {
@@ -116,6 +123,10 @@ export class LinuxHost implements ProcessHost {
     // Until we reap a child, its pid cannot pass to another process.
     const isOurs = this.#spawned.get(target.pid)?.startTime === target.startTime;
     if (isOurs || statOfSame(target)) sendSignal(target.pid, signal);
+  }
+
+  refusesSignals(target: ProcessId): boolean {
+    return refusesSignals(target.pid) && this.isAlive(target);
   }
 
   usage(members: readonly ProcessId[] | "self"): Usage {
@@ -129,7 +140,7 @@ export class LinuxHost implements ProcessHost {
   }
 
   activity(members: readonly ProcessId[]): number {
-    const time = new BigInt64Array(2);
+    const time = newTimespec();
     return members.reduce((sumNs, { pid }) => {
       // The id that clock_getcpuclockid(3) gives for a process's CPU time.
       const isThere = this.#libc.call("int clock_gettime(int, void *)", (~pid << 3) | 2, time) === 0;
@@ -141,8 +152,21 @@ export class LinuxHost implements ProcessHost {
     return this.#pipes.output(name, onData);
   }
 
+  findRemovedPipe({ pid }: ProcessId, name: string): string | undefined {
+    const fd = [0, 1, 2].find((each) => pathOfDescriptor(pid, each).endsWith(`/${name} (deleted)`));
+    return fd === undefined ? undefined : `/proc/${pid}/fd/${fd}`;
+  }
+
   openInput(name: string | null): Pipe<InputPipe> {
     return this.#pipes.input(name);
+  }
+
+  openTerminal(request: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
+    return openTerminal(this.#libc, this.#pipes, request, onData);
+  }
+
+  ignoresSignal({ pid }: ProcessId, signal: NodeJS.Signals): boolean {
+    return hasSignal(/^SigIgn:(.*)/m.exec(readProc(`${pid}/status`))?.[1], signal);
   }
 
   socketPair(): [number, number] {

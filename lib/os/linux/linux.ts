@@ -1,5 +1,6 @@
 import type { OperatingSystem } from "../os.ts";
 import { commonParts } from "../posix/common.ts";
+import { becomeSubreaper, zombieExit } from "./exits.ts";
 import { LinuxHost } from "./host.ts";
 import { Libc, WNOHANG } from "./libc.ts";
 import { childrenOfThread, statOf } from "./proc.ts";
@@ -9,11 +10,16 @@ export function linux(): OperatingSystem {
   return {
     ...commonParts(libc, "/proc/self/fd"),
     isRunning: (pid) => statOf(pid)?.dead === false,
-    reapOrphans(own) {
+    reapOrphans(own, onExits) {
+      becomeSubreaper(libc);
       process.on("SIGCHLD", () => {
-        for (const pid of childrenOfThread(process.pid, process.pid)) {
-          if (!own().includes(pid)) libc.call("int waitpid(int, void *, int)", pid, null, WNOHANG);
-        }
+        const orphans = childrenOfThread(process.pid, process.pid).filter((pid) => !own().includes(pid));
+        const ended = orphans.flatMap((pid) => statOf(pid) ?? []).filter(({ dead }) => dead);
+        if (ended.length > 0)
+          onExits(
+            ended.map(({ pid, startTime }) => ({ pid, startTime, exit: zombieExit({ pid, startTime }) })),
+          );
+        for (const { pid } of ended) libc.call("int waitpid(int, void *, int)", pid, null, WNOHANG);
       });
     },
     openHost: (folderId) => new LinuxHost(libc, folderId),

@@ -1,5 +1,5 @@
 // Reads /proc. A process can vanish at any moment, so every reader has an answer for that.
-import { closeSync, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readlinkSync, readSync, statSync } from "node:fs";
 import { codeOf } from "../../errors.ts";
 import type { ProcessId } from "../os.ts";
 
@@ -77,10 +77,18 @@ export function numbersIn(folder: string): number[] {
     .filter(Number.isInteger);
 }
 
-/** From Linux 6.2 the folder's size is their number, which is quicker, and which anyone may read. */
+/**
+ * Counts a process's descriptors. From Linux 6.2 the size of its fd folder is that count, which is quicker and which
+ * anyone may read.
+ */
 export function descriptorsOf(pid: number): number {
   const folder = `/proc/${pid}/fd`;
   return orIfGone(() => statSync(folder).size, 0) || numbersIn(folder).length;
+}
+
+/** The path that a descriptor is open on. Empty if it is closed, or we may not look. */
+export function pathOfDescriptor(pid: number, fd: number): string {
+  return orIfGone(() => readlinkSync(`/proc/${pid}/fd/${fd}`), "");
 }
 
 /** The children of one thread, each followed by a space. Orphans go to a subreaper's main thread. */
@@ -96,7 +104,7 @@ export function childrenOfThread(pid: number, thread: number): number[] {
   return pidsIn(childListOf(pid, thread));
 }
 
-/** The process and all that descend from it. */
+/** The process and all its descendants. */
 export function treeOf(pid: number): Stat[] {
   const pids = new Set([pid]);
   for (const parent of pids) {

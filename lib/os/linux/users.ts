@@ -1,6 +1,7 @@
 import koffi from "koffi";
 import { SpawnError, type User } from "../os.ts";
 import type { Libc } from "./libc.ts";
+import { readProc } from "./proc.ts";
 
 const MAX_GROUPS = 4096;
 
@@ -40,7 +41,7 @@ export function findUser(libc: Libc, name: string): User {
  * Takes the user's real ids and groups while `spawn` runs, keeping root's effective ones.
  * POSIX_SPAWN_RESETIDS then makes the real ids the child's only ones.
  */
-export function withRealIds<T>(libc: Libc, user: User, spawn: () => T): T {
+export function withRealIds<T>(libc: Libc, user: Pick<User, "uid" | "gid" | "groups">, spawn: () => T): T {
   if (process.geteuid?.() !== 0) throw new SpawnError("user", "can be used only when Heartwood runs as root");
   const KEEP = 0xffff_ffff;
   const become = (uid: number, gid: number, groups: Uint32Array): void => {
@@ -59,5 +60,27 @@ export function withRealIds<T>(libc: Libc, user: User, spawn: () => T): T {
     return spawn();
   } finally {
     become(...own);
+  }
+}
+
+/** The real ids of another user's process, if we are root and so can take them on. */
+export function otherOwnerOf(pid: number): Pick<User, "uid" | "gid"> | undefined {
+  if (process.geteuid?.() !== 0) return undefined;
+  const [, uid, gid] = /^Uid:\t(\d+).*\nGid:\t(\d+)/m.exec(readProc(`${pid}/status`)) ?? [];
+  return uid === undefined || uid === "0" ? undefined : { uid: Number(uid), gid: Number(gid) };
+}
+
+/**
+ * Makes this thread access files as the user while `read` runs. In most containers, root has no other way to inspect
+ * that user's processes.
+ */
+export function withFileIds<T>(libc: Libc, { uid, gid }: Pick<User, "uid" | "gid">, read: () => T): T {
+  const ownGid = libc.call("uint32_t setfsgid(uint32_t)", gid);
+  const ownUid = libc.call("uint32_t setfsuid(uint32_t)", uid);
+  try {
+    return read();
+  } finally {
+    libc.call("uint32_t setfsuid(uint32_t)", ownUid);
+    libc.call("uint32_t setfsgid(uint32_t)", ownGid);
   }
 }

@@ -1,14 +1,19 @@
 import { chmodSync, closeSync, existsSync, openSync, readdirSync } from "node:fs";
 import { codeOf } from "../../errors.ts";
 import type { OperatingSystem } from "../os.ts";
+import { SocketQueue } from "./descriptor-queue.ts";
 import type { Libc } from "./libc.ts";
-import { closeOnExec, plainPipe } from "./pipes.ts";
+import { closeOnExec, lacksFifos, plainPipe } from "./pipes.ts";
 import { startGroup } from "./spawn.ts";
 
 /** The same on Linux, macOS and the BSDs. */
 const LOCK = { shared: 1, exclusive: 2, noWait: 4 } as const;
+const WNOHANG = 1;
 
-/** All that needs no way to look at other processes. `descriptors` is the folder that lists our own. */
+/**
+ * The methods that Linux and the other POSIX systems share. `descriptors` is the folder that lists our open
+ * descriptors.
+ */
 export function commonParts(
   libc: Libc,
   descriptors: string,
@@ -36,11 +41,14 @@ export function commonParts(
       return fd === undefined;
     },
     pipe: (weRead) => plainPipe(libc, weRead),
+    lacksFifos: (folder) => lacksFifos(libc, folder),
     startGroup,
+    descriptorQueue: (ends) => new SocketQueue(libc, ends),
+    reap: (pid) => void libc.call("int waitpid(int, void *, int)", pid, null, WNOHANG),
     createPrivate: (file) => openSync(file, "wx", 0o600),
     makePrivate: (folder) => chmodSync(folder, 0o700),
     // A shutdown comes as SIGTERM, and a process carries its mark whoever else lives.
     onSessionEnd() {},
-    keepTrack() {},
+    holdFolderJob() {},
   };
 }

@@ -26,7 +26,11 @@ export class PortableConfiner implements Confiner {
     return {
       host: `${type()} ${release()}, by process groups and ps`,
       limits: {
-        memory: sampled("the family's resident memory, from ps"),
+        memory: sampled(
+          process.platform === "darwin"
+            ? "the family's footprint, compressed memory included"
+            : "the family's resident memory, from ps",
+        ),
         cpu: sampled("CPU time from ps; a breach is reported, and nothing is slowed"),
         handles: { by: "none", how: "ps does not show them" },
         processes: sampled("the family's processes, from ps"),
@@ -59,7 +63,7 @@ export class PortableConfiner implements Confiner {
     this.#onRefusal = listener;
   }
 
-  recap(_run: number, members: readonly ProcessId[], confinement: Confinement): void {
+  updateCaps(_run: number, members: readonly ProcessId[], confinement: Confinement): void {
     const nice = this.#niceOf(confinement, process.geteuid?.());
     for (const { pid } of members) {
       try {
@@ -87,7 +91,10 @@ export class PortableConfiner implements Confiner {
   release(): void {}
   tidy(): void {}
 
-  /** Says what of the confinement cannot be had, and returns the nice value if that can. */
+  /**
+   * Returns the nice value to set, if that is allowed. It reports each part of the confinement that this system
+   * cannot apply.
+   */
   #niceOf(confinement: Confinement | undefined, uid: number | undefined): number | undefined {
     if (confinement?.cores) this.#onRefusal("cannot keep a child to some of the cores on this system");
     const nice = confinement?.priority && NICE[confinement.priority];

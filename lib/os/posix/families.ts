@@ -9,11 +9,11 @@ const PIDS_IN_ONE_CALL = 500;
 /** Finds a run's descendants by their parents, process groups and environments, and remembers them from look to look. */
 export class Families {
   readonly #folderId: string;
-  /** By `keyOf`. */
+  /** The run of each known member, by `keyOf`. */
   #known = new Map<string, number>();
-  /** Those whose environment has been read. */
+  /** The processes whose environment has been read, by `keyOf`. */
   #examined = new Set<string>();
-  /** By main pid, for as long as the run has a member. */
+  /** The run that began each process group, by its main pid. An entry stays for as long as the run has a member. */
   readonly #groups = new Map<number, number>();
   #rows = new Map<number, Listed>();
   #listedAtMs = Number.NEGATIVE_INFINITY;
@@ -27,9 +27,9 @@ export class Families {
     return run === 0 ? {} : { HEARTWOOD_MARK: `${this.#folderId}.${run}` };
   }
 
-  note({ run, main }: FamilyHead): void {
+  note({ run, main, known = [] }: FamilyHead): void {
     if (run === 0) return;
-    this.#known.set(keyOf(main), run);
+    for (const member of [main, ...known]) this.#known.set(keyOf(member), run);
     this.#groups.set(main.pid, run);
   }
 
@@ -54,7 +54,7 @@ export class Families {
     return families;
   }
 
-  /** As of the last look. 0 is none. */
+  /** The member's run as of the last listing, or 0 if it has none. */
   runOf(member: ProcessId): number {
     return this.#known.get(keyOf(member)) ?? 0;
   }

@@ -1,5 +1,7 @@
+import { constants } from "node:fs";
 import { codeOf } from "../../errors.ts";
 import {
+  ANY_BOOT,
   type Exit,
   type FamilyHead,
   type InputPipe,
@@ -7,23 +9,31 @@ import {
   type Pipe,
   type ProcessHost,
   type ProcessId,
+  type PseudoTerminal,
   SpawnError,
   type SpawnRequest,
+  type TerminalRequest,
   type Usage,
-  type User,
 } from "../os.ts";
 import { PortableConfiner } from "./confiner.ts";
+import { PosixDatagrams } from "./datagrams.ts";
 import { Families } from "./families.ts";
+import { footprintOf } from "./footprint.ts";
 import type { Libc } from "./libc.ts";
 import { Pipes, socketPair } from "./pipes.ts";
-import { listOne } from "./ps.ts";
+import { ask, type Listed, listOne } from "./ps.ts";
 import { loginCommand, shellCommand } from "./shell.ts";
-import { sendSignal } from "./signal.ts";
+import { hasSignal, refusesSignals, sendSignal } from "./signal.ts";
+import { PosixSockets } from "./sockets.ts";
 import { spawnLeader } from "./spawn.ts";
+import { onTerminal, openTerminal } from "./terminal.ts";
 import { findUser } from "./users.ts";
 
 const POLL_MS = 100;
-/** A pid also exists while it is a zombie's, which only ps can tell, at far greater cost. */
+/**
+ * A zombie's pid still exists, and only ps can tell that it has ended. That is costly, so it is run once in this many
+ * polls.
+ */
 const POLLS_PER_LISTING = 30;
 /** After a longer gap between polls, an ended process's group might be a stranger's. */
 const PROMPT_MS = 1000;
@@ -38,11 +48,29 @@ function exists(pid: number): boolean {
   }
 }
 
+/** On macOS, libuv makes each descriptor that it passes on blocking, which would stall the others that share it. */
+function keepingFlags<T>(libc: Libc, fds: readonly (number | null)[], spawn: () => T): T {
+  const [FCNTL, F_GETFL, F_SETFL] = ["int fcntl(int, int, ...)", 3, 4];
+  const kept = fds.flatMap((fd) =>
+    fd === null ? [] : [{ fd, flags: libc.call(FCNTL, fd, F_GETFL, "int", 0) }],
+  );
+  try {
+    return spawn();
+  } finally {
+    for (const { fd, flags } of kept)
+      if (flags & constants.O_NONBLOCK) libc.call(FCNTL, fd, F_SETFL, "int", flags);
+  }
+}
+
 /** For any POSIX system: a family is a process group, and whatever else ps shows to belong to it. */
 export class PortableHost implements ProcessHost {
-  /** A start time from ps is a date, and so needs no boot to go with it. */
-  readonly bootId = "any";
+  readonly bootId = ANY_BOOT;
   readonly confiner = new PortableConfiner((members) => this.usage(members).memoryBytes);
+  readonly shellCommand = shellCommand;
+  readonly loginCommand = loginCommand;
+  readonly findUser = findUser;
+  readonly sockets: PosixSockets;
+  readonly datagrams: PosixDatagrams;
   readonly #libc: Libc;
   readonly #pipes: Pipes;
   readonly #families: Families;
@@ -55,20 +83,10 @@ export class PortableHost implements ProcessHost {
 
   constructor(libc: Libc, folderId: string) {
     this.#libc = libc;
+    this.datagrams = new PosixDatagrams(libc);
+    this.sockets = new PosixSockets(libc);
     this.#pipes = new Pipes(libc, { pollsFifos: false });
     this.#families = new Families(folderId);
-  }
-
-  shellCommand(script: string): string[] {
-    return shellCommand(script);
-  }
-
-  loginCommand(marker: string): string[] {
-    return loginCommand(marker);
-  }
-
-  findUser(name: string): User {
-    return findUser(name);
   }
 
   checkRoom(): void {
@@ -81,7 +99,10 @@ export class PortableHost implements ProcessHost {
     if (user && process.geteuid?.() !== 0)
       throw new SpawnError("user", "can be used only when Heartwood runs as root");
     const env = { ...request.env, ...this.#families.mark(run) };
-    const { child, ended } = spawnLeader({ ...request, argv: this.confiner.commandFor(request), env, user });
+    const argv = onTerminal(request, this.confiner.commandFor(request));
+    const { child, ended } = keepingFlags(this.#libc, request.stdio.slice(3), () =>
+      spawnLeader({ ...request, argv, env, user }),
+    );
     const { pid } = child;
     if (pid === undefined) {
       ended.catch(() => {});
@@ -139,12 +160,16 @@ export class PortableHost implements ProcessHost {
       sendSignal(target.pid, signal);
   }
 
+  refusesSignals(target: ProcessId): boolean {
+    return refusesSignals(target.pid) && this.isAlive(target);
+  }
+
   usage(members: readonly ProcessId[] | "self"): Usage {
     const rows =
       members === "self" ? [listOne(process.pid)] : members.map((member) => this.#families.find(member));
     return {
       cpuMs: rows.reduce((sum, row) => sum + (row?.cpuMs ?? 0), 0),
-      memoryBytes: rows.reduce((sum, row) => sum + (row?.memoryBytes ?? 0), 0),
+      memoryBytes: rows.reduce((sum, row) => sum + (row ? this.#memoryOf(row) : 0), 0),
       handles: 0,
     };
   }
@@ -157,11 +182,26 @@ export class PortableHost implements ProcessHost {
     return this.#pipes.input(name);
   }
 
+  openTerminal(request: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
+    return openTerminal(this.#libc, this.#pipes, request, onData);
+  }
+
+  ignoresSignal({ pid }: ProcessId, signal: NodeJS.Signals): boolean {
+    return hasSignal(ask("ps", ["-o", "sigignore=", "-p", String(pid)]).stdout, signal);
+  }
+
   socketPair(): [number, number] {
     return socketPair(this.#libc);
   }
 
-  /** Now is the last moment at which its process group is sure to be the run's, so look before telling. */
+  #memoryOf({ pid, memoryBytes }: Listed): number {
+    return (process.platform === "darwin" ? footprintOf(this.#libc, pid) : undefined) ?? memoryBytes;
+  }
+
+  /**
+   * Lists the processes before it reports an exit, because this is the last moment at which the process group is sure
+   * to be the run's.
+   */
   #ended(head: FamilyHead, tell: () => void): void {
     if (this.#endings.push({ head, tell }) > 1) return;
     setImmediate(() => {

@@ -11,7 +11,7 @@ export interface Evidence {
   readonly known: ReadonlyMap<string, number>;
   /** The run that began each process group. The number may since have passed to a stranger. */
   readonly groups: ReadonlyMap<number, number>;
-  /** Those groups whose leader ended only this moment, so that it cannot have. */
+  /** The groups whose leader has only just ended, so that their number cannot have been reused yet. */
   readonly justEnded: ReadonlySet<number>;
   /** We and our ancestors are in no family, whatever marks we carry. */
   readonly ownPid: number;

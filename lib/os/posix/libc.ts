@@ -1,14 +1,13 @@
 import koffi from "koffi";
 import { Library } from "../library.ts";
 
-/** Where a number has two names, the first. */
+/** Maps each error's number to its name, or to the first if it has two. */
 const ERRNO_NAMES = new Map(
   Object.entries(koffi.os.errno)
     .map(([name, number]) => [number, name] as const)
     .reverse(),
 );
 
-/** The C library's functions. */
 export class Libc extends Library {
   /** The name of the last call's error. */
   get errno(): string {

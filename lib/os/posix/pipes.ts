@@ -1,5 +1,5 @@
-import { closeSync, constants, fchmodSync, mkdirSync, openSync, writeSync } from "node:fs";
-import { dirname } from "node:path";
+import { closeSync, constants, fchmodSync, mkdirSync, openSync, rmSync, statSync, writeSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { codeOf } from "../../errors.ts";
 import type { InputPipe, OutputPipe, Pipe } from "../os.ts";
 import { type Libc, type Poller, poll } from "./libc.ts";
@@ -11,8 +11,10 @@ const MOST_READS_IN_A_DRAIN = 16;
 /** These numbers are the same on Linux, macOS and the BSDs. */
 const [F_SETFD, FD_CLOEXEC] = [2, 1];
 const MKFIFO = "int mkfifo(const char *, int)";
-const SOCKET = { unix: 1, stream: 1 } as const;
-/** For databases, connections, probes and looking at processes. */
+/** How mkfifo fails on a file system that has none. FAT gives EPERM, 9p and SMB EOPNOTSUPP, and FUSE ENOSYS. */
+const NO_FIFOS = ["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS", "EINVAL"];
+const SOCKET = { unix: 1, stream: 1, datagram: 2 } as const;
+/** Descriptors that are kept free for databases, connections, probes and reading about processes. */
 const SPARE_DESCRIPTORS = 80;
 /** Besides its pipes, a run needs its log file and, once it has been adopted, perhaps one to watch it by. */
 const DESCRIPTORS_PER_RUN = 2;
@@ -27,19 +29,28 @@ interface Ends extends Pipe<number> {
  * the supervisor is away.
  */
 function openFifo(libc: Libc, name: string): Pipe<number> {
-  if (libc.call(MKFIFO, name, 0o600) !== 0 && libc.errno !== "EEXIST") {
+  if (!statSync(name, { throwIfNoEntry: false })?.isFIFO()) {
+    rmSync(name, { force: true });
     mkdirSync(dirname(name), { recursive: true, mode: 0o700 });
     libc.must(MKFIFO, name, 0o600);
   }
   const ours = openSync(name, constants.O_RDWR | constants.O_NONBLOCK);
   try {
-    // Its folder keeps others out, and a child that runs as another user can still open /dev/stdout.
+    // The pipe is open to all, so that a child that runs as another user can open /dev/stdout. Its folder keeps
+    // others out.
     fchmodSync(ours, 0o666);
     return { ours, theirs: openSync(name, constants.O_RDWR) };
   } catch (error) {
     closeSync(ours);
     throw error;
   }
+}
+
+export function lacksFifos(libc: Libc, folder: string): boolean {
+  const probe = join(folder, "lock.fifo");
+  const isLacking = libc.call(MKFIFO, probe, 0o600) !== 0 && NO_FIFOS.includes(libc.errno);
+  rmSync(probe, { force: true });
+  return isLacking;
 }
 
 /** fcntl is declared as variadic, because Apple's processors pass such arguments in another way. */
@@ -60,8 +71,8 @@ export function plainPipe(libc: Libc, weRead: boolean): Pipe<number> {
   return weRead ? { ours: reader, theirs: writer } : { ours: writer, theirs: reader };
 }
 
-export function socketPair(libc: Libc): [number, number] {
-  return pairFrom(libc, "int socketpair(int, int, int, void *)", SOCKET.unix, SOCKET.stream, 0);
+export function socketPair(libc: Libc, type: "stream" | "datagram" = "stream"): [number, number] {
+  return pairFrom(libc, "int socketpair(int, int, int, void *)", SOCKET.unix, SOCKET[type], 0);
 }
 
 function openEnds(libc: Libc, name: string | null, weRead: boolean, pollsFifos: boolean): Ends {
@@ -76,7 +87,7 @@ function openEnds(libc: Libc, name: string | null, weRead: boolean, pollsFifos: 
     }
   } catch (error) {
     // On a full disk a child still starts, though its output would not outlive the supervisor.
-    if (!["ENOSPC", "EDQUOT", "EROFS"].includes(codeOf(error) ?? "")) throw error;
+    if (!["ENOSPC", "EDQUOT", "EROFS", ...NO_FIFOS].includes(codeOf(error) ?? "")) throw error;
   }
   return polled(plainPipe(libc, weRead));
 }
@@ -93,8 +104,10 @@ function openOutput(
     // Node.js's own read would make an error, with its stack trace, of each empty pipe.
     const size = closed ? 0 : libc.call("long read(int, void *, size_t)", fd, scratch, scratch.length);
     if (size === -1 && ["EAGAIN", "EWOULDBLOCK", "EINTR"].includes(libc.errno)) return false;
-    if (size === -1) throw new Error(`a child's output cannot be read: ${libc.errno}`);
-    if (size === 0) poller.stop();
+    // A terminal tells of its end with EIO.
+    if (size === -1 && libc.errno !== "EIO")
+      throw new Error(`a child's output cannot be read: ${libc.errno}`);
+    if (size <= 0) poller.stop();
     else onData(scratch.subarray(0, size));
     return size > 0;
   };
@@ -131,7 +144,7 @@ function openInput({ ours: fd, theirs, watch }: Ends): Pipe<InputPipe> {
         offset += writeSync(fd, bytes, offset);
         moved = true;
       } catch (error) {
-        if (codeOf(error) === "EPIPE") return;
+        if (codeOf(error) === "EPIPE" || codeOf(error) === "EIO") return;
         if (codeOf(error) !== "EAGAIN") throw error;
         await new Promise<void>((resolve) => {
           wake = resolve;
@@ -180,6 +193,23 @@ export class Pipes {
 
   input(name: string | null): Pipe<InputPipe> {
     return this.#counted(openInput(openEnds(this.#libc, name, false, this.#pollsFifos)));
+  }
+
+  /** Takes over two descriptors that are open already, and whose far ends the child gets in some other way. */
+  around(
+    reader: number,
+    writer: number,
+    onData: (bytes: Buffer) => void,
+  ): { output: OutputPipe; input: InputPipe } {
+    const endsOf = (ours: number, direction: "readable" | "writable"): Ends => ({
+      ours,
+      theirs: -1,
+      watch: (onReady) => poll(ours, direction, onReady),
+    });
+    return {
+      output: this.#counted(openOutput(this.#libc, endsOf(reader, "readable"), this.#scratch, onData)).ours,
+      input: this.#counted(openInput(endsOf(writer, "writable"))).ours,
+    };
   }
 
   /** Throws unless there are descriptors for this many runs. */

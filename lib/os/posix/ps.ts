@@ -15,7 +15,7 @@ export interface Listed extends ProcessId {
 const COLUMNS = ["pid", "ppid", "pgid", "stat", "rss", "time", "lstart", "command"];
 const ROW = /^ *(\d+) +(\d+) +(\d+) +(\S+) +(\S+) +(\S+) +(\w+ +\w+ +\d+ [\d:]+ \d+) *(.*)$/gm;
 const MAX_OUTPUT_BYTES = 256 * 1024 ** 2;
-/** The one option that they do not share. The BSDs have -e. */
+/** The option that shows environments, which is the only one that differs between systems. The BSDs use -e. */
 const WITH_ENVIRONMENT: Readonly<Record<string, string>> = { linux: "e", darwin: "-E" };
 
 /** Runs one of the system's own small programs, in a fixed language and time zone. */
@@ -53,7 +53,7 @@ export function parseListing(text: string): Listed[] {
 
 /** A failure must not be taken for the processes' absence, so we always ask for ourselves too. */
 function list(options: readonly string[]): Listed[] {
-  // In one list, the BSDs would take all that follows the first "=" for a heading.
+  // Each column gets its own -o, because the BSDs take all that follows the first "=" as a heading.
   const { stdout, problem } = ask("ps", [
     ...options,
     "-ww",
@@ -77,4 +77,8 @@ export function listOne(pid: number): Listed | undefined {
 /** Each `command` has the process's environment beside it, if we may see that. */
 export function listWithEnvironment(pids: readonly number[]): Listed[] {
   return list([WITH_ENVIRONMENT[process.platform] ?? "-e", "-p", [...pids, process.pid].join(",")]);
+}
+
+export function listAllWithEnvironment(): Listed[] {
+  return list([WITH_ENVIRONMENT[process.platform] ?? "-e", "-A"]);
 }

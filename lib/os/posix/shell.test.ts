@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { beforeEach, expect, test } from "vitest";
-import { shellCommand } from "./shell.ts";
+import { replacingShellCommand, shellCommand } from "./shell.ts";
 
 beforeEach((context) => context.skip(process.platform === "win32", "it needs a POSIX shell"));
 
@@ -50,4 +50,30 @@ test.each([
 ])("%j does what the shell would", (script) => {
   const { pid: _, ...expected } = run(["/bin/sh", "-c", script]);
   expect(run(shellCommand(script))).toMatchObject(expected);
+});
+
+test.each([`cd / && sh -c 'echo $$'`, `A=1; false || true\nB="a;b" sh -c 'echo $$' \${A}`])(
+  "the last command of %j can take the shell's place",
+  (script) => {
+    const { stdout, pid } = run(replacingShellCommand(script));
+    expect(stdout).toBe(`${pid}\n`);
+  },
+);
+
+test.each([
+  "false && printenv WORD",
+  "false && echo a || printenv WORD",
+  "printenv WORD; printenv WORD | tr a b",
+  "printenv WORD;",
+  "true; A=1",
+  "true; exit 3",
+  "trap 'echo bye' EXIT; printenv WORD",
+  "for x in 1 2; do printenv WORD; done",
+  "if true; then printenv WORD\nfi",
+  "cat <<END\nprintenv\nEND",
+  "true; printenv \\\n WORD",
+  "printenv WORD # a; b",
+])("%j does what the shell would, also where its last command is to replace it", (script) => {
+  const { pid: _, ...expected } = run(["/bin/sh", "-c", script]);
+  expect(run(replacingShellCommand(script))).toMatchObject(expected);
 });

@@ -10,13 +10,15 @@ export function spawnLeader(request: Omit<SpawnRequest, "run">): {
   child: ChildProcess;
   ended: Promise<Exit>;
 } {
-  const { argv, cwd, env, user, stdio } = request;
+  const { argv, cwd, env, user, copies = [] } = request;
+  const stdio = [...request.stdio];
+  for (const { fd, of } of copies) stdio[fd] = stdio[of] ?? null;
   const child = spawn(findProgram(request), argv.slice(1), {
     argv0: argv[0],
     cwd,
     env,
     detached: true,
-    stdio: stdio.map((fd) => fd ?? "ignore"),
+    stdio: Array.from(stdio, (fd) => fd ?? "ignore"),
     ...(user && { uid: user.uid, gid: user.gid }),
   });
   const ended = once(child, "exit").then(
@@ -36,5 +38,5 @@ export function startGroup(request: Omit<SpawnRequest, "run">): Group {
     // From now on its number may pass to another group.
     over = true;
   });
-  return { ended, kill };
+  return { pid: child.pid, ended, kill };
 }

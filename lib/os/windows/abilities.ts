@@ -9,7 +9,7 @@ function isWine({ kernel }: Api): boolean {
   return kernel.call("intptr_t GetProcAddress(intptr_t, const char *)", ntdll, "wine_get_version") !== 0;
 }
 
-/** It is refused where Remote Desktop's own fair-share scheduling is on. */
+/** Tests whether a CPU rate can be set. Windows refuses one where Remote Desktop's fair-share scheduling is on. */
 function cpuEnforcement(api: Api): Enforcement {
   const job = new Job(api);
   try {

@@ -43,7 +43,7 @@ export class Api {
     return this.kernel.call("uint32_t GetLastError()");
   }
 
-  /** For the call that has just failed. */
+  /** Makes an error from GetLastError, for the call that has just failed. */
   failure(call: string): WindowsError {
     const number = this.lastError();
     const text = Buffer.alloc(MESSAGE.chars * 2);

@@ -80,7 +80,10 @@ export function commandLine(cmd: string, file: string, args: readonly string[]):
   return checked({ program: file, line: [`"${file}"`, ...words].join(" "), env: {} }, isShellString);
 }
 
-/** Names differ by more than their case, and are in order. Of two spellings the later one wins. */
+/**
+ * Windows needs the variables sorted, and their names unique regardless of case. Of two spellings, the later one
+ * wins.
+ */
 export function environmentBlock(env: Environment): string {
   const byName = new Map(
     Object.entries(env).map(([name, value]) => [name.toUpperCase(), `${name}=${value}`]),

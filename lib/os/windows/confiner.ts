@@ -77,22 +77,22 @@ export class JobConfiner implements Confiner {
   }
 
   /**
-   * Call it now and then, since every birth and exit is queued there too. What a run's job reports, the
-   * overall job reports again, so its word counts only where the run's job has said nothing.
+   * Reads the jobs' notifications. Call it regularly, since every start and exit of a process is queued there too.
+   * The overall job repeats what a run's job reports, so its report counts only if the run's job has made none.
    */
   readPort(): void {
     const [message, key, pid] = [new Uint32Array(1), new BigUint64Array(1), new BigUint64Array(1)];
     const take = "int GetQueuedCompletionStatus(intptr_t, void *, void *, void *, uint32_t)";
-    let birthsRefusedOverall = 0;
+    let spawnsRefusedOverall = 0;
     while (this.#api.kernel.call(take, this.#port, message, key, pid, 0)) {
       const resource = REFUSALS[message[0] ?? 0];
       const scope = Number(key[0]) === OVERALL ? "overall" : "run";
-      if (resource === "processes") birthsRefusedOverall += scope === "overall" ? 1 : -1;
+      if (resource === "processes") spawnsRefusedOverall += scope === "overall" ? 1 : -1;
       if (resource)
         this.#note(scope === "run" ? Number(key[0]) : this.#runOf(Number(pid[0])), { resource, scope });
     }
     // A process that was never born has no pid, so no run can be named.
-    if (birthsRefusedOverall > 0)
+    if (spawnsRefusedOverall > 0)
       this.#onRefusal("has reached its overall cap on processes, and a child was refused another");
   }
 
@@ -117,7 +117,7 @@ export class JobConfiner implements Confiner {
     this.#applyOverall();
   }
 
-  recap(run: number, _members: readonly ProcessId[], confinement: Confinement): void {
+  updateCaps(run: number, _members: readonly ProcessId[], confinement: Confinement): void {
     const job = this.#families.get(run)?.job;
     if (job) this.#apply(run, job, confinement);
   }
@@ -137,7 +137,7 @@ export class JobConfiner implements Confiner {
     this.#interventions.delete(run);
   }
 
-  /** A supervisor's jobs go with it. */
+  /** There is nothing to tidy, since a supervisor's Job Objects are closed when it ends. */
   tidy(): void {}
 
   exactMemory(members: readonly ProcessId[]): number {

@@ -7,8 +7,10 @@ import {
   type Pipe,
   type ProcessHost,
   type ProcessId,
+  type PseudoTerminal,
   SpawnError,
   type SpawnRequest,
+  type TerminalRequest,
   type Usage,
 } from "../os.ts";
 import { type Api, OWN_PROCESS } from "./api.ts";
@@ -20,6 +22,7 @@ import { openInput, openOutput, openPipe, PIPE_BYTES } from "./pipes.ts";
 import { Process } from "./process.ts";
 import { systemProgram } from "./program.ts";
 import { CONSOLE, createProcess } from "./spawn.ts";
+import { openTerminal } from "./terminal.ts";
 import type { Waits } from "./waits.ts";
 
 /** Node.js has 8,192 descriptors here, and a run can take four: three pipes and its log file. */
@@ -37,7 +40,7 @@ interface LiveFamily extends Family {
 
 /** A family is a Job Object. Closing it, as Windows does when this process ends, kills what is in it. */
 export class WindowsHost implements ProcessHost {
-  /** No process outlives this host, so each is as good as a boot. */
+  /** No process outlives the supervisor, so each supervisor counts as a new boot. */
   readonly bootId = randomUUID();
   readonly endsWithSupervisor = true;
   readonly confiner: JobConfiner;
@@ -88,7 +91,8 @@ export class WindowsHost implements ProcessHost {
       const overall = confinement ? [this.confiner.admit(run, job, confinement)] : [];
       const jobs = [this.#everything, ...overall, job].map(({ handle }) => handle);
       const prepare = confinement && ((born: Process): void => this.confiner.prepare(born, confinement));
-      const born = createProcess(this.#api, { ...request, jobs, flags: CONSOLE.own, prepare });
+      const flags = request.terminal === undefined ? CONSOLE.own : CONSOLE.pseudo;
+      const born = createProcess(this.#api, { ...request, jobs, flags, prepare });
       const main = this.#watch(born, (exit) => {
         family.ended = true;
         this.#look(run);
@@ -104,7 +108,7 @@ export class WindowsHost implements ProcessHost {
     }
   }
 
-  /** Only a member of a family can be, as when a pid file names it. */
+  /** Only a member of one of our families can be adopted, as when a pid file names it. */
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean {
     const family = this.#familyOf(main);
     const found = this.isAlive(main) && Process.open(this.#api, main.pid);
@@ -140,7 +144,10 @@ export class WindowsHost implements ProcessHost {
     return [];
   }
 
-  /** SIGKILL ends the whole family, and SIGINT and SIGTERM are Ctrl-C for all of it. Nothing is ever frozen, so SIGCONT is nothing. */
+  /**
+   * SIGKILL ends the whole family. SIGINT and SIGTERM send Ctrl-C to all of it. SIGCONT is ignored, since no process
+   * is ever paused.
+   */
   signal(target: ProcessId, signal: string): void {
     if (signal === "SIGCONT") return;
     const family = this.#familyOf(target);
@@ -148,7 +155,8 @@ export class WindowsHost implements ProcessHost {
       if (family) family.job.kill();
       else for (const leftover of this.#everything.opened([target])) leftover.kill();
     } else if (family && (target.pid === family.main.pid || !family.interrupted)) {
-      // Those that outlast the main process have had theirs, and many a program takes a second as "now".
+      // The members that outlast the main process get no second Ctrl-C, which many programs take as an order to quit
+      // at once.
       family.interrupted = true;
       this.#interrupter.send(family.job.opened(family.job.members()));
     }
@@ -179,6 +187,10 @@ export class WindowsHost implements ProcessHost {
     return openInput(this.#api);
   }
 
+  openTerminal({ size }: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
+    return openTerminal(this.#api, this.#scratch, size, onData);
+  }
+
   socketPair(): [number, number] {
     const { ours, theirs } = openPipe(this.#api, "link");
     return [ours, theirs];
@@ -201,7 +213,7 @@ export class WindowsHost implements ProcessHost {
     return undefined;
   }
 
-  /** The run's members. A family that is over is let go. */
+  /** Returns the run's members. It closes the family's job once the main process has ended and no member is left. */
   #look(run: number): ProcessId[] {
     const family = this.#families.get(run);
     const members = family?.job.members() ?? [];

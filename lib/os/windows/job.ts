@@ -55,15 +55,18 @@ export interface JobLimits {
 export class Job {
   readonly handle: Handle;
   readonly #api: Api;
-  readonly #always: number;
+  readonly #baseFlags: number;
   /** By pid. A process leaves the job's own list a moment before it has let go of its files. */
   readonly #seen = new Map<number, { process: Process; isConsoleHost: boolean }>();
-  #closedToUs: number[] = [];
+  #inaccessible: number[] = [];
 
-  /** One with a name only gathers processes, and is shared with whoever has that name open. One without kills them when it is closed. */
+  /**
+   * A named job only groups processes, and is shared with whoever opens that name. An unnamed job kills its processes
+   * when it is closed.
+   */
   constructor(api: Api, name: string | null = null) {
     this.#api = api;
-    this.#always = name === null ? LIMIT.killOnClose | LIMIT.dieOnException : 0;
+    this.#baseFlags = name === null ? LIMIT.killOnClose | LIMIT.dieOnException : 0;
     this.handle = api.must(api.kernel, "intptr_t CreateJobObjectW(void *, str16)", null, name);
     this.setLimits({});
   }
@@ -71,7 +74,7 @@ export class Job {
   /** Replaces them all. Throws a WindowsError if one is refused. */
   setLimits({ memory, processes, affinity, priorityClass }: JobLimits): void {
     const flags =
-      this.#always |
+      this.#baseFlags |
       (memory ? LIMIT.memory : 0) |
       (processes ? LIMIT.processes : 0) |
       (affinity ? LIMIT.affinity : 0) |
@@ -97,13 +100,14 @@ export class Job {
 
   /** The living processes, without the conhost.exe that Windows adds for each console. */
   members(): ProcessId[] {
-    // In this order, one that starts another and ends between the two steps cannot hide it.
+    // Ended processes are dropped before the list is read, so that one that starts another and then ends cannot hide
+    // it.
     for (const [pid, { process }] of this.#seen) {
       if (process.isRunning()) continue;
       process.close();
       this.#seen.delete(pid);
     }
-    this.#closedToUs = [];
+    this.#inaccessible = [];
     for (const pid of this.#pids()) {
       if (this.#seen.has(pid)) continue;
       const process = Process.open(this.#api, pid);
@@ -113,23 +117,26 @@ export class Job {
       } else {
         // It may also have just ended, after starting another. Either way the job is not yet known to be empty.
         process?.close();
-        this.#closedToUs.push(pid);
+        this.#inaccessible.push(pid);
       }
     }
     const living = [...this.#seen.values()].filter(({ isConsoleHost }) => !isConsoleHost);
     return [
       ...living.map(({ process }) => process.id),
-      ...this.#closedToUs.map((pid) => ({ pid, startTime: "" })),
+      ...this.#inaccessible.map((pid) => ({ pid, startTime: "" })),
     ];
   }
 
   /** Whether the last look found it. */
   hasSeen({ pid, startTime }: ProcessId): boolean {
-    if (startTime === "") return this.#closedToUs.includes(pid);
+    if (startTime === "") return this.#inaccessible.includes(pid);
     return this.#seen.get(pid)?.process.id.startTime === startTime;
   }
 
-  /** Those of the targets that the last look found, and that still run. They stay the job's to close. */
+  /**
+   * The targets that the last call of `members` found, and that still run. The job owns their handles, so do not
+   * close them.
+   */
   opened(targets: readonly ProcessId[]): Process[] {
     const found = targets
       .filter((target) => this.hasSeen(target))
@@ -137,7 +144,7 @@ export class Job {
     return found.filter((process) => process.isRunning());
   }
 
-  /** With that of the processes that have ended. */
+  /** The job's CPU time, including that of the processes that have ended. */
   cpuMs(): number {
     const { user, kernel } = unpack<Record<"user" | "kernel", number>>(
       ACCOUNTING,

@@ -11,6 +11,7 @@ export const PIPE_BYTES = 64 * 1024;
 const MOST_READS_IN_A_DRAIN = 16;
 const OPEN = { duplex: 3, firstInstance: 0x8_0000, overlapped: 0x4000_0000 } as const;
 const REJECT_REMOTE_CLIENTS = 8;
+const PEEK = "int PeekNamedPipe(intptr_t, void *, uint32_t, void *, void *, void *)";
 const OVERLAPPED = koffi.struct({
   status: "uintptr_t",
   count: "uintptr_t",
@@ -18,14 +19,14 @@ const OVERLAPPED = koffi.struct({
   event: "intptr_t",
 });
 
-/** What the other end is for. Only Heartwood's own processes get a link. */
+/** How the far end is opened for each use. "link" is a two-way channel between Heartwood's own processes. */
 const FAR_ENDS = {
   output: { access: ACCESS.write + ACCESS.readAttributes, flags: 0 },
   input: { access: ACCESS.read + ACCESS.writeAttributes, flags: 0 },
   link: { access: ACCESS.read + ACCESS.write, flags: OPEN.overlapped },
 } as const;
 
-/** The pipe has room for one client, so if opening it succeeds, nobody else has. */
+/** Opens both ends of a new pipe. It takes only one client, so if we can open it, no other process has. */
 export function openPipe(api: Api, use: keyof typeof FAR_ENDS): Pipe<number> {
   const name = `\\\\.\\pipe\\heartwood-${randomUUID()}`;
   const near = api.must(
@@ -57,8 +58,7 @@ export function openPipe(api: Api, use: keyof typeof FAR_ENDS): Pipe<number> {
 function readWaiting(api: Api, pipe: Handle, into: Buffer): number {
   const { kernel } = api;
   const size = new Uint32Array(1);
-  const peek = "int PeekNamedPipe(intptr_t, void *, uint32_t, void *, void *, void *)";
-  if (!kernel.call(peek, pipe, null, 0, null, size, null) || size[0] === 0) return 0;
+  if (!kernel.call(PEEK, pipe, null, 0, null, size, null) || size[0] === 0) return 0;
   const event = api.must(kernel, "intptr_t CreateEventW(void *, int, int, void *)", null, 1, 0, null);
   // The low bit keeps the completion out of libuv's port, where it would be taken for a request of its own.
   const overlapped = pack(OVERLAPPED, { event: event + 1 });
@@ -77,7 +77,12 @@ function readWaiting(api: Api, pipe: Handle, into: Buffer): number {
   return done ? (size[0] ?? 0) : 0;
 }
 
-export function openOutput(api: Api, scratch: Buffer, onData: (bytes: Buffer) => void): Pipe<OutputPipe> {
+/** `hasEnded` tells whether the pipe is empty and has no writer left. */
+export function openOutput(
+  api: Api,
+  scratch: Buffer,
+  onData: (bytes: Buffer) => void,
+): Pipe<OutputPipe> & { hasEnded(): boolean } {
   const { ours: fd, theirs } = openPipe(api, "output");
   const handle = api.handleOf(fd);
   const deliver = (size: number): boolean => {
@@ -96,7 +101,9 @@ export function openOutput(api: Api, scratch: Buffer, onData: (bytes: Buffer) =>
     resume: () => void socket.resume(),
     close: () => void socket.destroy(),
   };
-  return { ours, theirs };
+  const hasEnded = (): boolean =>
+    socket.destroyed || !api.kernel.call(PEEK, handle, null, 0, null, null, null);
+  return { ours, theirs, hasEnded };
 }
 
 export function openInput(api: Api): Pipe<InputPipe> {

@@ -8,17 +8,19 @@ import { ACCESS, CREATE_FILE, DISPOSITION, SHARE } from "./files.ts";
 import { Process } from "./process.ts";
 import { findProgram, systemProgram } from "./program.ts";
 
-/** How a new process stands to consoles, and so to Ctrl-C. */
+/** Which console a new process gets, and so whether Ctrl-C reaches it. */
 export const CONSOLE = {
   /** A hidden one of its own, through which it can be sent Ctrl-C. */
   own: 0x0800_0000,
   none: 0x8,
+  /** The one that `terminal` names. */
+  pseudo: 0,
   /** Its parent's, but deaf to Ctrl-C. */
   shared: 0x200,
 } as const;
 
 const CREATION = { suspended: 0x4, unicodeEnvironment: 0x400, extendedStartup: 0x8_0000 } as const;
-const ATTRIBUTE = { handleList: 0x2_0002, jobList: 0x2_000d } as const;
+const ATTRIBUTE = { handleList: 0x2_0002, jobList: 0x2_000d, pseudoConsole: 0x2_0016 } as const;
 const USE_STANDARD_HANDLES = 0x100;
 const DUPLICATE_SAME_ACCESS = 2;
 const DESCRIPTOR_IS_OPEN = 1;
@@ -41,7 +43,7 @@ const CREATED = koffi.struct({
   threadId: "uint32_t",
 });
 
-export interface Birth extends Pick<SpawnRequest, "argv" | "cwd" | "env" | "stdio"> {
+export interface Birth extends Pick<SpawnRequest, "argv" | "cwd" | "env" | "stdio" | "terminal"> {
   /** From the outermost in. */
   readonly jobs: readonly Handle[];
   /** One of CONSOLE. */
@@ -106,22 +108,38 @@ function attributeList(
   api: Api,
   pinned: Pinned,
   lists: readonly (readonly [number, readonly Handle[]])[],
+  pseudoConsole: Handle | undefined,
 ): unknown {
   const initialize = "int InitializeProcThreadAttributeList(void *, uint32_t, uint32_t, void *)";
   const update = "int UpdateProcThreadAttribute(void *, uint32_t, uintptr_t, void *, size_t, void *, void *)";
   const size = new BigUint64Array(1);
-  api.kernel.call(initialize, null, lists.length, 0, size);
+  const count = lists.length + 1;
+  api.kernel.call(initialize, null, count, 0, size);
   const list = pinned.copy(new Uint8Array(Number(size[0])));
-  api.must(api.kernel, initialize, list, lists.length, 0, size);
+  api.must(api.kernel, initialize, list, count, 0, size);
   for (const [attribute, handles] of lists) {
     const bytes = new Uint8Array(BigInt64Array.from(handles, BigInt).buffer);
     if (bytes.length > 0)
       api.must(api.kernel, update, list, 0, attribute, pinned.copy(bytes), bytes.length, null, null);
   }
+  // This attribute's value is the handle itself, and not its address.
+  const byValue = update.replace("void *, size_t", "intptr_t, size_t");
+  if (pseudoConsole !== undefined)
+    api.must(
+      api.kernel,
+      byValue,
+      list,
+      0,
+      ATTRIBUTE.pseudoConsole,
+      pseudoConsole,
+      koffi.sizeof("intptr_t"),
+      null,
+      null,
+    );
   return list;
 }
 
-/** The process is born inside its jobs, and inherits no handle but those of its descriptors. */
+/** The process is child inside its jobs, and inherits no handle but those of its descriptors. */
 export function createProcess(api: Api, birth: Birth): Process {
   const command = commandLine(systemProgram("cmd.exe"), findProgram(api, birth), birth.argv.slice(1));
   const environment = environmentBlock({ ...birth.env, ...command.env });
@@ -129,16 +147,23 @@ export function createProcess(api: Api, birth: Birth): Process {
   const handles: Handle[] = [];
   let attributes: unknown;
   try {
-    for (const fd of birth.stdio) handles.push(inheritable(api, fd));
-    attributes = attributeList(api, pinned, [
-      [ATTRIBUTE.handleList, handles],
-      [ATTRIBUTE.jobList, birth.jobs],
-    ]);
+    const pseudoConsole = birth.terminal === undefined ? undefined : Number(birth.terminal);
+    // A process whose standard handles are null gets those of its console.
+    if (pseudoConsole === undefined) for (const fd of birth.stdio) handles.push(inheritable(api, fd));
+    attributes = attributeList(
+      api,
+      pinned,
+      [
+        [ATTRIBUTE.handleList, handles],
+        [ATTRIBUTE.jobList, birth.jobs],
+      ],
+      pseudoConsole,
+    );
     const table = handles.length > 3 ? descriptorTable(handles) : undefined;
     const startup = pack(STARTUP, {
       size: koffi.sizeof(STARTUP),
       flags: USE_STANDARD_HANDLES,
-      standard: handles.slice(0, 3),
+      standard: [0, 1, 2].map((index) => handles[index] ?? 0),
       attributes,
       ...(table && { descriptorBytes: table.length, descriptors: pinned.copy(table) }),
     });
@@ -149,7 +174,7 @@ export function createProcess(api: Api, birth: Birth): Process {
       Buffer.from(`${command.line}\0`, "utf16le"),
       null,
       null,
-      1,
+      handles.length > 0 ? 1 : 0,
       birth.flags | CREATION.suspended | CREATION.unicodeEnvironment | CREATION.extendedStartup,
       Buffer.from(environment, "utf16le"),
       resolve(birth.cwd),
@@ -158,11 +183,11 @@ export function createProcess(api: Api, birth: Birth): Process {
     );
     if (!created) throw new SpawnError("command", `cannot be run: ${api.failure("CreateProcessW").reason}`);
     const { process, thread, pid } = unpack<Record<"process" | "thread" | "pid", number>>(CREATED, result);
-    const born = new Process(api, process, pid);
-    birth.prepare?.(born);
+    const child = new Process(api, process, pid);
+    birth.prepare?.(child);
     api.kernel.call("uint32_t ResumeThread(intptr_t)", thread);
     api.close(thread);
-    return born;
+    return child;
   } finally {
     if (attributes) api.kernel.call("void DeleteProcThreadAttributeList(void *)", attributes);
     pinned.free();

@@ -42,9 +42,11 @@ export function windows(): OperatingSystem {
     createPrivate: (file) => createPrivate(api, file),
     makePrivate: (folder) => makePrivate(api, folder),
     onSessionEnd: (listener) => onSessionEnd(api, listener),
-    keepTrack: (folderId) => void folderJob(api, folderId),
+    holdFolderJob: (folderId) => void folderJob(api, folderId),
     // Windows has no zombies.
     reapOrphans() {},
+    reap() {},
+    lacksFifos: () => false,
     openHost: (folderId) => new WindowsHost(api, waits, folderJob(api, folderId)),
   };
 }

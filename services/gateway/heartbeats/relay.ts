@@ -1,15 +1,15 @@
 import { toBinary } from "@bufbuild/protobuf";
-import { Counter, Gauge } from "prom-client";
+import type { Counter } from "prom-client";
 import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { routerError } from "../../../lib/messages/protocol.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { HeldBeats } from "../core/held-beats.ts";
 
 const MAX_HEARTBEAT_BYTES = 64 * 1024;
-/** A beat that follows another this closely waits a moment for company. */
-const CROWDED_MS = 20;
+/** A beat that follows another this closely waits a moment, to be sent in a batch. */
+const BATCH_MS = 20;
 
 interface Sender {
   readonly path: string;
@@ -19,27 +19,21 @@ interface Sender {
 /** Passes heartbeats on to the collector, and holds them while it is away. */
 export class Relay {
   readonly #held = new HeldBeats<{ path: string; heartbeat: HeartbeatMessage }>();
-  readonly #bell = new Bell();
+  readonly #notifier = new Notifier();
   readonly #taken: Counter<"via">;
   #addedAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(service: Service) {
-    const registers = [service.metrics];
-    const held = this.#held;
-    this.#taken = new Counter({
-      name: "heartwood_gateway_heartbeats_total",
-      help: "Heartbeats that the gateway has taken, by the way that they came.",
-      labelNames: ["via"],
-      registers,
-    });
-    new Gauge({
-      name: "heartwood_gateway_heartbeats_held",
-      help: "Runs whose latest heartbeat waits for the collector.",
-      registers,
-      collect() {
-        this.set(held.waiting);
-      },
-    });
+    this.#taken = service.metrics.counter(
+      "heartwood_gateway_heartbeats_total",
+      "Heartbeats that the gateway has taken, by the way that they came.",
+      ["via"],
+    );
+    service.metrics.gauge(
+      "heartwood_gateway_heartbeats_held",
+      "Runs whose latest heartbeat waits for the collector.",
+      () => this.#held.waiting,
+    );
     service.keepOpen("heartbeats", (signal) => this.#relay(service, signal));
   }
 
@@ -58,8 +52,8 @@ export class Relay {
     this.#held.add({ run, message: { path, heartbeat }, bytes: bytes + path.length, busyUntilMs });
     this.#taken.inc({ via });
     // A message costs both ends far more than a beat does. The answer to a probe takes along all that wait.
-    if (nowMs - this.#addedAtMs < CROWDED_MS) this.#bell.ringSoon();
-    else this.#bell.ring();
+    if (nowMs - this.#addedAtMs < BATCH_MS) this.#notifier.notifySoon();
+    else this.#notifier.notify();
     this.#addedAtMs = nowMs;
   }
 
@@ -67,7 +61,7 @@ export class Relay {
     // Only the newest probe is kept: while the stream is blocked, an older one's answer is late anyway.
     let unanswered = 0;
     let open = false;
-    const requests = this.#bell.stream(() => {
+    const requests = this.#notifier.stream(() => {
       if (!open) return undefined;
       const nowMs = performance.now();
       const beats = this.#held.take().map(({ run, message: { path, heartbeat }, busyUntilMs }) => {
@@ -81,13 +75,13 @@ export class Relay {
     const collector = service.peer("heartbeat-collector").client(HeartbeatService);
     const onOpen = (): void => {
       open = true;
-      this.#bell.ring();
+      this.#notifier.notify();
     };
     try {
       for await (const { probe } of collector.relay(requests, { signal, onOpen })) {
         this.#held.onProbe(performance.now());
         unanswered = probe;
-        this.#bell.ring();
+        this.#notifier.notify();
       }
     } finally {
       this.#held.onDisconnect();

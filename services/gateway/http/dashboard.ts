@@ -15,6 +15,7 @@ export interface DashboardFile {
 const FILES: Readonly<Record<string, DashboardFile>> = {
   "/": { name: "index.html", type: "text/html; charset=utf-8" },
   "/dashboard/app.js": { name: "app.js", type: "text/javascript; charset=utf-8" },
+  "/dashboard/xterm.js": { name: "xterm.js", type: "text/javascript; charset=utf-8" },
   "/dashboard/style.css": { name: "style.css", type: "text/css; charset=utf-8" },
   "/dashboard/icon.svg": { name: "icon.svg", type: "image/svg+xml" },
 };

@@ -9,10 +9,10 @@ export interface Site {
   readonly host?: string;
 }
 
-export interface Visit {
+export interface RequestFacts {
   readonly host: string | undefined;
   readonly origin: string | undefined;
-  /** Whether it carries a token of this instance, which no stranger's page has. */
+  /** Whether it carries a token of this instance, which no other site's page has. */
   readonly hasToken: boolean;
 }
 
@@ -25,7 +25,7 @@ function nameIn(host: string): string | undefined {
 /**
  * DNS rebinding needs a name that the attacker can register. An address is not one, and nor is a
  * name with no dot, such as a container's. Beyond loopback we cannot know all our names, so there a
- * token vouches for any other.
+ * valid token allows any other.
  */
 function isOurs(name: string, site: Site, hasToken: boolean): boolean {
   if (isLoopback(name) || name.endsWith(".localhost") || name === site.host?.toLowerCase()) return true;
@@ -35,7 +35,7 @@ function isOurs(name: string, site: Site, hasToken: boolean): boolean {
 }
 
 /** Why a request may come from another site's page, and must be refused. Undefined if it may pass. */
-export function refusalOf(site: Site, { host = "", origin, hasToken }: Visit): string | undefined {
+export function refusalOf(site: Site, { host = "", origin, hasToken }: RequestFacts): string | undefined {
   const name = nameIn(host);
   if (name === undefined || !isOurs(name, site, hasToken)) {
     const remedy = isLoopback(site.bind) ? "127.0.0.1 or localhost" : "its IP address, or send a token";

@@ -1,30 +1,22 @@
 import type { ServerResponse } from "node:http";
-import { JobPing, SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
+import type { PingForm } from "./ping-forms.ts";
 import { sendText } from "./respond.ts";
-
-const PINGS: Readonly<Record<string, JobPing>> = {
-  "": JobPing.SUCCESS,
-  "/start": JobPing.START,
-  "/fail": JobPing.FAIL,
-};
 
 /** Answers 200 only once the supervisor has the ping, so that a sender that retries loses none. */
 export async function answerJobPing(
   response: ServerResponse,
   service: Service,
   { path, run }: { path: string; run: number },
-  action: string,
+  form: PingForm,
 ): Promise<void> {
-  const ping = PINGS[action];
-  if (ping === undefined)
-    return sendText(response, 404, "A job's ping URL is used as it is, or with /start or /fail added.");
   try {
     await service
       .peer("supervisor")
       .client(SupervisorService)
-      .pingJob({ name: path.split("/")[1], run, ping });
+      .pingJob({ name: path.split("/")[1], run, ...form });
     sendText(response, 200, "OK");
   } catch (error) {
     if (error instanceof RpcError && [Status.NOT_FOUND, Status.FAILED_PRECONDITION].includes(error.code))

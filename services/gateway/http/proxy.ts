@@ -2,20 +2,18 @@ import type { RequestListener } from "node:http";
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { type Code, ConnectError, type HandlerContext, type ServiceImpl } from "@connectrpc/connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
-import { Counter } from "prom-client";
+import type { Counter } from "prom-client";
 import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { PoolService } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { RestartService } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
 import { RouterService } from "../../../gen/heartwood/router/v1/router_pb.ts";
 import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { bearerToken } from "../../../lib/access/tokens.ts";
 import { childController, MAX_TIMER_MS, sleep } from "../../../lib/async/wait.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { CallOptions, Peer } from "../../../lib/rpc/client.ts";
 import { MAX_MESSAGE_BYTES } from "../../../lib/rpc/definition.ts";
 import { isNoAnswer, NO_ANSWER, REASON_TRAILER, RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
-import { authorize } from "../../../lib/rpc/server.ts";
 import type { Service } from "../../../lib/service/service.ts";
 
 /** How often a service is asked whether it is alive while a call to it waits, and how long it has to say. */
@@ -75,8 +73,7 @@ function forward(
   // The service checks the scope. A token is checked here too, so that none gets the same answer while it is down.
   const tokenOf = ({ requestHeader }: HandlerContext): string => {
     const header = requestHeader.get("authorization") ?? undefined;
-    authorize(service.secret, header, ["read", "pool", "child"], method.name);
-    return bearerToken(header) ?? "";
+    return service.authority.authorize(header, ["read", "pool", "child"], method.name).token;
   };
   const count = (code: number): void => calls.inc({ service: name, code: Status[code] });
   const failed = (error: unknown, context: HandlerContext): ConnectError => {
@@ -112,12 +109,11 @@ function forward(
 
 /** Serves every RPC of every service over Connect, with the caller's token and never the gateway's own. */
 export function connectProxy(service: Service, fallback: RequestListener): RequestListener {
-  const calls = new Counter({
-    name: "heartwood_gateway_calls_total",
-    help: "Connect calls that have ended, by the service that they were for and their status.",
-    labelNames: ["service", "code"],
-    registers: [service.metrics],
-  });
+  const calls = service.metrics.counter(
+    "heartwood_gateway_calls_total",
+    "Connect calls that have ended, by the service that they were for and their status.",
+    ["service", "code"],
+  );
   return connectNodeAdapter({
     // gRPC needs HTTP/2, and has its own ports.
     grpc: false,

@@ -1,8 +1,9 @@
 import type { IncomingMessage, RequestListener } from "node:http";
 import { hostname } from "node:os";
-import { bearerToken, verifyToken } from "../../../lib/access/tokens.ts";
-import { placeOf } from "../../../lib/instance/endpoints.ts";
+import { bearerToken } from "../../../lib/access/tokens.ts";
+import { baseAddressOf } from "../../../lib/instance/endpoints.ts";
 import { VERSION } from "../../../lib/instance/installation.ts";
+import { RpcError } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
 import { dashboardFileAt, sendDashboardFile } from "./dashboard.ts";
@@ -28,7 +29,7 @@ function frontPage(url: string): string {
   ].join("\n");
 }
 
-export const ROUTES = ["ping", "metrics", "dashboard", "front page", "call"] as const;
+export const ROUTES = ["ping", "otlp", "metrics", "dashboard", "front page", "call"] as const;
 
 /** What answers a request, if it is for this route. */
 type Route = (request: IncomingMessage, path: string) => RequestListener | undefined;
@@ -36,7 +37,7 @@ type Route = (request: IncomingMessage, path: string) => RequestListener | undef
 /** Everything on the gateway's HTTP port. The first of ROUTES that takes a request answers it. */
 export function httpRoutes(service: Service, relay: Relay): RequestListener {
   const { bind, tls } = service.endpoints;
-  const site = { bind, hostname: hostname(), host: placeOf(service.endpoints, "gateway").host };
+  const site = { bind, hostname: hostname(), host: baseAddressOf(service.endpoints, "gateway").host };
   const proxy = connectProxy(service, (_, response) =>
     sendText(response, 404, "Not found. See / for what is here."),
   );
@@ -44,6 +45,22 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
     ping(_, path) {
       const ping = parsePing(path);
       return ping && ((request, response) => answerPing(request, response, ping, service, relay));
+    },
+    otlp({ headers }, path) {
+      if (path !== "/v1/metrics") return undefined;
+      return (request, response) => {
+        const caller = service.authority.identify(bearerToken(headers.authorization) ?? "");
+        if (caller instanceof RpcError || caller.scope !== "child")
+          sendText(
+            response,
+            401,
+            'An export needs "authorization: Bearer $HEARTWOOD_TOKEN", or goes to $HEARTWOOD_PING_URL/v1/metrics.',
+          );
+        else
+          void import("../otlp/receive.ts").then(({ answerExport }) =>
+            answerExport(request, response, service, caller),
+          );
+      };
     },
     metrics: (_, path) => (path === "/metrics" ? (_, response) => service.sendMetrics(response) : undefined),
     dashboard({ headers }, path) {
@@ -64,11 +81,11 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
   return (request, response) => {
     const { host, origin, authorization } = request.headers;
     const path = request.url?.split("?")[0] ?? "";
-    const token = parsePing(path)?.token ?? bearerToken(authorization) ?? "";
+    const token = parsePing(path)?.token ?? bearerToken(authorization);
     const refusal = refusalOf(site, {
       host,
       origin,
-      hasToken: verifyToken(service.secret, token) !== undefined,
+      hasToken: service.authority.recognises(token),
     });
     if (refusal) return sendText(response, 403, refusal);
     for (const name of ROUTES) {

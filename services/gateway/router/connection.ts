@@ -1,6 +1,6 @@
 import type { IPCMessage } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import type { Caller } from "../../../lib/access/tokens.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { childController } from "../../../lib/async/wait.ts";
 import { errorMessage, ROUTER, routerError } from "../../../lib/messages/protocol.ts";
 import { matchesTopic, patternProblem } from "../../../lib/messages/topics.ts";
@@ -32,7 +32,7 @@ export class Connection {
   readonly isChild: boolean;
   readonly #patterns = new Set<string>();
   readonly #outbox = new Outbox<IPCMessage>();
-  readonly #bell = new Bell();
+  readonly #notifier = new Notifier();
   readonly #over: AbortController;
   #failure: RpcError | undefined;
 
@@ -75,7 +75,7 @@ export class Connection {
   send(message: IPCMessage): void {
     if (this.signal.aborted) return;
     if (this.#outbox.add(message, sizeOf(message))) {
-      this.#bell.ring();
+      this.#notifier.notify();
       return;
     }
     this.#failure = routerError("SLOW_READER", "too many answers were left unread; connect again");
@@ -85,13 +85,13 @@ export class Connection {
 
   /** False if the event was dropped, which the reader is told in its place. */
   sendEvent(event: IPCMessage): boolean {
-    this.#bell.ring();
+    this.#notifier.notify();
     return this.#outbox.addEvent(event, sizeOf(event));
   }
 
   /** What the transport must write. It ends with the connection, and throws if the router ended that. */
   async *outgoing(): AsyncGenerator<IPCMessage> {
-    for await (const next of this.#bell.stream(() => this.#outbox.take(), this.signal)) {
+    for await (const next of this.#notifier.stream(() => this.#outbox.take(), this.signal)) {
       if ("message" in next) yield next.message;
       else {
         const message = `${next.dropped} events were dropped, because they came faster than they were read`;

@@ -3,15 +3,16 @@ import {
   type Child,
   ChildKind,
   ChildState,
+  Role,
   SupervisorService,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
 import { coalesce } from "../../../lib/async/coalesce.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { sleep } from "../../../lib/async/wait.ts";
+import { allItems } from "../../../lib/client/paging.ts";
 import type { Client } from "../../../lib/rpc/client.ts";
-import { allPages } from "../../../lib/rpc/paging.ts";
 import type { Service } from "../../../lib/service/service.ts";
-import type { Resident } from "../core/mailboxes.ts";
+import type { TreeProcess } from "../core/mailboxes.ts";
 
 /** A sender may be waiting for the listing. */
 const LIST_DEADLINE_MS = 2000;
@@ -22,25 +23,31 @@ const REST_FACTOR = 10;
 const LONGEST_REST_MS = 5000;
 
 const ALIVE = [ChildState.STARTING, ChildState.RUNNING, ChildState.STOPPING];
+const OWN_ROLES = [Role.SERVICE, Role.SUPERVISOR_SERVICE];
 
-function residentsOf(children: readonly Child[]): Resident[] {
+function processesOf(children: readonly Child[]): TreeProcess[] {
   return children
-    .filter(({ kind, path }) => kind === ChildKind.PROCESS && !path.startsWith("system/"))
-    .map(({ path, run, pid, state }) => ({ path, run, ended: pid === 0 && !ALIVE.includes(state) }));
+    .filter(({ kind, role }) => kind === ChildKind.PROCESS && !OWN_ROLES.includes(role))
+    .map(({ path, run, pid, state, startsFirst }) => ({
+      path,
+      run,
+      startsFirst,
+      ended: pid === 0 && !ALIVE.includes(state),
+    }));
 }
 
 /** Keeps the router told of the names in the tree. While the supervisor is away, the last listing stands. */
 export class Directory {
   readonly #supervisor: Client<typeof SupervisorService>;
-  readonly #onListing: (residents: Resident[]) => void;
-  readonly #changed = new Bell();
+  readonly #onListing: (processes: TreeProcess[]) => void;
+  readonly #changed = new Notifier();
   #outdated = false;
   #everListed = false;
 
   /** Resolves after a listing that began after this call has ended, well or not. */
   readonly refresh = coalesce(() => this.#list());
 
-  constructor(service: Service, onListing: (residents: Resident[]) => void) {
+  constructor(service: Service, onListing: (processes: TreeProcess[]) => void) {
     this.#supervisor = service.peer("supervisor").client(SupervisorService);
     this.#onListing = onListing;
     service.keepOpen("the tree's events", async (signal) => {
@@ -56,7 +63,7 @@ export class Directory {
 
   #outdate(): void {
     this.#outdated = true;
-    this.#changed.ring();
+    this.#changed.notify();
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
@@ -72,11 +79,11 @@ export class Directory {
 
   async #list(): Promise<void> {
     this.#outdated = false;
-    const pages = await allPages((pageToken) =>
+    const children = await allItems("children", (pageToken) =>
       this.#supervisor.listChildren({ pageToken, noMeasure: true }, { deadlineMs: LIST_DEADLINE_MS }),
     ).catch(() => undefined);
-    if (!pages) return this.#outdate();
+    if (!children) return this.#outdate();
     this.#everListed = true;
-    this.#onListing(residentsOf(pages.flatMap((page) => page.children)));
+    this.#onListing(processesOf(children));
   }
 }

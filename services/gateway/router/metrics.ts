@@ -1,4 +1,5 @@
-import { Counter, Gauge, type Registry } from "prom-client";
+import type { Counter } from "prom-client";
+import type { Metrics } from "../../../lib/service/metrics.ts";
 
 export interface RouterMetrics {
   readonly messages: Counter<"type">;
@@ -7,33 +8,19 @@ export interface RouterMetrics {
 
 /** No label holds a name or a topic, which users choose without limit. */
 export function routerMetrics(
-  registry: Registry,
+  metrics: Metrics,
   read: { connections(): number; mail(): number },
 ): RouterMetrics {
-  const registers = [registry];
-  const gauge = (name: string, help: string, value: () => number): Gauge =>
-    new Gauge({
-      name,
-      help,
-      registers,
-      collect() {
-        this.set(value());
-      },
-    });
-  gauge("heartwood_router_connections", "Open connections to the router.", read.connections);
-  gauge("heartwood_router_mailbox_messages", "Commands that are waiting or unanswered.", read.mail);
+  metrics.gauge("heartwood_router_connections", "Open connections to the router.", read.connections);
+  metrics.gauge("heartwood_router_mailbox_messages", "Commands that are waiting or unanswered.", read.mail);
   return {
-    messages: new Counter({
-      name: "heartwood_router_messages_total",
-      help: "Messages sent to the router, by type.",
-      labelNames: ["type"],
-      registers,
-    }),
-    errors: new Counter({
-      name: "heartwood_router_errors_total",
-      help: "Messages that were refused, failed or dropped, by reason.",
-      labelNames: ["reason"],
-      registers,
-    }),
+    messages: metrics.counter("heartwood_router_messages_total", "Messages sent to the router, by type.", [
+      "type",
+    ]),
+    errors: metrics.counter(
+      "heartwood_router_errors_total",
+      "Messages that were refused, failed or dropped, by reason.",
+      ["reason"],
+    ),
   };
 }

@@ -21,6 +21,7 @@ import { RpcError } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { type Addressed, type Effect, Mailboxes } from "../core/mailboxes.ts";
 import type { Relay } from "../heartbeats/relay.ts";
+import { ConfirmedCommands } from "./confirmed.ts";
 import { Connection, fromRouter, sizeOf } from "./connection.ts";
 import { Directory } from "./directory.ts";
 import { type RouterMetrics, routerMetrics } from "./metrics.ts";
@@ -36,11 +37,15 @@ const CONTROL_ARGUMENTS: ReadonlyMap<string, readonly string[]> = new Map([
   ["ping", []],
 ]);
 
-interface Letter extends Addressed {
+interface RoutedCommand extends Addressed {
   readonly message: IPCMessage;
-  /** Who is waiting to hear of it, under which id of its own. Nobody, once a one-way command is accepted. */
-  sender: { readonly connection: Connection; readonly id: string } | undefined;
+  /** Who is waiting to hear of it, under which id of its own. Nobody, for a one-way command, which is stored. */
+  readonly sender: { readonly connection: Connection; readonly id: string } | undefined;
   timer?: NodeJS.Timeout;
+}
+
+function routedOf(message: IPCMessage, sender?: RoutedCommand["sender"]): RoutedCommand {
+  return { id: message.messageId, target: message.target, bytes: sizeOf(message), message, sender };
 }
 
 const staleRun = ({ path, run }: Connection): RpcError =>
@@ -50,8 +55,9 @@ const staleRun = ({ path, run }: Connection): RpcError =>
 export class Router {
   readonly #relay: Relay;
   readonly #directory: Directory;
+  readonly #confirmed: ConfirmedCommands;
   readonly #metrics: RouterMetrics;
-  readonly #mailboxes = new Mailboxes<Letter, Connection>();
+  readonly #mailboxes = new Mailboxes<RoutedCommand, Connection>();
   readonly #connections = new Set<Connection>();
   /** Keeps a reply to an earlier gateway's message from matching one of ours. */
   readonly #idPrefix = randomBytes(6).toString("hex");
@@ -59,11 +65,20 @@ export class Router {
 
   constructor(service: Service, relay: Relay) {
     this.#relay = relay;
-    this.#directory = new Directory(service, (residents) => this.#apply(this.#mailboxes.learn(residents)));
+    this.#directory = new Directory(service, (processes) => this.#apply(this.#mailboxes.learn(processes)));
     this.#metrics = routerMetrics(service.metrics, {
       connections: () => this.#connections.size,
       mail: () => this.#mailboxes.count,
     });
+    this.#confirmed = new ConfirmedCommands(service, (message) =>
+      this.#apply(this.#mailboxes.restore(routedOf(message))),
+    );
+    this.#confirmed.start();
+  }
+
+  /** Call it once every connection is closed. */
+  close(): void {
+    this.#confirmed.close();
   }
 
   connect(caller: Caller, signal: AbortSignal): Connection {
@@ -168,23 +183,17 @@ export class Router {
 
     const payload = toBinary(CommandMessageSchema, command);
     const stamped = { ...message, ...this.#stamp(from), correlationId: "", payload };
-    const letter: Letter = {
-      id: stamped.messageId,
-      target,
-      bytes: sizeOf(stamped),
-      message: stamped,
-      sender: { connection: from, id: message.messageId },
-    };
-    const effects = this.#mailboxes.post(letter);
-    if (effects[0]?.kind === "failed") return this.#apply(effects);
+    const routed = routedOf(stamped, timeoutMs > 0 ? { connection: from, id: message.messageId } : undefined);
+    const refusal = this.#mailboxes.refusalOf(routed);
+    if (refusal) throw routerError(refusal.reason, refusal.why);
     if (timeoutMs > 0) {
-      const expire = (): void => this.#apply(this.#mailboxes.expire(letter, formatDuration(timeoutMs)));
-      letter.timer = setTimeout(expire, timeoutMs).unref();
+      const expire = (): void => this.#apply(this.#mailboxes.expire(routed, formatDuration(timeoutMs)));
+      routed.timer = setTimeout(expire, timeoutMs).unref();
     } else {
-      letter.sender = undefined;
+      this.#confirmed.add(stamped, command.command);
       this.#confirm(from, message);
     }
-    this.#apply(effects);
+    this.#apply(this.#mailboxes.post(routed));
   }
 
   async #control(from: Connection, { command, args }: CommandMessage): Promise<void> {
@@ -215,19 +224,29 @@ export class Router {
   }
 
   /** `reply` makes the reply for an `answered` effect. */
-  #apply(effects: readonly Effect<Letter, Connection>[], reply?: () => IPCMessage): void {
+  #apply(effects: readonly Effect<RoutedCommand, Connection>[], reply?: () => IPCMessage): void {
     for (const effect of effects) {
-      if (effect.kind === "deliver") effect.receiver.send(effect.letter.message);
-      else if (effect.kind === "outdated") this.refuse(effect.receiver, "", staleRun(effect.receiver));
+      if (effect.kind === "outdated") {
+        this.refuse(effect.receiver, "", staleRun(effect.receiver));
+        continue;
+      }
+      const { id, message, sender, timer } = effect.command;
+      if (effect.kind === "deliver") {
+        if (!sender) this.#confirmed.noteDelivered(id);
+        effect.receiver.send(message);
+        continue;
+      }
+      clearTimeout(timer);
+      if (effect.kind === "answered") {
+        if (!reply) continue;
+        if (sender)
+          sender.connection.send({ ...reply(), target: sender.connection.path, correlationId: sender.id });
+        else this.#confirmed.noteAnswered(id, reply());
+      } else if (sender)
+        this.refuse(sender.connection, sender.id, { reason: effect.reason, message: effect.why });
       else {
-        const { sender, timer } = effect.letter;
-        clearTimeout(timer);
-        if (effect.kind === "answered") {
-          if (reply)
-            sender?.connection.send({ ...reply(), target: sender.connection.path, correlationId: sender.id });
-        } else if (sender)
-          this.refuse(sender.connection, sender.id, { reason: effect.reason, message: effect.why });
-        else this.countError(effect.reason);
+        this.countError(effect.reason);
+        this.#confirmed.noteFailed(id, effect.reason);
       }
     }
   }

@@ -10,14 +10,13 @@ import {
   routerError,
 } from "../../../lib/messages/protocol.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
-import { authorize } from "../../../lib/rpc/server.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { encodeFrame, FrameReader, OversizedFrame } from "../core/frames.ts";
 import { type Connection, fromRouter } from "./connection.ts";
 import { envelopeFromJson, messageToJson, parseObject, payloadFromJson } from "./json.ts";
 import type { Router } from "./router.ts";
 
-/** Any local user can connect, so a stranger gets little room and little time. */
+/** Any local user can connect, so a client with no token yet gets small limits on size and time. */
 const GREETING_BYTES = 4096;
 const GREETING_MS = 10_000;
 /** How long a client that is being closed has to read why. */
@@ -70,6 +69,8 @@ export class SocketClient {
 
   async #read(chunk: Buffer): Promise<void> {
     for (const frame of this.#frames.read(chunk)) {
+      // Its token may have been refused while the frame before was being passed on.
+      if (this.#socket.writableEnded) return;
       if (this.#connection) await this.#pass(this.#connection, parseObject(frame));
       else this.#greet(parseObject(frame));
     }
@@ -77,11 +78,13 @@ export class SocketClient {
 
   #greet({ token, ...rest }: JsonObject): void {
     if (typeof token !== "string" || Object.keys(rest).length > 0) throw noToken();
-    const caller = authorize(this.#service.secret, `Bearer ${token}`, ["child"], "the router");
+    const { authority } = this.#service;
+    const holder = authority.authorize(`Bearer ${token}`, ["child"], "the router");
     clearTimeout(this.#timer);
     this.#frames.limitBytes = MAX_PAYLOAD_BYTES;
-    const connection = this.#router.connect(caller, this.#over.signal);
+    const connection = this.#router.connect(holder.caller, this.#over.signal);
     this.#connection = connection;
+    authority.watch(holder, this.#over.signal, (refusal) => this.#end(refusal));
     this.#write(fromRouter(responseMessage("", { name: connection.path })));
     this.#writeAll(connection).catch((error) => this.#end(error));
   }

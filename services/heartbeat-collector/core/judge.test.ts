@@ -8,7 +8,7 @@ const BOTH = ["supervisor", "gateway"];
 function watching(watch = {}) {
   const judge = new Judge();
   let nowMs = 0;
-  for (const link of BOTH) judge.answered(link, 0, 0);
+  for (const peer of BOTH) judge.answered(peer, 0, 0);
   judge.watch([{ ...WATCH, ...watch }], false, 0);
   const lateness = [];
   let last = { level: "none", late: false };
@@ -32,7 +32,7 @@ function watching(watch = {}) {
       const given = [];
       while (nowMs < seconds * 1000) {
         nowMs += PROBE_INTERVAL_MS;
-        for (const link of answering) judge.answered(link, nowMs, nowMs);
+        for (const peer of answering) judge.answered(peer, nowMs, nowMs);
         given.push(...verdicts());
       }
       return given;
@@ -102,7 +102,7 @@ test("a broken stream gives a fresh timeout however soon it is back, since beats
 test("an answer vouches only for the time before its probe was sent", () => {
   const { judge, until } = watching();
   until(10);
-  for (const link of BOTH) judge.answered(link, 10_000, 10_300);
+  for (const peer of BOTH) judge.answered(peer, 10_000, 10_300);
   expect(judge.takeVerdicts()).toEqual([]);
 });
 

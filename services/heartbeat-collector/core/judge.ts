@@ -11,7 +11,7 @@ const FRESH_AFTER_MS = 1000;
 const MAX_EARLY_BEATS = 20_000;
 const LATE_INTERVALS = 1.5;
 
-export type LinkName = "supervisor" | "gateway";
+export type PeerName = "supervisor" | "gateway";
 export type Level = "none" | "info" | "warning" | "critical";
 
 export interface Watch {
@@ -20,10 +20,18 @@ export interface Watch {
   readonly intervalMs: number;
   readonly firstTimeoutMs: number | null;
   readonly timeoutMs: number | null;
+  /** Whether its verdict carries its counts of tasks. */
+  readonly countsTasks?: boolean;
+}
+
+export interface TaskCounts {
+  readonly active: number;
+  readonly completed: number;
 }
 
 export interface Beat {
   readonly busyMs: number;
+  readonly tasks?: TaskCounts;
   readonly unwell: boolean;
 }
 
@@ -34,17 +42,18 @@ export interface Verdict {
   /** Its next heartbeat, or its first, is clearly late. */
   readonly late: boolean;
   readonly allowedMs: number | null;
+  readonly tasks?: TaskCounts;
 }
 
 /** How a watched run's heartbeats are doing. */
-export interface Pulse {
+export interface HeartbeatStatus {
   readonly watch: Watch;
   readonly level: Level;
   /** Its last heartbeat said that it is degraded or critical. */
   readonly unwell: boolean;
 }
 
-interface Subject {
+interface WatchedRun {
   watch: Watch;
   beat: (Beat & { readonly atMs: number }) | null;
   /** When its present silence began to count. */
@@ -53,38 +62,38 @@ interface Subject {
   late: boolean;
 }
 
-interface Link {
+interface ProbedPeer {
   answeredAtMs: number;
   /** Whatever reached this peer before then has reached us. */
   provenToMs: number;
 }
 
 /**
- * Silence is declared only for time that both links have vouched for, so our own outage is never a
+ * Silence is declared only for time in which both peers answered probes, so our own outage is never a
  * child's fault. It keeps its table in place, since a copy for each heartbeat would cost too much.
  */
 export class Judge {
-  readonly #subjects = new Map<number, Subject>();
+  readonly #runs = new Map<number, WatchedRun>();
   readonly #early = new Map<number, Beat>();
   readonly #changed = new Set<number>();
-  readonly #links: Record<LinkName, Link> = {
+  readonly #peers: Record<PeerName, ProbedPeer> = {
     supervisor: { answeredAtMs: Number.NEGATIVE_INFINITY, provenToMs: Number.NEGATIVE_INFINITY },
     gateway: { answeredAtMs: Number.NEGATIVE_INFINITY, provenToMs: Number.NEGATIVE_INFINITY },
   };
 
   get size(): number {
-    return this.#subjects.size;
+    return this.#runs.size;
   }
 
   /** With `complete`, every other run is forgotten, and the verdicts on these are given again. */
   watch(watches: readonly Watch[], complete: boolean, nowMs: number): void {
     if (complete) {
       const named = new Set(watches.map(({ run }) => run));
-      this.forget([...this.#subjects.keys()].filter((run) => !named.has(run)));
+      this.forget([...this.#runs.keys()].filter((run) => !named.has(run)));
     }
     for (const watch of watches) {
       const { run } = watch;
-      const subject = this.#subjects.get(run) ?? {
+      const watched = this.#runs.get(run) ?? {
         watch,
         beat: null,
         sinceMs: nowMs,
@@ -92,11 +101,11 @@ export class Judge {
         late: false,
       };
       // A verdict that was reached before an outage is not replayed after it.
-      if (subject.level === "critical") subject.level = subject.beat ? "warning" : "none";
-      subject.watch = watch;
-      subject.sinceMs = nowMs;
-      this.#subjects.set(run, subject);
-      if (complete) this.#changed.add(run);
+      if (watched.level === "critical") watched.level = watched.beat ? "warning" : "none";
+      watched.watch = watch;
+      watched.sinceMs = nowMs;
+      this.#runs.set(run, watched);
+      if (complete || watch.countsTasks) this.#changed.add(run);
       const early = this.#early.get(run);
       this.#early.delete(run);
       if (early) this.beat(run, early, nowMs);
@@ -105,99 +114,110 @@ export class Judge {
 
   forget(runs: readonly number[]): void {
     for (const run of runs) {
-      this.#subjects.delete(run);
+      this.#runs.delete(run);
       this.#changed.delete(run);
     }
   }
 
   beat(run: number, beat: Beat, nowMs: number): void {
-    const subject = this.#subjects.get(run);
-    if (!subject) {
+    const watched = this.#runs.get(run);
+    if (!watched) {
       this.#early.delete(run);
       this.#early.set(run, beat);
       keepNewest(this.#early, MAX_EARLY_BEATS);
       return;
     }
-    subject.beat = { ...beat, atMs: nowMs };
-    subject.sinceMs = nowMs;
-    this.#setLate(subject, false);
-    this.#setLevel(subject, beat.unwell ? "warning" : "info");
+    const before = watched.beat?.tasks;
+    const tasks = countsAfter(before, beat.tasks);
+    if (watched.watch.countsTasks && tasks !== before) this.#changed.add(run);
+    watched.beat = { ...beat, tasks, atMs: nowMs };
+    watched.sinceMs = nowMs;
+    this.#setLate(watched, false);
+    this.#setLevel(watched, beat.unwell ? "warning" : "info");
   }
 
-  /** A peer has answered a probe that was sent at `sentAtMs`. Its distance explains `lagMs` of the wait. */
-  answered(name: LinkName, sentAtMs: number, nowMs: number, lagMs = 0): void {
-    const link = this.#links[name];
-    const gapMs = nowMs - link.answeredAtMs - lagMs;
-    link.answeredAtMs = nowMs;
-    link.provenToMs = Math.max(link.provenToMs, sentAtMs);
-    const provenToMs = Math.min(this.#links.supervisor.provenToMs, this.#links.gateway.provenToMs);
-    for (const subject of this.#subjects.values()) {
+  /** A peer has answered a probe that was sent at `sentAtMs`. Its latency explains `lagMs` of the wait. */
+  answered(name: PeerName, sentAtMs: number, nowMs: number, lagMs = 0): void {
+    const peer = this.#peers[name];
+    const gapMs = nowMs - peer.answeredAtMs - lagMs;
+    peer.answeredAtMs = nowMs;
+    peer.provenToMs = Math.max(peer.provenToMs, sentAtMs);
+    const provenToMs = Math.min(this.#peers.supervisor.provenToMs, this.#peers.gateway.provenToMs);
+    for (const watched of this.#runs.values()) {
       if (gapMs > LONGEST_NORMAL_GAP_MS)
-        subject.sinceMs = gapMs >= FRESH_AFTER_MS ? nowMs : Math.min(subject.sinceMs + gapMs, nowMs);
-      const silentMs = provenToMs - subject.sinceMs;
-      if (silentMs > lateMsOf(subject)) this.#setLate(subject, true);
-      if (silentMs > (allowedMsOf(subject) ?? Number.POSITIVE_INFINITY)) this.#setLevel(subject, "critical");
-      else if (subject.level === "info" && subject.late) this.#setLevel(subject, "warning");
+        watched.sinceMs = gapMs >= FRESH_AFTER_MS ? nowMs : Math.min(watched.sinceMs + gapMs, nowMs);
+      const silentMs = provenToMs - watched.sinceMs;
+      if (silentMs > lateMsOf(watched)) this.#setLate(watched, true);
+      if (silentMs > (allowedMsOf(watched) ?? Number.POSITIVE_INFINITY)) this.#setLevel(watched, "critical");
+      else if (watched.level === "info" && watched.late) this.#setLevel(watched, "warning");
     }
   }
 
   /** A peer's stream has broken, so its next answer ends an outage however soon it comes. */
-  lost(name: LinkName): void {
-    this.#links[name].answeredAtMs = Number.NEGATIVE_INFINITY;
+  lost(name: PeerName): void {
+    this.#peers[name].answeredAtMs = Number.NEGATIVE_INFINITY;
   }
 
   /** The present verdict on each run whose verdict has changed since the last call. */
   takeVerdicts(): Verdict[] {
     const verdicts = [...this.#changed].flatMap((run) => {
-      const subject = this.#subjects.get(run);
-      if (!subject) return [];
-      const { level, late, beat } = subject;
-      return [{ run, level, late, heard: beat !== null, allowedMs: allowedMsOf(subject) }];
+      const watched = this.#runs.get(run);
+      if (!watched) return [];
+      const { level, late, beat } = watched;
+      const tasks = watched.watch.countsTasks ? beat?.tasks : undefined;
+      return [{ run, level, late, heard: beat !== null, allowedMs: allowedMsOf(watched), tasks }];
     });
     this.#changed.clear();
     return verdicts;
   }
 
   list(): { readonly watch: Watch; readonly level: Level; readonly beatAtMs: number | null }[] {
-    return [...this.#subjects.values()].map(({ watch, level, beat }) => ({
+    return [...this.#runs.values()].map(({ watch, level, beat }) => ({
       watch,
       level,
       beatAtMs: beat?.atMs ?? null,
     }));
   }
 
-  pulseOf(run: number): Pulse | undefined {
-    const subject = this.#subjects.get(run);
-    return subject && { watch: subject.watch, level: subject.level, unwell: subject.beat?.unwell ?? false };
+  statusOf(run: number): HeartbeatStatus | undefined {
+    const watched = this.#runs.get(run);
+    return watched && { watch: watched.watch, level: watched.level, unwell: watched.beat?.unwell ?? false };
   }
 
-  /** Whether there are runs to watch, and a link has not vouched for them of late. */
-  isDeaf(nowMs: number): boolean {
-    const links = Object.values(this.#links);
-    return this.size > 0 && links.some(({ answeredAtMs }) => nowMs - answeredAtMs > FRESH_AFTER_MS);
+  /** Whether there are runs to watch, and a peer has not answered a probe lately. */
+  isCutOff(nowMs: number): boolean {
+    const peers = Object.values(this.#peers);
+    return this.size > 0 && peers.some(({ answeredAtMs }) => nowMs - answeredAtMs > FRESH_AFTER_MS);
   }
 
   has(run: number): boolean {
-    return this.#subjects.has(run);
+    return this.#runs.has(run);
   }
 
-  #setLate(subject: Subject, late: boolean): void {
-    if (late !== subject.late) this.#changed.add(subject.watch.run);
-    subject.late = late;
+  #setLate(watched: WatchedRun, late: boolean): void {
+    if (late !== watched.late) this.#changed.add(watched.watch.run);
+    watched.late = late;
   }
 
-  #setLevel(subject: Subject, level: Level): void {
-    if (level !== subject.level) this.#changed.add(subject.watch.run);
-    subject.level = level;
+  #setLevel(watched: WatchedRun, level: Level): void {
+    if (level !== watched.level) this.#changed.add(watched.watch.run);
+    watched.level = level;
   }
 }
 
-function allowedMsOf({ watch, beat }: Subject): number | null {
+/** The same object unless they have changed. A bare ping has no counts, and reads as two zeros. */
+function countsAfter(before: TaskCounts | undefined, told: TaskCounts | undefined): TaskCounts | undefined {
+  if (!before || !told) return told ?? before;
+  const isBare = told.active === 0 && told.completed === 0 && before.completed > 0;
+  return isBare || (told.active === before.active && told.completed === before.completed) ? before : told;
+}
+
+function allowedMsOf({ watch, beat }: WatchedRun): number | null {
   if (!beat) return watch.firstTimeoutMs;
   return watch.timeoutMs === null ? null : Math.max(watch.timeoutMs, beat.busyMs);
 }
 
-function lateMsOf({ watch, beat }: Subject): number {
+function lateMsOf({ watch, beat }: WatchedRun): number {
   if (!beat) return (watch.firstTimeoutMs ?? Number.POSITIVE_INFINITY) / 2;
   if (watch.timeoutMs === null) return Number.POSITIVE_INFINITY;
   // Half the timeout, when that is sooner; but a beat that is on time is never late.

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { afterBeat } from "./components.ts";
-import { Strays } from "./strays.ts";
 import { reviewTroubles } from "./troubles.ts";
+import { UndeclaredSenders } from "./undeclared-senders.ts";
 import { verdictsOn } from "./verdicts.ts";
 
 const MEMBER = {
@@ -21,8 +21,8 @@ function hosting() {
   let troubles = new Map();
   const sweep = (change = {}) => {
     const member = { ...MEMBER, run: inside?.run, ...change };
-    const [members, insides] = [new Map([["a", member]]), new Map(inside ? [["a", inside]] : [])];
-    const review = reviewTroubles(troubles, { members, insides, strays: [], unownedPaths: [] });
+    const [members, componentsByPath] = [new Map([["a", member]]), new Map(inside ? [["a", inside]] : [])];
+    const review = reviewTroubles(troubles, { members, componentsByPath, undeclared: [], unownedPaths: [] });
     troubles = review.troubles;
     const status = verdictsOn(member, undefined, inside)[1]?.status ?? "unknown";
     return [status, troubles.size > 0 ? "open" : (review.recoveries[0]?.why ?? "none")].join(", ");
@@ -77,7 +77,7 @@ test("neither its parent's restart nor ours resolves it, but a stop on purpose d
 });
 
 test("a heartbeat that is early, or was on its way, makes no stray", () => {
-  const strays = new Strays();
+  const undeclared = new UndeclaredSenders();
   const members = new Map([["a", { ...MEMBER, run: 2 }]]);
   const senders = [
     ["a", 1],
@@ -87,19 +87,19 @@ test("a heartbeat that is early, or was on its way, makes no stray", () => {
     ["pools/p/worker.1", 0],
   ];
   for (const nowMs of [0, 1]) {
-    for (const [path, run] of senders) strays.heard(path, run, nowMs);
-    expect(strays.sweep(members, 3, 5000, nowMs)).toEqual([]);
+    for (const [path, run] of senders) undeclared.heard(path, run, nowMs);
+    expect(undeclared.sweep(members, 3, 5000, nowMs)).toEqual([]);
   }
-  for (const [path, run] of senders) strays.heard(path, run, 2);
-  expect(strays.sweep(members, 3, 5000, 2)).toMatchObject([{ run: 1, ended: true }]);
+  for (const [path, run] of senders) undeclared.heard(path, run, 2);
+  expect(undeclared.sweep(members, 3, 5000, 2)).toMatchObject([{ run: 1, ended: true }]);
 });
 
 test("a stray has stopped after twelve sweeps, or three of its own pauses once those are known", () => {
-  const strays = new Strays();
+  const undeclared = new UndeclaredSenders();
   const members = new Map([["a", { ...MEMBER, declaresHeartbeats: false }]]);
-  const foundAt = (seconds) => strays.sweep(members, 2, 5000, seconds * 1000).length;
-  strays.heard("a", 1, 0);
+  const foundAt = (seconds) => undeclared.sweep(members, 2, 5000, seconds * 1000).length;
+  undeclared.heard("a", 1, 0);
   expect([foundAt(60), foundAt(61)]).toEqual([1, 0]);
-  strays.heard("a", 1, 600_000);
+  undeclared.heard("a", 1, 600_000);
   expect([foundAt(2400), foundAt(2401)]).toEqual([1, 0]);
 });

@@ -1,7 +1,7 @@
 // The troubles that a sweep finds: failed components and coverage gaps. One ends only on evidence, so that
 // neither a child's restart nor ours resolves an incident and opens it again.
-import type { Inside } from "./components.ts";
-import type { Stray } from "./strays.ts";
+import type { RunComponents } from "./components.ts";
+import type { UndeclaredSender } from "./undeclared-senders.ts";
 import type { Member } from "./verdicts.ts";
 
 export const GAP_KINDS = ["undeclared_sender", "no_owner"] as const;
@@ -26,14 +26,25 @@ export type Trouble = Facts &
 
 export interface Recovery extends Pick<Trouble, "path" | "kind"> {
   readonly why: string;
+  readonly by: "recovery" | "person";
+}
+
+type Resolution = Pick<Recovery, "why" | "by">;
+
+function byPerson(why: string): Resolution {
+  return { why, by: "person" };
+}
+
+function byRecovery(why: string): Resolution {
+  return { why, by: "recovery" };
 }
 
 export interface Findings {
   readonly members: ReadonlyMap<string, Member>;
-  readonly insides: ReadonlyMap<string, Inside>;
-  readonly strays: readonly Stray[];
+  readonly componentsByPath: ReadonlyMap<string, RunComponents>;
+  readonly undeclared: readonly UndeclaredSender[];
   readonly unownedPaths: readonly string[];
-  /** Whether a sender at this path may still be sending, though it is not among the strays. */
+  /** Whether a sender at this path may still be sending, though it is not among the undeclared. */
   readonly mayBeSending: (path: string) => boolean;
 }
 
@@ -41,20 +52,20 @@ export function keyOf({ path, kind }: Pick<Trouble, "path" | "kind">): string {
   return `${kind} ${path}`;
 }
 
-function present({ members, insides, strays, unownedPaths }: Findings): Trouble[] {
+function present({ members, componentsByPath, undeclared, unownedPaths }: Findings): Trouble[] {
   const troubles: Trouble[] = unownedPaths.map((path) => ({
     kind: "no_owner",
     path,
     owner: "",
     cause: `${path} has no \`owner\`, and \`require_owner\` is set`,
   }));
-  for (const { path, run, ended } of strays) {
+  for (const { path, run, ended } of undeclared) {
     const cause = ended
       ? `heartbeats still come from run ${run} of ${path}, which has ended, so something else has its token or ping URL`
       : `${path} sends heartbeats, but its config has no \`heartbeat\`, so its silence would go unnoticed`;
     troubles.push({ kind: "undeclared_sender", path, owner: members.get(path)?.owner ?? "", cause, ended });
   }
-  for (const [path, { run, components }] of insides) {
+  for (const [path, { run, components }] of componentsByPath) {
     const member = members.get(path);
     const failed = components.filter(({ healthy, lasting }) => !healthy && lasting);
     if (!member?.live || member.run !== run || failed.length === 0) continue;
@@ -73,23 +84,33 @@ function present({ members, insides, strays, unownedPaths }: Findings): Trouble[
 }
 
 /** Why a trouble that is no longer seen is over, or undefined while that is not certain. */
-function resolutionOf(trouble: Trouble, { members, insides, mayBeSending }: Findings): string | undefined {
-  if (trouble.kind === "no_owner") return "it has an owner, or no longer needs one";
+function resolutionOf(
+  trouble: Trouble,
+  { members, componentsByPath, mayBeSending }: Findings,
+): Resolution | undefined {
+  if (trouble.kind === "no_owner") return byPerson("it has an owner, or no longer needs one");
   const { path } = trouble;
   const member = members.get(path);
-  const gone = !member ? "it was removed" : member.retired ? "it was stopped, or has ended" : undefined;
+  const gone = !member
+    ? byPerson("it was removed")
+    : member.retired
+      ? byPerson("it was stopped, or has ended")
+      : undefined;
   if (trouble.kind === "undeclared_sender") {
-    const mended = gone ?? (member?.declaresHeartbeats ? "its config declares its heartbeats" : undefined);
+    const mended =
+      gone ?? (member?.declaresHeartbeats ? byPerson("its config declares its heartbeats") : undefined);
     if (mended && !trouble.ended) return mended;
-    return mayBeSending(path) ? undefined : "its heartbeats have stopped";
+    return mayBeSending(path) ? undefined : byRecovery("its heartbeats have stopped");
   }
   if (gone) return gone;
-  if (!member?.declaresHeartbeats) return "it no longer sends heartbeats";
-  const inside = insides.get(path);
+  if (!member?.declaresHeartbeats) return byPerson("it no longer sends heartbeats");
+  const inside = componentsByPath.get(path);
   if (!member.live || inside?.run !== member.run) return undefined;
   const suspects = inside.components.filter(({ name }) => trouble.names.includes(name));
-  if (suspects.length === 0) return "it no longer has that component";
-  return suspects.every(({ healthy, lasting }) => healthy && lasting) ? "it is healthy again" : undefined;
+  if (suspects.length === 0) return byRecovery("it no longer has that component");
+  return suspects.every(({ healthy, lasting }) => healthy && lasting)
+    ? byRecovery("it is healthy again")
+    : undefined;
 }
 
 /** Both tables are by `keyOf`. */
@@ -101,9 +122,9 @@ export function reviewTroubles(
   const recoveries: Recovery[] = [];
   for (const [key, trouble] of before) {
     if (troubles.has(key)) continue;
-    const why = resolutionOf(trouble, findings);
-    if (why === undefined) troubles.set(key, trouble);
-    else recoveries.push({ path: trouble.path, kind: trouble.kind, why });
+    const resolution = resolutionOf(trouble, findings);
+    if (resolution === undefined) troubles.set(key, trouble);
+    else recoveries.push({ path: trouble.path, kind: trouble.kind, ...resolution });
   }
   return { troubles, recoveries };
 }

@@ -1,13 +1,13 @@
 // Joins what the supervisor sees of each process with what has been heard from it.
-import type { Component, Inside } from "./components.ts";
-import type { Level as LiveLevel, Pulse } from "./judge.ts";
+import type { Component, RunComponents } from "./components.ts";
+import type { HeartbeatStatus, Level as LiveLevel } from "./judge.ts";
 
 export const CLASSES = ["ongoing", "scheduled", "triggered", "embedded"] as const;
 export const STATUSES = ["ok", "idle", "warning", "failing"] as const;
 
 export type ProcessClass = (typeof CLASSES)[number];
 export type Status = (typeof STATUSES)[number];
-/** The last is beyond the judge's sight, since by then there is no run to watch. */
+/** The judge never gives the last level, since by then there is no run to watch. */
 export type Level = LiveLevel | "fatal";
 
 export interface ProcessVerdict {
@@ -25,6 +25,8 @@ export interface ProcessVerdict {
 export interface Member extends ProcessVerdict {
   /** Its live run, or else its last. */
   readonly run: number;
+  /** Its second run during a replacement. */
+  readonly otherRun?: number;
   readonly live: boolean;
   readonly declaresHeartbeats: boolean;
   /** It is not meant to run again. */
@@ -35,9 +37,9 @@ export function isProblem({ status }: { readonly status: Status }): boolean {
   return status === "warning" || status === "failing";
 }
 
-function ownVerdict(member: Member, pulse: Pulse | undefined): ProcessVerdict {
-  if (!pulse || member.status === "failing") return member;
-  const { level, unwell } = pulse;
+function ownVerdict(member: Member, heartbeats: HeartbeatStatus | undefined): ProcessVerdict {
+  if (!heartbeats || member.status === "failing") return member;
+  const { level, unwell } = heartbeats;
   if (level === "critical") return { ...member, level, status: "failing", reason: "silent past its timeout" };
   if (level !== "warning" || member.status !== "ok") return { ...member, level };
   const reason = unwell ? "it reports itself degraded or critical" : "its heartbeat is late";
@@ -55,9 +57,13 @@ function componentVerdict(parent: ProcessVerdict, isCurrent: boolean, component:
   return verdict(component.lasting ? "failing" : "warning", component.lastError || "unhealthy");
 }
 
-/** The member's own verdict, and then its components'. `pulse` is its run's, if that is watched. */
-export function verdictsOn(member: Member, pulse: Pulse | undefined, inside?: Inside): ProcessVerdict[] {
-  const own = ownVerdict(member, pulse);
+/** The member's own verdict, and then its components'. `heartbeats` is its run's, if that is watched. */
+export function verdictsOn(
+  member: Member,
+  heartbeats: HeartbeatStatus | undefined,
+  inside?: RunComponents,
+): ProcessVerdict[] {
+  const own = ownVerdict(member, heartbeats);
   const isCurrent = member.live && inside !== undefined && inside.run >= member.run;
   return [own, ...(inside?.components ?? []).map((each) => componentVerdict(own, isCurrent, each))];
 }

@@ -1,10 +1,11 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import type { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { FigureKind, type HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { History } from "./history.ts";
-import { LONGEST_WINDOW_MS, TIERS } from "./points.ts";
+import { LONGEST_WINDOW_MS, TIERS } from "./series.ts";
 
 export function historyHandlers(
   history: History,
@@ -17,7 +18,8 @@ export function historyHandlers(
         throw new RpcError(Status.INVALID_ARGUMENT, "BAD_WINDOW", message);
       }
       const nowMs = Date.now();
-      const { stepMs, points } = history.points.read(path.replace(/^\/|\/$/g, ""), windowMs, nowMs);
+      const scope = path.replace(/^\/|\/$/g, "");
+      const { stepMs, points } = history.points.read(scope, windowMs, nowMs);
       return {
         step: toDuration(stepMs),
         endTime: timestampFromMs(nowMs),
@@ -26,6 +28,11 @@ export function historyHandlers(
           time: timestampFromMs(wallMs),
           memoryBytes: BigInt(memoryBytes),
           peakMemoryBytes: BigInt(peakMemoryBytes),
+        })),
+        figures: history.figurePoints.read(scope, windowMs, nowMs).map(({ kind, name, points }) => ({
+          kind: FigureKind[capitals(kind)],
+          name,
+          points: points.map(({ wallMs, mean, peak }) => ({ time: timestampFromMs(wallMs), mean, peak })),
         })),
       };
     },

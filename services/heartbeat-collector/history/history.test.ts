@@ -1,6 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
+import { Metrics } from "../../../lib/service/metrics.ts";
 import { openCollectorDatabase } from "../database.ts";
+import { FigureStore } from "./figure-points.ts";
 import { History } from "./history.ts";
+import { measureFigures } from "./metrics.ts";
 import { PointStore } from "./points.ts";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -14,7 +17,13 @@ function rig(maxSeries?: number) {
   const log = { info: (text) => logged.push(text), warn: (text) => logged.push(text) };
   const points = new PointStore(database, maxSeries);
   const one = (sql) => Object.values(database.prepare(sql).get())[0];
-  return { database, logged, points, one, history: new History(points, log, START - 10_000) };
+  return {
+    database,
+    logged,
+    points,
+    one,
+    history: new History(points, new FigureStore(database, maxSeries), log, START - 10_000),
+  };
 }
 
 const sample = (path, cpuPercent = 1, megabytes = 1, handles = 1) => ({
@@ -114,4 +123,65 @@ test("on a full disk it says so once, still answers, and stores again when there
   history.record([sample("web"), ...many], START + 30_000);
   expect(points.read("web", HOUR, START + MINUTE).points).toHaveLength(2);
   expect(logged[1]).toBe("all history is being stored again");
+});
+
+const NO_FIGURES = { activeTasks: 0, completedTasks: 0, errors: 0, custom: {} };
+
+function reporter(history) {
+  return (path, run, figures) => {
+    history.countBeat(path);
+    history.noteFigures(path, run, { ...NO_FIGURES, ...figures });
+  };
+}
+
+test("reported totals become rates, over pings and restarts, and are summed over replicas", () => {
+  const { history } = rig();
+  const beat = reporter(history);
+  const running = [sample("a/loop.1"), sample("a/loop.2"), sample("quiet")];
+  // The collector has just started, and does not know when these were done.
+  beat("a/loop.1", 1, { completedTasks: 1000, activeTasks: 2, custom: { lag: -0.5 } });
+  beat("quiet", 3, {});
+  history.record(running, START);
+  beat("a/loop.1", 1, {});
+  beat("a/loop.1", 1, { completedTasks: 1003, errors: 1 });
+  beat("a/loop.1", 4, { completedTasks: 2, activeTasks: 1, custom: { lag: 1.5 } });
+  beat("a/loop.1", 1, { completedTasks: 5000 });
+  beat("a/loop.2", 2, { activeTasks: 4 });
+  history.record(running, START + 10_000);
+
+  const meansAt = (path, windowMs) =>
+    history.figurePoints
+      .read(path, windowMs, START + MINUTE)
+      .map(({ kind, name, points }) => [name || kind, ...points.map(({ mean }) => mean)]);
+  expect(meansAt("a/loop", HOUR)).toEqual([
+    ["active_tasks", 2, 5],
+    ["completed_tasks", 0, 30],
+    ["errors", 0, 6],
+  ]);
+  expect(meansAt("a/loop.1", DAY)).toEqual([
+    ["active_tasks", 1.5],
+    ["completed_tasks", 15],
+    ["errors", 3],
+    ["lag", 0.5],
+  ]);
+  expect(meansAt("quiet", HOUR)).toEqual([]);
+  expect(history.points.read("a/loop", HOUR, START + MINUTE).points[0].memoryBytes).toBe(2 * MB);
+});
+
+test("what is exported of children's figures is bounded, and goes when they do", async () => {
+  const { history } = rig();
+  const registry = new Metrics();
+  measureFigures(registry, history.figures);
+  const custom = Object.fromEntries(Array.from({ length: 20 }, (_, index) => [`m${index}`, index]));
+  const odd = { nan: Number.NaN, ["x".repeat(65)]: 1, 'a"b\n': 7 };
+  reporter(history)("odd", 1, { errors: 2, custom: odd });
+  for (let child = 0; child < 130; child++) reporter(history)(`c${child}`, 2, { custom });
+  const text = await registry.metrics();
+  expect(text).toContain('heartwood_child_errors_total{path="odd"} 2');
+  expect(text).toContain('heartwood_child_custom_metric{path="odd",name="a\\"b\\n"} 7');
+  expect(text.match(/^heartwood_child_custom_metric/gm)).toHaveLength(2000);
+  expect(text).toContain(`heartwood_child_figures_left_out ${3 + 130 * 20 - 2000}`);
+  history.record([], START);
+  history.record([], START + 10_000);
+  expect(await registry.metrics()).not.toContain("path=");
 });

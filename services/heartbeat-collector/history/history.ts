@@ -1,30 +1,43 @@
 import type { Logger } from "pino";
 import { messageOf } from "../../../lib/errors.ts";
-import { type Figures, MAX_SERIES, type PointStore } from "./points.ts";
+import { afterReport, type Figures, type Reported } from "../core/figures.ts";
+import { type FigureKind, type FigureStore, keyOf, MAX_FIGURE_SERIES } from "./figure-points.ts";
+import type { PointStore, Usage } from "./points.ts";
+import { MAX_SERIES } from "./series.ts";
 
 const MAX_COUNTED_PATHS = 10 * MAX_SERIES;
-const NOTHING: Figures = { cpuPercent: 0, memoryBytes: 0, handles: 0, beats: 0 };
+const SHORTEST_SPAN_MS = 5000;
+const NOTHING: Usage = { cpuPercent: 0, memoryBytes: 0, handles: 0, beats: 0 };
 
-export interface Sample extends Omit<Figures, "beats"> {
+export interface Sample extends Omit<Usage, "beats"> {
   readonly path: string;
 }
 
-/** "a/b" counts toward "" (everything), "a" and "a/b". */
+/** "a/b.1" counts toward "" (everything), "a", "a/b" and "a/b.1". Workers and runs are numbered, and no replicas. */
 function scopesOf(path: string): string[] {
-  const names = path.split("/");
-  return ["", ...names.map((_, index) => names.slice(0, index + 1).join("/"))];
+  const breaks = /^(pools|jobs)\//.test(path) ? /\//g : /\/|\.(?=\d+$)/g;
+  return ["", ...[...path.matchAll(breaks)].map(({ index }) => path.slice(0, index)), path];
 }
 
 /** Joins the supervisor's samples to the heartbeats that came between them, and stores both. */
 export class History {
   readonly points: PointStore;
+  readonly figurePoints: FigureStore;
+  /** What each running child has reported, by its path. */
+  readonly figures = new Map<string, Figures>();
   readonly #log: Pick<Logger, "info" | "warn">;
   readonly #beats = new Map<string, number>();
   #countingSinceMs: number;
   #problem: string | undefined;
 
-  constructor(points: PointStore, log: Pick<Logger, "info" | "warn">, nowMs: number) {
+  constructor(
+    points: PointStore,
+    figurePoints: FigureStore,
+    log: Pick<Logger, "info" | "warn">,
+    nowMs: number,
+  ) {
     this.points = points;
+    this.figurePoints = figurePoints;
     this.#log = log;
     this.#countingSinceMs = nowMs;
   }
@@ -34,9 +47,15 @@ export class History {
     if (count > 0 || this.#beats.size < MAX_COUNTED_PATHS) this.#beats.set(path, count + 1);
   }
 
+  noteFigures(path: string, run: number, reported: Reported): void {
+    const before = this.figures.get(path);
+    if (before || this.figures.size < MAX_COUNTED_PATHS)
+      this.figures.set(path, afterReport(before, run, reported));
+  }
+
   /** Never throws: a round that cannot be stored, as on a full disk, is dropped. */
   record(samples: readonly Sample[], nowMs: number): void {
-    const round = new Map<string, Figures>();
+    const round = new Map<string, Usage>();
     for (const { path, cpuPercent, memoryBytes, handles } of samples) {
       for (const scope of scopesOf(path)) {
         const sum = round.get(scope) ?? NOTHING;
@@ -49,14 +68,48 @@ export class History {
       }
     }
     const spanMs = Math.max(nowMs - this.#countingSinceMs, 0);
+    const figures = this.#sampleFigures(round, spanMs);
     this.#beats.clear();
     this.#countingSinceMs = nowMs;
     try {
-      const leftOut = this.points.add(round, nowMs, spanMs);
-      this.#report(leftOut > 0 ? `some children have no history: it holds ${MAX_SERIES} paths` : undefined);
+      const problems = [
+        this.points.add(round, nowMs, spanMs) > 0 &&
+          `some children have no history: it holds ${MAX_SERIES} paths`,
+        this.figurePoints.add(figures, nowMs) > 0 &&
+          `some reported figures have no history: it holds ${MAX_FIGURE_SERIES}`,
+      ];
+      this.#report(problems.filter(Boolean).join("; ") || undefined);
     } catch (error) {
       this.#report(`history is not being stored: ${messageOf(error)}`);
     }
+  }
+
+  /** Takes one sample of each figure, and forgets the children that neither run nor have been heard since the last. */
+  #sampleFigures(running: ReadonlyMap<string, unknown>, spanMs: number): Map<string, number> {
+    const round = new Map<string, number>();
+    // Two rounds may come close together, as after a reconnect, which must not pass for a burst of work.
+    const minutes = Math.max(spanMs, SHORTEST_SPAN_MS) / 60_000;
+    for (const [path, figures] of this.figures) {
+      const isRunning = running.has(path);
+      if (isRunning || this.#beats.has(path))
+        this.figures.set(path, { ...figures, newTasks: 0, newErrors: 0 });
+      else {
+        this.figures.delete(path);
+        continue;
+      }
+      const counts: [FigureKind, number][] = [
+        ["active_tasks", isRunning ? figures.activeTasks : 0],
+        ["completed_tasks", figures.newTasks / minutes],
+        ["errors", figures.newErrors / minutes],
+      ];
+      for (const scope of figures.countsTasks || figures.newTasks + figures.newErrors > 0
+        ? scopesOf(path)
+        : [])
+        for (const [kind, value] of counts)
+          round.set(keyOf(scope, kind), (round.get(keyOf(scope, kind)) ?? 0) + value);
+      for (const [name, value] of figures.custom) round.set(keyOf(path, "custom", name), value);
+    }
+    return round;
   }
 
   /** Logs only a change, since the log may be on the same full disk. */

@@ -1,18 +1,20 @@
-import { Counter } from "prom-client";
+import type { Counter } from "prom-client";
 import { messageOf } from "../../../lib/errors.ts";
-import { callUrl } from "../../../lib/http/call.ts";
+import { callUrl, retryAfterMsOf } from "../../../lib/http/call.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Judge } from "../core/judge.ts";
-import type { Settings } from "./roster.ts";
+import type { Settings } from "./census.ts";
 
 const PEER_DEADLINE_MS = 2000;
-/** Without the first no ping is heard, and without the second no failure becomes work. */
+/** Healthchecks takes five pings a minute, and any minute holds at most five that are this far apart. */
+const LEAST_GAP_MS = 12_500;
+/** The services that the watching needs: one passes pings on, and the other turns failures into incidents. */
 const NEEDED = ["gateway", "restart-manager"] as const;
 
 type Outcome = "delivered" | "failed" | "withheld";
 
-/** Tells an outside monitor, after each sweep, that the watching works. */
+/** Tells an outside monitor, after a sweep, that the watching works. */
 export class Deadman {
   /** Why the last ping was withheld or failed. It never holds the URL. */
   problem: string | undefined;
@@ -20,16 +22,17 @@ export class Deadman {
   readonly #judge: Judge;
   readonly #pings: Counter<"outcome">;
   #pinging = false;
+  /** The last request. A new URL or proxy has had none, so it is tried at once. */
+  #last: { target: string; nextAtMs: number; problem: string | undefined } | undefined;
 
   constructor(service: Service, judge: Judge) {
     this.#service = service;
     this.#judge = judge;
-    this.#pings = new Counter({
-      name: "heartwood_deadman_pings_total",
-      help: "Pings of deadman_url. One is `withheld` when a part of the watching does not work.",
-      labelNames: ["outcome"],
-      registers: [service.metrics],
-    });
+    this.#pings = service.metrics.counter(
+      "heartwood_deadman_pings_total",
+      "Pings of deadman_url. One is `withheld` when a part of the watching does not work.",
+      ["outcome"],
+    );
     for (const outcome of ["delivered", "failed", "withheld"]) this.#pings.inc({ outcome }, 0);
   }
 
@@ -44,21 +47,32 @@ export class Deadman {
     const [outcome, problem] = await this.#ping(settings);
     this.#pinging = false;
     if (this.#service.signal.aborted) return;
-    this.#pings.inc({ outcome });
+    if (outcome) this.#pings.inc({ outcome });
     if (problem && problem !== this.problem) this.#service.log.warn(problem);
     this.problem = problem;
   }
 
-  async #ping({ deadmanUrl, deadmanProblem }: Settings): Promise<[Outcome, string?]> {
+  /** There is no outcome while it is too soon for the next request. */
+  async #ping({
+    deadmanUrl: url,
+    deadmanProxy: proxy,
+    deadmanProblem,
+  }: Settings): Promise<[Outcome?, string?]> {
     if (deadmanProblem) return ["failed", deadmanProblem];
     const doubt = await this.#doubt();
     if (doubt) return ["withheld", `deadman_url is not pinged, because ${doubt}`];
+    const target = `${url} ${proxy}`;
+    if (this.#last?.target === target && performance.now() < this.#last.nextAtMs)
+      return [undefined, this.#last.problem];
+    let [gapMs, problem]: [number, string?] = [LEAST_GAP_MS];
     try {
-      await callUrl(deadmanUrl, { method: "GET" }, this.#service.signal);
-      return ["delivered"];
+      await callUrl({ url, proxy }, { method: "GET" }, this.#service.signal);
     } catch (error) {
-      return ["failed", `the ping of deadman_url failed: ${messageOf(error)}`];
+      gapMs = Math.max(gapMs, retryAfterMsOf(error));
+      problem = `the ping of deadman_url failed: ${messageOf(error)}`;
     }
+    this.#last = { target, nextAtMs: performance.now() + gapMs, problem };
+    return [problem ? "failed" : "delivered", problem];
   }
 
   /** The sweep itself has shown that the supervisor answers. */
@@ -71,6 +85,6 @@ export class Deadman {
         return `the ${name} does not answer`;
       }
     }
-    return this.#judge.isDeaf(performance.now()) ? "silence is not being timed" : undefined;
+    return this.#judge.isCutOff(performance.now()) ? "silence is not being timed" : undefined;
   }
 }

@@ -4,10 +4,13 @@ import {
   type CensusRequest,
   GapKind,
   type HeartbeatService,
+  ProcessClass,
   type ProcessVerdictSchema,
   type SweepSummarySchema,
+  VerdictStatus,
 } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
+import { capitals, wordOf } from "../../../lib/rpc/enums.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { duplex, type Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
@@ -15,28 +18,28 @@ import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import type { Trouble } from "../core/troubles.ts";
 import { CLASSES, isProblem, type ProcessVerdict, STATUSES, tallyOf } from "../core/verdicts.ts";
-import { CLASS_CODES, LEVEL_CODES, STATUS_CODES, wordOf } from "../wire.ts";
+import { LEVEL_CODES, levelOf } from "../wire.ts";
+import { Census, type CensusUpdate } from "./census.ts";
 import type { Deadman } from "./deadman.ts";
-import { type News, Roster } from "./roster.ts";
 import type { Sweeper } from "./sweeper.ts";
 
 /** Within a caller's usual deadline, so that it is told the cause. */
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 
 export type SweepHandlers = Pick<
   Handlers<typeof HeartbeatService>,
   "sweep" | "getSweep" | "listVerdicts" | "census"
 >;
 
-function newsOf({ settings, members, ...rest }: CensusRequest): News {
+function updateOf({ settings, members, ...rest }: CensusRequest): CensusUpdate {
   return {
     ...rest,
     settings: settings && { ...settings, intervalMs: toMs(settings.interval) ?? 0 },
     members: members.map((member) => ({
       ...member,
-      processClass: wordOf(CLASS_CODES, member.processClass) ?? "ongoing",
-      status: wordOf(STATUS_CODES, member.status) ?? "idle",
-      level: wordOf(LEVEL_CODES, member.level) ?? "none",
+      processClass: wordOf(CLASSES, ProcessClass, member.processClass) ?? "ongoing",
+      status: wordOf(STATUSES, VerdictStatus, member.status) ?? "idle",
+      level: levelOf(member.level) ?? "none",
     })),
   };
 }
@@ -45,8 +48,8 @@ function verdictOf(verdict: ProcessVerdict): MessageInitShape<typeof ProcessVerd
   const { path, processClass, status, reason, level, owner, component } = verdict;
   return {
     path,
-    processClass: CLASS_CODES[processClass],
-    status: STATUS_CODES[status],
+    processClass: ProcessClass[capitals(processClass)],
+    status: VerdictStatus[capitals(status)],
     reason,
     level: LEVEL_CODES[level],
     owner,
@@ -55,14 +58,14 @@ function verdictOf(verdict: ProcessVerdict): MessageInitShape<typeof ProcessVerd
 }
 
 /** Waits for a sweep, which needs the supervisor. */
-async function patiently(
+async function waitForSweep(
   wait: (signal: AbortSignal) => Promise<boolean>,
   parent: AbortSignal,
 ): Promise<void> {
-  const patience = childController(parent);
-  void sleep(PATIENCE_MS, patience.signal).then(() => patience.abort());
-  const swept = await wait(patience.signal);
-  patience.abort();
+  const deadline = childController(parent);
+  void sleep(TIMEOUT_MS, deadline.signal).then(() => deadline.abort());
+  const swept = await wait(deadline.signal);
+  deadline.abort();
   if (!swept)
     throw new RpcError(
       Status.FAILED_PRECONDITION,
@@ -80,8 +83,8 @@ export function sweepHandlers(sweeper: Sweeper, deadman: Deadman): SweepHandlers
     const countOf = tallyOf(sweeper.verdicts ?? []);
     const tallies = CLASSES.flatMap((processClass) =>
       STATUSES.map((status) => ({
-        processClass: CLASS_CODES[processClass],
-        status: STATUS_CODES[status],
+        processClass: ProcessClass[capitals(processClass)],
+        status: VerdictStatus[capitals(status)],
         count: countOf(processClass, status),
       })),
     );
@@ -99,13 +102,13 @@ export function sweepHandlers(sweeper: Sweeper, deadman: Deadman): SweepHandlers
 
   return {
     async sweep(_, { signal }) {
-      await patiently((patience) => sweeper.sweepNow(patience), signal);
+      await waitForSweep((deadline) => sweeper.sweepNow(deadline), signal);
       return { sweep: summary() };
     },
     getSweep: () => ({ sweep: summary() }),
     async listVerdicts(request, { signal }) {
-      await patiently(
-        (patience) => sweeper.swept.until(() => sweeper.verdicts !== undefined, patience),
+      await waitForSweep(
+        (deadline) => sweeper.swept.until(() => sweeper.verdicts !== undefined, deadline),
         signal,
       );
       const verdicts = (sweeper.verdicts ?? []).filter((each) => !request.problemsOnly || isProblem(each));
@@ -126,13 +129,13 @@ export function sweepHandlers(sweeper: Sweeper, deadman: Deadman): SweepHandlers
       stream?.abort();
       const own = childController(signal);
       stream = own;
-      const roster = new Roster(own.signal);
+      const census = new Census(own.signal);
       try {
         yield* duplex(
           requests,
           own.signal,
-          (request) => sweeper.hear(roster, newsOf(request)),
-          (sending) => roster.changed.stream(() => roster.takeRound(), sending),
+          (request) => sweeper.hear(census, updateOf(request)),
+          (sending) => census.changed.stream(() => census.takeRound(), sending),
         );
       } finally {
         own.abort();

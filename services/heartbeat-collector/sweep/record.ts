@@ -2,14 +2,14 @@ import type { Logger } from "pino";
 import { type Database, transaction } from "../../../lib/storage/database.ts";
 import { keyOf, type Trouble } from "../core/troubles.ts";
 
-export interface Ran {
+export interface LastSweep {
   readonly number: number;
   readonly wallMs: number;
 }
 
 /** That the last sweep ran, and the troubles that it left open. On a full disk they are kept in memory. */
 export class SweepRecord {
-  last: Ran | undefined;
+  last: LastSweep | undefined;
   troubles: ReadonlyMap<string, Trouble>;
   /** Changes whenever the troubles do. */
   text: string;
@@ -21,7 +21,7 @@ export class SweepRecord {
   constructor(database: Database, log: Logger) {
     this.#database = database;
     this.#log = log;
-    this.last = database.prepare<Ran>("SELECT number, wall_ms AS wallMs FROM last_sweep").get();
+    this.last = database.prepare<LastSweep>("SELECT number, wall_ms AS wallMs FROM last_sweep").get();
     this.text = database.prepare<{ json: string }>("SELECT json FROM troubles").get()?.json ?? "[]";
     this.#storedText = this.text;
     this.troubles = new Map((JSON.parse(this.text) as Trouble[]).map((each) => [keyOf(each), each]));

@@ -2,10 +2,12 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   IncidentKind,
   type ReportTroublesRequestSchema,
+  ResolvedBy,
   RestartService,
   type TroubleSchema,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
 import { keepNewest } from "../../../lib/bounded.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { keyOf, type Recovery, type Trouble } from "../core/troubles.ts";
 import type { Sweeper } from "./sweeper.ts";
@@ -14,18 +16,21 @@ const BATCH_TROUBLES = 50;
 /** Past this many, the oldest untold recovery is forgotten. */
 const MAX_RECOVERIES = 50_000;
 
-const KIND_CODES: Readonly<Record<Trouble["kind"], IncidentKind>> = {
-  component_failed: IncidentKind.COMPONENT_FAILED,
-  undeclared_sender: IncidentKind.UNDECLARED_SENDER,
-  no_owner: IncidentKind.NO_OWNER,
-};
-
 type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
 
 function wireOf(trouble: Trouble): MessageInitShape<typeof TroubleSchema> {
   const { path, kind, owner, cause } = trouble;
   const lastLines = kind === "component_failed" ? [...trouble.errors] : [];
-  return { path, kind: KIND_CODES[kind], count: Math.max(lastLines.length, 1), owner, cause, lastLines };
+  const count = Math.max(lastLines.length, 1);
+  return {
+    path,
+    kind: IncidentKind[capitals(kind)],
+    count,
+    owner,
+    cause,
+    lastLines,
+    signature: kind === "component_failed" ? trouble.names.join() : "",
+  };
 }
 
 /** Keeps the restart-manager told of the troubles that sweeps find. */
@@ -60,7 +65,12 @@ export function reportTroubles(service: Service, sweeper: Sweeper): void {
       return {
         source: service.name,
         troubles: troubles.map(wireOf),
-        recoveries: over.map(({ path, kind, why }) => ({ path, kind: KIND_CODES[kind], resolution: why })),
+        recoveries: over.map(({ path, kind, why, by }) => ({
+          path,
+          kind: IncidentKind[capitals(kind)],
+          resolution: why,
+          resolvedBy: ResolvedBy[capitals(by)],
+        })),
         complete,
       };
     }, signal);

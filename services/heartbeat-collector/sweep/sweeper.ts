@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
 import type { Collector } from "../collector.ts";
-import { quietMsOf } from "../core/strays.ts";
 import { type Recovery, reviewTroubles } from "../core/troubles.ts";
+import { quietMsOf } from "../core/undeclared-senders.ts";
 import { type Member, type ProcessVerdict, verdictsOn } from "../core/verdicts.ts";
+import type { Census, CensusUpdate, Settings } from "./census.ts";
 import type { SweepRecord } from "./record.ts";
-import type { News, Roster, Settings } from "./roster.ts";
 
 /** How late a sweep may be before it counts as stalled. */
 const SLACK_MS = 3000;
@@ -16,8 +16,8 @@ export type SweepListener = (settings: Settings, recoveries: readonly Recovery[]
 /** Runs the sweeps. Those on demand go through the same loop, so that none can hide that it has stalled. */
 export class Sweeper {
   readonly record: SweepRecord;
-  /** Rings after each sweep. */
-  readonly swept = new Bell();
+  /** Notified after each sweep. */
+  readonly swept = new Notifier();
   /** Of this process's last sweep, ordered by path. Undefined before its first. */
   verdicts: readonly ProcessVerdict[] | undefined;
   /** Those that the last sweep found down because of their silence. */
@@ -28,11 +28,11 @@ export class Sweeper {
   readonly #collector: Collector;
   readonly #log: Logger;
   readonly #listeners: SweepListener[] = [];
-  readonly #wake = new Bell();
+  readonly #wake = new Notifier();
   readonly #startedAtMs = performance.now();
   /** By path, when an undeclared sender counts as having stopped. */
   readonly #sendingUntilMs = new Map<string, number>();
-  #roster: Roster | undefined;
+  #census: Census | undefined;
   #sweptAtMs: number;
   /** Counts the calls for a sweep, and those that a sweep has met. */
   #calls = 0;
@@ -59,11 +59,11 @@ export class Sweeper {
   }
 
   /** New settings, which each stream begins with, call for a sweep at once. */
-  hear(roster: Roster, news: News): void {
-    roster.apply(news);
-    if (!news.settings || roster.signal.aborted) return;
-    this.#roster = roster;
-    this.settings = news.settings;
+  hear(census: Census, update: CensusUpdate): void {
+    census.apply(update);
+    if (!update.settings || census.signal.aborted) return;
+    this.#census = census;
+    this.settings = update.settings;
     this.#call();
   }
 
@@ -75,13 +75,13 @@ export class Sweeper {
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const [roster, calls] = [this.#roster, this.#calls];
+      const [census, calls] = [this.#census, this.#calls];
       const nap = childController(signal);
-      if (roster?.settings && (await roster.refresh())) {
-        this.#sweep(roster, roster.settings);
+      if (census?.settings && (await census.refresh())) {
+        this.#sweep(census, census.settings);
         this.#met = calls;
-        this.swept.ring();
-        void sleep(roster.settings.intervalMs, nap.signal).then(() => nap.abort());
+        this.swept.notify();
+        void sleep(census.settings.intervalMs, nap.signal).then(() => nap.abort());
       }
       await this.#wake.until(() => this.#calls > calls, nap.signal);
       nap.abort();
@@ -90,29 +90,34 @@ export class Sweeper {
 
   #call(): number {
     this.#calls += 1;
-    this.#wake.ring();
+    this.#wake.notify();
     return this.#calls;
   }
 
-  #sweep({ members, nextRun }: Roster, settings: Settings): void {
+  #sweep({ members, nextRun }: Census, settings: Settings): void {
     const nowMs = performance.now();
-    const { insides, judge, strays: senders } = this.#collector;
-    for (const [path, { run }] of insides)
-      if (run < nextRun && !members.get(path)?.declaresHeartbeats) insides.delete(path);
+    const { componentsByPath: heard, judge, undeclared: senders } = this.#collector;
+    for (const [path, { run }] of heard)
+      if (run < nextRun && !members.get(path)?.declaresHeartbeats) heard.delete(path);
+    const componentsByPath = this.#collector.maskedComponents();
     const ordered = [...members.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
     this.verdicts = ordered.flatMap((member) =>
-      verdictsOn(member, member.live ? judge.pulseOf(member.run) : undefined, insides.get(member.path)),
+      verdictsOn(
+        member,
+        member.live ? judge.statusOf(member.run) : undefined,
+        componentsByPath.get(member.path),
+      ),
     );
     this.silenced = ordered.filter(({ level }) => level !== "none");
 
-    const strays = senders.sweep(members, nextRun, settings.intervalMs, nowMs);
-    for (const { path, untilMs } of strays) this.#sendingUntilMs.set(path, untilMs);
+    const undeclared = senders.sweep(members, nextRun, settings.intervalMs, nowMs);
+    for (const { path, untilMs } of undeclared) this.#sendingUntilMs.set(path, untilMs);
     // A sender that the last collector knew of gets the time to be heard by this one.
     const unheardUntilMs = this.#startedAtMs + quietMsOf(settings.intervalMs);
     const mayBeSending = (path: string): boolean =>
       nowMs <= (this.#sendingUntilMs.get(path) ?? unheardUntilMs);
     const { unownedPaths } = settings;
-    const findings = { members, insides, strays, unownedPaths, mayBeSending };
+    const findings = { members, componentsByPath, undeclared, unownedPaths, mayBeSending };
     const { troubles, recoveries } = reviewTroubles(this.record.troubles, findings);
     for (const { path, kind } of recoveries)
       if (kind === "undeclared_sender") this.#sendingUntilMs.delete(path);

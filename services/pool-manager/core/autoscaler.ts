@@ -3,8 +3,8 @@ import { type Settings, tasksPerWorker } from "./settings.ts";
 export interface Demand {
   readonly running: number;
   readonly queued: number;
-  /** Those of both that must run alone, and so each need a whole worker. */
-  readonly alone: number;
+  /** Those of both that are isolated, and so may each need a whole worker. */
+  readonly isolated: number;
 }
 
 /**
@@ -25,12 +25,12 @@ export class Autoscaler {
   }
 
   /** Call it whenever the demand changes, and at least once an interval. */
-  update({ running, queued, alone }: Demand, settings: Settings, nowMs: number): number {
+  update({ running, queued, isolated }: Demand, settings: Settings, nowMs: number): number {
     this.#busyMs += this.#running * (nowMs - this.#sampledAtMs);
     this.#sampledAtMs = nowMs;
     this.#running = running;
 
-    const needed = alone + Math.ceil((running + queued - alone) / tasksPerWorker(settings));
+    const needed = isolated + Math.ceil((running + queued - isolated) / tasksPerWorker(settings));
     const due = nowMs - this.#windowStartMs >= settings.scaleIntervalMs;
     const judged = due ? this.#target + this.#step(settings, nowMs) : this.#target;
     const target = Math.min(Math.max(judged, needed, settings.minWorkers), settings.maxWorkers);

@@ -1,13 +1,20 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { exampleSettings } from "../../../test/support/pool-settings.ts";
-import { ABORT_GRACE_MS, Leases, RECALL_TICKS, RECONNECT_GRACE_MS, TAKE_BACK_TICKS } from "./leases.ts";
+import {
+  ABORT_GRACE_MS,
+  Leases,
+  RECALL_TICKS,
+  RECONNECT_GRACE_MS,
+  RESTORE_GRACE_MS,
+  TAKE_BACK_TICKS,
+} from "./leases.ts";
 
 const TIMEOUT_MS = exampleSettings().taskTimeoutMs;
 const spawned = { id: "w", spawned: true };
 const outside = { id: "w", spawned: false };
 const done = { kind: "succeeded", result: "1" };
-const grantOf = (id) => ({ id, taskId: `task-${id}`, attempt: 1, alone: false });
+const grantOf = (id) => ({ id, taskId: `task-${id}`, attempt: 1, suspected: false, isolation: 0 });
 
 /** `said()` returns the effects since it was last called, as a transcript. */
 function holding(type, worker, ...ids) {
@@ -28,6 +35,19 @@ test("a prefork timeout kills the process, and ends the attempt only when its fa
   expect(said()).toEqual(["abort a", "kill w"]);
   leases.lose("w", "was killed by SIGKILL", TIMEOUT_MS);
   expect(said()).toEqual(["a timed_out"]);
+});
+
+test("a partition starts a spawned worker's timeout again, and not an outside worker's", () => {
+  const saidAt = (worker, ...timesMs) => {
+    const { leases, said } = holding("async", worker, "a");
+    leases.partitionedAtMs = 500;
+    return timesMs.map((nowMs) => {
+      leases.tick(nowMs);
+      return said();
+    });
+  };
+  expect(saidAt(spawned, TIMEOUT_MS + 499, TIMEOUT_MS + 500)).toEqual([[], ["abort a"]]);
+  expect(saidAt(outside, TIMEOUT_MS)).toEqual([["abort a"]]);
 });
 
 function holdingAhead() {
@@ -82,6 +102,20 @@ test("an async task that heeds its abort leaves the worker be, and one that does
   expect([leases.active("w"), leases.load("w")]).toEqual([0, 1]);
 });
 
+test("a cancelled task counts as stopping until its copy has ended, or an outside worker's grace has", () => {
+  const stopping = (worker) => {
+    const { leases } = holding("async", worker, "p.1.1");
+    const steps = [
+      () => leases.revoke("p.1.1", 0),
+      () => [leases.heardFrom("w"), leases.tick(ABORT_GRACE_MS)],
+      () => leases.lose("w", "was killed", ABORT_GRACE_MS),
+    ];
+    return steps.map((step) => [step(), leases.stopping()][1]);
+  };
+  expect(stopping(spawned)).toEqual([["p.1"], ["p.1"], []]);
+  expect(stopping(outside)).toEqual([["p.1"], [], []]);
+});
+
 test("when a shared process hangs, the tasks that overran with it do not pay", () => {
   const { leases, said } = holding("async", spawned, "a", "b");
   leases.tick(TIMEOUT_MS);
@@ -98,7 +132,7 @@ test.for([
   const { leases, said } = holding("async", spawned, ...ids);
   leases.lose("w", reason, 1);
   leases.report("w", "a", done, 2);
-  expect(said()).toEqual([...expected, "dismiss a"]);
+  expect(said()).toEqual([...expected, "forget a"]);
 });
 
 test("a reconnect keeps known leases, frees those that never arrived, and aborts stale ones", () => {
@@ -107,7 +141,29 @@ test("a reconnect keeps known leases, frees those that never arrived, and aborts
   leases.tick(RECONNECT_GRACE_MS + 1);
   leases.connect(spawned, new Set(["kept", "stale"]), RECONNECT_GRACE_MS + 1);
   for (const id of ["kept", "stale"]) leases.report("w", id, done, RECONNECT_GRACE_MS + 2);
-  expect(said()).toEqual(["lost interrupted", "abort stale", "kept succeeded", "dismiss stale"]);
+  expect(said()).toEqual(["lost interrupted", "abort stale", "kept succeeded", "forget stale"]);
+});
+
+test("a timeout goes on across our restart, once the worker has had time to hand in what ended meanwhile", () => {
+  const { leases, said } = holding("async", spawned);
+  for (const [id, ranMs] of [
+    ["ended", 2 * TIMEOUT_MS],
+    ["overdue", 2 * TIMEOUT_MS],
+    ["nearly", TIMEOUT_MS - 900],
+  ])
+    leases.restore(spawned, grantOf(id), 0, ranMs);
+  leases.tick(100);
+  leases.connect(spawned, new Set(["ended", "overdue", "nearly"]), 100);
+  leases.report("w", "ended", done, 100);
+  leases.tick(100 + RESTORE_GRACE_MS.toReport);
+  expect(said()).toEqual(["ended succeeded", "abort overdue"]);
+  leases.tick(900);
+  expect(said()).toEqual(["abort nearly"]);
+
+  const blocked = holding("prefork", spawned);
+  blocked.leases.restore(spawned, grantOf("a"), 0, TIMEOUT_MS);
+  blocked.leases.tick(RESTORE_GRACE_MS.toConnect);
+  expect(blocked.said()).toEqual(["abort a", "kill w"]);
 });
 
 test("an outside worker that stays away pays, unless it was the pool-manager that went", () => {
@@ -122,12 +178,12 @@ test("an outside worker that stays away pays, unless it was the pool-manager tha
 
 test("a lease that an outside worker comes back without is free once, or if the pool-manager went", () => {
   const { leases, said } = holding("prefork", outside, "a");
-  const alone = (id) => ({ ...grantOf(id), alone: true });
+  const suspect = (id) => ({ ...grantOf(id), suspected: true });
   leases.disconnect("w", 0);
   leases.connect(outside, new Set(), 1);
-  leases.grant(outside, alone("b"), 1);
+  leases.grant(outside, suspect("b"), 1);
   leases.connect(outside, new Set(), 2);
-  leases.restore(outside, alone("c"), 2);
+  leases.restore(outside, suspect("c"), 2);
   leases.connect(outside, new Set(), 3);
   expect(said()).toEqual(["a suspected", "b crashed", "c interrupted"]);
 });

@@ -1,10 +1,13 @@
-import type { Attempt, Ending } from "./attempts.ts";
+import { taskOfLease } from "../../../lib/tasks/id.ts";
+import { type Attempt, type Ending, sharedDeath, unseenDeath } from "./attempts.ts";
 import type { Settings } from "./settings.ts";
 
 /** How long a task gets to end after an abort, and a worker to die after a kill. */
 export const ABORT_GRACE_MS = 3000;
 /** How long an outside worker keeps its leases without a stream. */
 export const RECONNECT_GRACE_MS = 5000;
+/** After our restart, how long a worker gets to reconnect, and then to hand in the outcomes that it has kept. */
+export const RESTORE_GRACE_MS = { toConnect: 3000, toReport: 500 } as const;
 /**
  * Leases that wait behind one task for this many ticks are recalled, and at the second number taken back
  * unasked. Ticks are counted, not time, so that a stall here cannot be taken for one in the worker.
@@ -27,7 +30,7 @@ export type Effect = { readonly worker: string } & (
   | { readonly kind: "settle"; readonly grant: Grant; readonly ending: Ending; readonly ranMs: number }
   | { readonly kind: "abort"; readonly lease: string }
   /** Tell the worker to forget an outcome that counts for nothing. */
-  | { readonly kind: "dismiss"; readonly lease: string }
+  | { readonly kind: "forget"; readonly lease: string }
   /** Ask for the leases that it holds ahead. */
   | { readonly kind: "recall" }
   /** Replace the worker once its other tasks have ended. */
@@ -36,7 +39,7 @@ export type Effect = { readonly worker: string } & (
 );
 
 interface Held {
-  /** Undefined once the task's fate no longer rests on this attempt, which still takes up a place. */
+  /** Undefined once the task's disposition no longer rests on this attempt, which still takes up a place. */
   grant: Grant | undefined;
   startedAtMs: number;
   phase: /** It starts when the leases before it have ended. */
@@ -59,20 +62,15 @@ interface Holder extends Worker {
   /** Whether an abort has had no answer. */
   silent: boolean;
   killed: boolean;
+  /** None of its tasks times out before this, since it may have ended in time while we were away. */
+  unheardUntilMs: number;
   /** When to stop waiting for its death or its return. */
   giveUp: { readonly atMs: number; readonly reason: string | undefined } | undefined;
 }
 
 const isWaiting = ({ phase }: Held): boolean => phase.kind === "ahead" || phase.kind === "taken_back";
 
-/**
- * The end of a lease that its worker does not name when it reconnects. It may never have arrived, but an
- * outside worker may also have died of it and started again under the same id. So only once is it free.
- */
-function forgotten({ grant }: Held, mayHaveDied: boolean): Ending {
-  if (!mayHaveDied) return { kind: "interrupted" };
-  return grant?.alone ? { kind: "crashed", reason: "came back without it" } : { kind: "suspected" };
-}
+const grantsOf = (held: Iterable<Held>): Grant[] => [...held].flatMap(({ grant }) => grant ?? []);
 
 /**
  * Which worker holds which task in one pool, and what each way of ending means. Every grant is settled
@@ -82,8 +80,8 @@ export class Leases {
   readonly #holders = new Map<string, Holder>();
   readonly #emit: (effect: Effect) => void;
   settings: Settings;
-  /** When the way to the spawned workers was last seen to be cut. Their tasks' timeouts start again from then. */
-  excusedAtMs = Number.NEGATIVE_INFINITY;
+  /** When a network partition from the spawned workers was last seen. Their tasks' timeouts start again from then. */
+  partitionedAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(settings: Settings, emit: (effect: Effect) => void) {
     this.settings = settings;
@@ -107,7 +105,25 @@ export class Leases {
 
   isolating(worker: string): boolean {
     const held = this.#holders.get(worker)?.held;
-    return held?.size === 1 && held.values().next().value?.grant?.alone === true;
+    return (held?.values().next().value?.grant?.isolation ?? 0) > 0;
+  }
+
+  /** Whether an attempt still counts. */
+  isGranted(lease: string): boolean {
+    return [...this.#holders.values()].some(({ held }) => held.get(lease)?.grant !== undefined);
+  }
+
+  /**
+   * The tasks that have been told to stop and may still be running, so that no second copy may start. An outside
+   * worker cannot be killed, and so is waited for only until the abort's grace has passed.
+   */
+  stopping(): string[] {
+    const tasks: string[] = [];
+    for (const { held, spawned } of this.#holders.values()) {
+      for (const [lease, { phase }] of held)
+        if (phase.kind === "aborting" || (phase.kind === "stuck" && spawned)) tasks.push(taskOfLease(lease));
+    }
+    return tasks;
   }
 
   holds(worker: string, lease: string): boolean {
@@ -129,9 +145,10 @@ export class Leases {
     return this.#holders.get(worker)?.granted ?? 0;
   }
 
-  /** Takes over a lease from before a restart. Our outage is not the task's fault: its timeout starts again. */
-  restore(worker: Worker, grant: Grant, nowMs: number): void {
-    this.grant(worker, grant, nowMs);
+  /** Takes over a lease from before a restart. Its timeout goes on from where it was. */
+  restore(worker: Worker, grant: Grant, nowMs: number, ranMs = 0): void {
+    this.grant(worker, grant, nowMs - ranMs);
+    this.#holder(worker).unheardUntilMs = nowMs + RESTORE_GRACE_MS.toConnect;
     if (!worker.spawned)
       this.#holder(worker).giveUp = { atMs: nowMs + RECONNECT_GRACE_MS, reason: undefined };
   }
@@ -143,8 +160,18 @@ export class Leases {
     const mayHaveDied = !worker.spawned && !ourOutage;
     if (!holder.killed) holder.giveUp = undefined;
     if (known.size === 0) holder.granted = 0;
+    if (nowMs < holder.unheardUntilMs) holder.unheardUntilMs = nowMs + RESTORE_GRACE_MS.toReport;
+    // A lease that it does not name may never have arrived, but an outside worker may also have died of it.
+    const unnamed = grantsOf(holder.held.values()).filter(({ id }) => !known.has(id));
+    const death = unseenDeath(unnamed, "came back without it");
     for (const [lease, held] of holder.held) {
-      if (!known.has(lease)) this.#end(holder, lease, forgotten(held, mayHaveDied), nowMs);
+      if (!known.has(lease))
+        this.#end(
+          holder,
+          lease,
+          mayHaveDied && held.grant ? death(held.grant) : { kind: "interrupted" },
+          nowMs,
+        );
       else if (held.phase.kind === "aborting") this.#abort(holder, lease, held, nowMs);
     }
     for (const lease of known) {
@@ -177,7 +204,7 @@ export class Leases {
   report(worker: string, lease: string, ending: Ending, nowMs: number): void {
     const holder = this.#holders.get(worker);
     const held = holder?.held.get(lease);
-    if (!held?.grant) this.#emit({ kind: "dismiss", worker, lease });
+    if (!held?.grant) this.#emit({ kind: "forget", worker, lease });
     if (!holder || !held) return;
     if (ending.kind === "returned") holder.granted -= 1;
     if (held.phase.kind === "running" || isWaiting(held) || ending.kind === "returned")
@@ -204,14 +231,14 @@ export class Leases {
   lose(worker: string, reason: string | undefined, nowMs: number): void {
     const holder = this.#holders.get(worker);
     if (!holder) return;
-    // Its last outcomes may have died with it, so a lease that was ahead counts as company.
-    const hadCompany =
-      [...holder.held.values()].filter(({ phase }) => phase.kind !== "taken_back").length > 1;
-    for (const [lease, { phase }] of holder.held) {
+    // Its last outcomes may have died with it, so a lease that was ahead counts as sharing the process.
+    const wasShared = [...holder.held.values()].filter(({ phase }) => phase.kind !== "taken_back").length > 1;
+    const death = sharedDeath(grantsOf(holder.held.values()), holder.silent);
+    for (const [lease, { phase, grant }] of holder.held) {
       let ending: Ending;
-      if (!hadCompany && phase.kind === "aborting") ending = this.#timedOut(true);
-      else if (reason === undefined) ending = { kind: "interrupted" };
-      else ending = hadCompany ? { kind: "suspected" } : { kind: "crashed", reason };
+      if (!wasShared && phase.kind === "aborting") ending = this.#timedOut(true);
+      else if (reason === undefined || !grant) ending = { kind: "interrupted" };
+      else ending = wasShared ? death(grant) : { kind: "crashed", reason };
       this.#end(holder, lease, ending, nowMs);
     }
     this.#holders.delete(worker);
@@ -223,9 +250,9 @@ export class Leases {
       if (holder.giveUp && nowMs >= holder.giveUp.atMs) this.lose(holder.id, holder.giveUp.reason, nowMs);
       this.#freeWaiting(holder, nowMs);
       for (const [lease, held] of holder.held) {
-        if (holder.killed) break;
+        if (holder.killed || nowMs < holder.unheardUntilMs) break;
         const { phase, startedAtMs } = held;
-        const timedFromMs = holder.spawned ? Math.max(startedAtMs, this.excusedAtMs) : startedAtMs;
+        const timedFromMs = holder.spawned ? Math.max(startedAtMs, this.partitionedAtMs) : startedAtMs;
         if (phase.kind === "running" && nowMs - timedFromMs >= this.settings.taskTimeoutMs) {
           this.#stop(holder, lease, held, nowMs);
         } else if (phase.kind === "aborting" && nowMs >= phase.untilMs) {
@@ -247,6 +274,7 @@ export class Leases {
         waitedTicks: 0,
         silent: false,
         killed: false,
+        unheardUntilMs: Number.NEGATIVE_INFINITY,
         giveUp: undefined,
       };
       this.#holders.set(worker.id, holder);

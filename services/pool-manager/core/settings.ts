@@ -1,3 +1,8 @@
+export interface Rate {
+  readonly max: number;
+  readonly perMs: number;
+}
+
 /** A pool's settings, which the supervisor has validated. */
 export interface Settings {
   readonly type: "prefork" | "thread" | "async";
@@ -9,8 +14,15 @@ export interface Settings {
   /** 0 means no limit. */
   readonly maxTasksPerChild: number;
   readonly maxAttempts: number;
+  readonly retry: { readonly delayMs: number; readonly maxDelayMs: number };
+  readonly rate: Rate | undefined;
+  /** 0 means no limit. */
+  readonly maxPerGroup: number;
+  /** 0 means that the pool has no breaker. */
+  readonly breakerFailures: number;
   readonly taskTimeoutMs: number;
   readonly maxQueued: number;
+  readonly allowVolatileQueue: boolean;
   readonly retentionMs: number;
   readonly scaleUpThreshold: number;
   readonly scaleDownThreshold: number;
@@ -38,4 +50,12 @@ export function tasksLeft({ maxTasksPerChild, type }: Settings, had: number): nu
 export function processesFor(settings: Settings, workers: number): number {
   if (!settings.spawns) return 0;
   return settings.type === "thread" ? Math.min(workers, 1) : workers;
+}
+
+/**
+ * How long a start counts against a rate. Tasks begin a little after their leases, some later than others, so the
+ * span has a margin that keeps the starts themselves under the rate.
+ */
+export function spanMs({ perMs }: Rate): number {
+  return Math.ceil(perMs + Math.min(perMs / 20, 250));
 }

@@ -1,4 +1,4 @@
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import type { Lease } from "../store/store.ts";
 
 /** Receipts are not urgent, so they wait this long for a lease to travel with. */
@@ -18,6 +18,7 @@ export interface Delivery {
   readonly recall: boolean;
   readonly aborts: string[];
   readonly recorded: string[];
+  readonly saved: { leaseId: string; refusal: string }[];
   readonly threads: ThreadPlan | undefined;
   /** Whether it is the last, because the worker has had all its tasks. */
   readonly retired: boolean;
@@ -25,7 +26,7 @@ export interface Delivery {
 
 /** What waits to go down one Work stream. It holds at most one batch of leases. */
 export class Outbox {
-  readonly #bell = new Bell();
+  readonly #notifier = new Notifier();
   readonly #closed = new AbortController();
   readonly #onRoom: () => void;
   #leases: readonly Lease[] = [];
@@ -33,6 +34,7 @@ export class Outbox {
   #recall = false;
   #aborts: string[] = [];
   #recorded: string[] = [];
+  #saved: Delivery["saved"] = [];
   #threads: ThreadPlan | undefined;
   #threadsChanged = false;
   #receiptTimer: NodeJS.Timeout | undefined;
@@ -80,6 +82,12 @@ export class Outbox {
     }, RECEIPT_DELAY_MS);
   }
 
+  saved(leaseId: string, refusal: string): void {
+    if (this.closed.aborted) return;
+    if (this.#saved.push({ leaseId, refusal }) > MAX_RECEIPTS) this.#closed.abort();
+    this.#send();
+  }
+
   planThreads(plan: ThreadPlan): void {
     if (plan.count === this.#threads?.count && plan.maxTasksEach === this.#threads.maxTasksEach) return;
     this.#threads = plan;
@@ -93,7 +101,7 @@ export class Outbox {
   }
 
   deliveries(signal: AbortSignal): AsyncGenerator<Delivery> {
-    return this.#bell.stream(() => (this.#urgent ? this.#take() : undefined), signal);
+    return this.#notifier.stream(() => (this.#urgent ? this.#take() : undefined), signal);
   }
 
   /** Ends the stream, and returns the leases that were never sent. */
@@ -105,7 +113,7 @@ export class Outbox {
 
   #send(): void {
     this.#urgent = true;
-    this.#bell.ring();
+    this.#notifier.notify();
   }
 
   #take(): Delivery {
@@ -116,6 +124,7 @@ export class Outbox {
       recall: this.#recall,
       aborts: this.#aborts,
       recorded: this.#recorded,
+      saved: this.#saved,
       threads,
       retired: this.#retired,
     };
@@ -123,6 +132,7 @@ export class Outbox {
     this.#recall = false;
     this.#aborts = [];
     this.#recorded = [];
+    this.#saved = [];
     this.#threadsChanged = false;
     this.#urgent = false;
     if (this.#roomAwaited) queueMicrotask(this.#onRoom);

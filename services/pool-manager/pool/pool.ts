@@ -1,63 +1,83 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../../../lib/errors.ts";
 import { taskOfLease } from "../../../lib/tasks/id.ts";
-import { fateOf } from "../core/attempts.ts";
+import { dispositionOf, type Ending, unseenDeath } from "../core/attempts.ts";
 import { Autoscaler } from "../core/autoscaler.ts";
-import { Crew, type Sighting } from "../core/crew.ts";
-import { type Backlog, type Seat, type Share, shareOut } from "../core/dispatch.ts";
-import { type Effect, Leases, type Worker } from "../core/leases.ts";
+import { assignTasks, type Backlog, type Capacity } from "../core/dispatch.ts";
+import { type Effect, type Grant, Leases, type Worker } from "../core/leases.ts";
 import type { Settings } from "../core/settings.ts";
-import type { OpenLease, Settlement } from "../store/store.ts";
-import { Links } from "./links.ts";
+import { type ProcessStatus, WorkerSet } from "../core/workers.ts";
+import {
+  type Claim,
+  type Counts,
+  type Lease,
+  type OpenLease,
+  type Settlement,
+  startable,
+} from "../store/store.ts";
+import { CheckpointWriter } from "./checkpoint-writer.ts";
+import { FlowControl } from "./flow-control.ts";
 import { Outbox } from "./outbox.ts";
 import {
-  type Link,
   type PoolContext,
   type Progress,
   type Recorded,
   type WorkerReport,
+  type WorkerStream,
   workerWithId,
 } from "./ports.ts";
 import { Recorder } from "./recorder.ts";
+import { WorkerStreams } from "./streams.ts";
 import { Ticker } from "./ticker.ts";
 
 const BUSY_TICK_MS = 50;
 const IDLE_TICK_MS = 1000;
+/** The supervisor starts a worker within this time, unless something holds the pools back. */
+const SPAWN_MS = 1500;
 
 type Entry = Settlement & Recorded & { readonly worker: string };
+
+/** Whether a step is under way, and what has happened since it began. A returned lease must not be overtaken. */
+type Step = { kind: "reading" | "claiming"; since: "nothing" | "woken" | "lease_returned" };
+type Loop = { readonly kind: "idle" } | Step;
 
 /** Runs one pool: feeds events to the cores, and carries out what they decide. */
 export class Pool {
   readonly name: string;
-  readonly crew = new Crew(randomUUID);
+  readonly workers = new WorkerSet(randomUUID);
   readonly #context: PoolContext;
   readonly #leases: Leases;
   readonly #recorder: Recorder<Entry>;
-  readonly #links: Links;
+  readonly #streams: WorkerStreams;
+  readonly #flow: FlowControl;
+  readonly #checkpoints: CheckpointWriter;
+  /** Whether it was paused when the last pool-manager ended. */
+  readonly #wasPaused: boolean;
   readonly #progress = new Map<string, Progress>();
   readonly #closed = new AbortController();
   readonly #ticker = new Ticker(() => this.#tick());
   readonly #autoscaler: Autoscaler;
   /** Until the store has said which leases an earlier pool-manager left: why each worker that is gone went. */
-  #departures: Map<string, string | undefined> | undefined = new Map();
+  #exits: Map<string, string | undefined> | undefined = new Map();
+  #mode: "leasing" | "paused" = "leasing";
+  #loop: Loop = { kind: "idle" };
   #toldRevision = 0;
-  #paused = false;
+  /** Counts the updates, and the one whose `max_per_group` the store was last given. */
+  readonly #updates = { latest: 0, applied: -1 };
   #claimProblem: string | undefined;
-  #failingSinceMs: number | undefined;
-  #stepping = false;
-  #claiming = false;
-  #stale = false;
-  /** Whether a lease has come back since the last flush. What is claimed meanwhile would overtake it. */
-  #overtaking = false;
+  #connections = 0;
 
   /** It takes over the workers of an earlier pool-manager. Follow it with `update`. */
-  constructor(name: string, settings: Settings, context: PoolContext, sightings: readonly Sighting[]) {
-    this.crew.adopt(sightings, this.#ticker.now());
-    this.#autoscaler = new Autoscaler(sightings.length, this.#ticker.now());
+  constructor(name: string, settings: Settings, context: PoolContext, statuses: readonly ProcessStatus[]) {
+    this.workers.adopt(statuses, this.#ticker.now());
+    this.#autoscaler = new Autoscaler(statuses.length, this.#ticker.now());
     this.name = name;
     this.#context = context;
     this.#leases = new Leases(settings, (effect) => this.#carryOut(effect));
-    this.#links = new Links(this.crew, this.#leases);
+    this.#streams = new WorkerStreams(this.workers, this.#leases);
+    this.#flow = new FlowControl(name, context.records, this.#ticker.now());
+    this.#checkpoints = new CheckpointWriter(context.store, this.#closed.signal);
+    this.#wasPaused = context.records.get(name).wasPaused === true;
     this.#recorder = new Recorder(context.store, this.#closed.signal, (entries, applied) =>
       this.#onRecorded(entries, applied),
     );
@@ -69,43 +89,40 @@ export class Pool {
 
   /** Whether no task is running and every outcome is stored. */
   get isDrained(): boolean {
-    const mayGainLeases = this.isRestored ? this.#claiming : this.#stepping;
+    const mayGainLeases = this.isRestored ? this.#loop.kind === "claiming" : this.#loop.kind !== "idle";
     return !mayGainLeases && this.#leases.active() === 0 && this.#recorder.isIdle;
   }
 
   /** Until it is, it would take a worker's leases for unknown ones, so none may connect. */
   get isRestored(): boolean {
-    return this.#departures === undefined;
+    return this.#exits === undefined;
   }
 
-  /** Why it cannot work, and for how long it could not. */
-  get failure(): { cause: string; forMs: number } | undefined {
-    const { startFailure } = this.crew;
-    const cause =
-      this.status().storeProblem ??
-      (startFailure &&
-        `workers fail to start: the last one ${startFailure}; see \`heartwood logs pools/${this.name}\``);
-    return cause
-      ? { cause, forMs: this.#ticker.now() - (this.#failingSinceMs ?? this.#ticker.now()) }
-      : undefined;
+  /** Whether a task that is queued would be started here, or a worker for it. */
+  get hasWorkers(): boolean {
+    return this.#mode === "leasing" && (this.settings.spawns || this.#streams.all.length > 0);
   }
 
   status() {
-    const capacities = this.#links.all.map((link) => this.#links.capacityOf(link));
+    const capacities = this.#streams.all.map((stream) => this.#streams.capacityOf(stream));
     const capacity = capacities.reduce((sum, each) => sum + each, 0);
     return {
-      paused: this.#paused,
+      paused: this.#mode === "paused",
       running: this.#leases.active(),
       streams: capacities.length,
+      /** How many streams have ever opened. */
+      connections: this.#connections,
       workers: this.settings.type === "thread" ? capacity : capacities.length,
-      wantedWorkers: this.#links.wantedWorkers,
+      wantedWorkers: this.#streams.wantedWorkers,
       capacity,
       storeProblem: this.#recorder.problem ?? this.#claimProblem,
+      awaitsSupervisor: this.workers.isUnspawned(SPAWN_MS, this.#ticker.now()),
+      ...this.#flow.status(this.#ticker.now()),
     };
   }
 
   isConnected(worker: string): boolean {
-    return this.#links.get(worker) !== undefined;
+    return this.#streams.get(worker) !== undefined;
   }
 
   progressOf(taskId: string): Progress | undefined {
@@ -113,40 +130,45 @@ export class Pool {
   }
 
   /** A paused pool leases nothing, and lets each worker go once it is idle. */
-  update(settings: Settings, paused: boolean, sightings: readonly Sighting[]): void {
+  update(settings: Settings, paused: boolean, statuses: readonly ProcessStatus[]): void {
     const nowMs = this.#ticker.now();
-    const failure = this.crew.startFailure;
+    const failure = this.workers.startFailure;
     this.#leases.settings = settings;
-    this.#paused = paused;
-    for (const { worker, reason } of this.crew.observe(sightings, nowMs)) {
-      this.#cutOff(worker);
-      this.#departures?.set(worker, reason);
+    this.#mode = paused ? "paused" : "leasing";
+    this.#updates.latest += 1;
+    if (settings.breakerFailures === 0) this.#flow.closeBreaker();
+    this.#context.records.update(this.name, { wasPaused: paused });
+    void this.#context.records.save(this.name);
+    for (const { worker, reason } of this.workers.observe(statuses, nowMs)) {
+      this.#closeStream(worker);
+      this.#exits?.set(worker, reason);
       this.#leases.lose(worker, reason, nowMs);
     }
-    const { startFailure } = this.crew;
+    const { startFailure } = this.workers;
     if (startFailure !== undefined && startFailure !== failure)
       this.#context.events.startFailed(this.name, startFailure);
     this.wake();
   }
 
   /** A worker's new stream replaces its old one. Give its first report at once. */
-  connect(worker: Worker, heldLeases: readonly string[]): Link {
-    this.#cutOff(worker.id);
+  connect(worker: Worker, heldLeases: readonly string[]): WorkerStream {
+    this.#closeStream(worker.id);
     const outbox = new Outbox(() => this.wake());
-    const link = { worker, outbox, offered: Number.POSITIVE_INFINITY, ahead: 0, aheadPriority: undefined };
-    this.#links.add(link);
+    const stream = { worker, outbox, offered: Number.POSITIVE_INFINITY, ahead: 0, aheadPriority: undefined };
+    this.#streams.add(stream);
+    this.#connections += 1;
     const nowMs = this.#ticker.now();
-    this.crew.setConnected(worker.id, true, nowMs);
+    this.workers.setConnected(worker.id, true, nowMs);
     this.#leases.connect(worker, new Set(heldLeases.filter((lease) => !this.#recorder.has(lease))), nowMs);
-    return link;
+    return stream;
   }
 
-  receive(link: Link, { outcomes, progress, capacity, ahead }: WorkerReport): void {
-    const { id } = link.worker;
+  receive(stream: WorkerStream, { outcomes, progress, checkpoints, capacity, ahead }: WorkerReport): void {
+    const { id } = stream.worker;
     const nowMs = this.#ticker.now();
-    link.offered = capacity ?? link.offered;
-    const runsOne = this.settings.type !== "thread" && this.#links.capacityOf(link) === 1;
-    link.ahead = runsOne ? (ahead ?? link.ahead) : 0;
+    stream.offered = capacity ?? stream.offered;
+    const runsOne = this.settings.type !== "thread" && this.#streams.capacityOf(stream) === 1;
+    stream.ahead = runsOne ? (ahead ?? stream.ahead) : 0;
     this.#leases.heardFrom(id);
     for (const { lease, fraction, message } of progress) {
       const grant = this.#leases.grantOf(id, lease);
@@ -154,25 +176,32 @@ export class Pool {
       this.#progress.set(grant.taskId, { fraction, message });
       this.#context.events.progressed(grant.taskId);
     }
+    for (const checkpoint of checkpoints) {
+      const { lease } = checkpoint;
+      const answer = (refusal: string): void => stream.outbox.saved(lease, refusal);
+      const isGranted = (): boolean => this.#leases.grantOf(id, lease) !== undefined;
+      if ("refusal" in checkpoint) answer(checkpoint.refusal);
+      else this.#checkpoints.write(lease, { value: checkpoint.value, isGranted, answer });
+    }
     for (const { lease, ending } of outcomes) {
-      if (ending.kind === "returned" && this.#leases.grantOf(id, lease)) this.crew.countTasks(id, -1);
+      if (ending.kind === "returned" && this.#leases.grantOf(id, lease)) this.workers.countTasks(id, -1);
       const isRepeat = this.#recorder.has(lease) && !this.#leases.holds(id, lease);
       if (!isRepeat) this.#leases.report(id, lease, ending, nowMs);
     }
     // A worker with plenty ahead needs nothing yet, and its outcomes can be stored together.
-    if (!this.#links.isStocked(link)) this.wake();
+    if (!this.#streams.hasEnoughAhead(stream)) this.wake();
   }
 
   /** Recalls the leases that would otherwise start before a waiting task of this priority. */
-  makeWayFor(priority: number): void {
-    this.#links.recallBelow(priority);
+  recallBelow(priority: number): void {
+    this.#streams.recallBelow(priority);
   }
 
-  disconnect(link: Link): void {
-    const { id } = link.worker;
-    if (this.#links.get(id) !== link) return;
-    this.#cutOff(id);
-    this.crew.setConnected(id, false, this.#ticker.now());
+  disconnect(stream: WorkerStream): void {
+    const { id } = stream.worker;
+    if (this.#streams.get(id) !== stream) return;
+    this.#closeStream(id);
+    this.workers.setConnected(id, false, this.#ticker.now());
     this.#leases.disconnect(id, this.#ticker.now());
     this.wake();
   }
@@ -184,152 +213,259 @@ export class Pool {
     this.wake();
   }
 
-  /** Looks again at what should run. Calls that come together are served by one look. */
+  /** The tasks that may still be running here after an abort. */
+  stopping(): string[] {
+    return this.#leases.stopping();
+  }
+
+  /** Ends the leases that vanished together with their host. One of their tasks may have brought it down. */
+  settleOrphans(leases: readonly OpenLease[]): void {
+    const death = unseenDeath(leases, "went down with its host");
+    for (const lease of leases)
+      if (!this.#recorder.has(lease.id)) this.#record(lease.worker, lease, death(lease), 0);
+  }
+
+  /** Schedules a step. Calls that come together share one. */
   wake(): void {
-    this.#stale = true;
-    if (!this.#stepping) void this.#run();
+    if (this.#loop.kind === "idle") void this.#run();
+    else if (this.#loop.since === "nothing") this.#loop.since = "woken";
   }
 
   close(): void {
     this.#closed.abort();
     this.#ticker.stop();
-    for (const { outbox } of this.#links.all) outbox.close();
+    for (const { outbox } of this.#streams.all) outbox.close();
   }
 
   #tick(): void {
-    if (this.#context.isCutOff()) this.crew.excusedAtMs = this.#leases.excusedAtMs = this.#ticker.now();
-    this.#failingSinceMs = this.failure && (this.#failingSinceMs ?? this.#ticker.now());
+    if (this.#context.isCutOff())
+      this.workers.partitionedAtMs = this.#leases.partitionedAtMs = this.#ticker.now();
     this.#leases.tick(this.#ticker.now());
     this.wake();
   }
 
   async #run(): Promise<void> {
-    this.#stepping = true;
-    while (this.#stale && !this.#closed.signal.aborted) {
+    while (!this.#closed.signal.aborted) {
+      const step: Step = { kind: "reading", since: "nothing" };
+      this.#loop = step;
       try {
-        await this.#step();
+        await this.#step(step);
         this.#claimProblem = undefined;
       } catch (error) {
         this.#claimProblem = messageOf(error);
         break;
       }
-      // A shared queue can have news during every step, and then this loop never ends.
-      if (this.#stale) this.#afterStep();
+      if (step.since === "nothing") break;
+      // A shared queue can wake the pool during every step, and then this loop never ends.
+      this.#afterStep();
     }
-    this.#stepping = false;
+    this.#loop = { kind: "idle" };
     this.#afterStep();
   }
 
   #afterStep(): void {
     if (this.#closed.signal.aborted) return;
-    const busy = this.#leases.active() > 0 || this.crew.startFailure !== undefined;
+    const busy = this.#leases.active() > 0 || this.workers.startFailure !== undefined;
     const idleMs = Math.max(Math.min(IDLE_TICK_MS, this.settings.scaleIntervalMs), BUSY_TICK_MS);
     this.#ticker.within(busy ? BUSY_TICK_MS : idleMs);
-    if (this.#paused) this.#context.events.changed();
+    if (this.#mode === "paused") this.#context.events.changed();
   }
 
-  async #step(): Promise<void> {
-    this.#stale = false;
+  async #step(step: Step): Promise<void> {
     // Waiting first lets all that one event has caused be recorded together.
     await undefined;
     this.#recorder.flush();
-    this.#overtaking = false;
-    let backlog: Backlog = { queued: 0, alone: 0 };
+    if (step.since === "lease_returned") step.since = "woken";
+    const { store } = this.#context;
+    let counts: Counts | undefined;
+    let backlog: Backlog = { queued: 0, isolated: 0 };
     try {
-      if (!this.isRestored) this.#restore(await this.#context.store.openLeases(this.name));
-      backlog = await this.#context.store.counts(this.name);
+      if (!this.isRestored) this.#restore(await store.openLeases(this.name));
+      const update = this.#updates.latest;
+      if (this.#updates.applied !== update) await store.limitGroups(this.name, this.settings.maxPerGroup);
+      this.#updates.applied = update;
+      counts = await store.counts(this.name);
+      const all = { queued: counts.isolated + startable(counts), isolated: counts.isolated };
+      backlog =
+        all.queued > 0 && this.#flow.isLimiting(this.settings, this.#ticker.now())
+          ? await this.#admit(all)
+          : all;
     } finally {
       // Workers must be replaced and stopped even while the store is out of reach.
-      if (this.isRestored || this.#paused) this.#staff(backlog);
+      if (this.isRestored || this.#mode === "paused") this.#scale(backlog);
     }
     if (backlog.queued === 0 || this.#recorder.isBehind) return;
-    const seats = this.#links.all.flatMap((link) => this.#seat(link) ?? []);
-    this.#claiming = true;
-    const claims = await Promise.allSettled(shareOut(seats, backlog).map((share) => this.#claim(share)));
-    this.#claiming = false;
-    for (const claim of claims) if (claim.status === "rejected") throw claim.reason;
+    step.kind = "claiming";
+    const claims = this.#planClaims(backlog, counts).map((claim) =>
+      this.#claim(claim, startable(counts), step),
+    );
+    for (const claim of await Promise.allSettled(claims)) if (claim.status === "rejected") throw claim.reason;
+  }
+
+  /** The part of a backlog that may start now. */
+  async #admit({ queued, isolated }: Backlog): Promise<Backlog> {
+    const { rate } = this.settings;
+    const ofRate = rate && (await this.#context.store.allowance(this.name, rate));
+    const nowMs = this.#ticker.now();
+    const { breaker } = this.#flow;
+    // A trial that is cancelled has no ending.
+    if (breaker.trial !== undefined && !this.#leases.isGranted(breaker.trial)) breaker.trialEnded(nowMs);
+    const { room, waitMs } = this.#flow.admit(queued, this.#leases.active(), ofRate, nowMs);
+    if (room < queued && waitMs > 0) this.#ticker.within(Math.min(waitMs, IDLE_TICK_MS));
+    return { queued: room, isolated: Math.min(isolated, room) };
+  }
+
+  #planClaims(backlog: Backlog, counts: Counts): Claim[] {
+    const { rate } = this.settings;
+    const { breaker } = this.#flow;
+    const capacities = this.#streams.all.flatMap((stream) => this.#spareCapacity(stream) ?? []);
+    if (!breaker.open) return assignTasks(capacities, backlog).map((assignment) => ({ ...assignment, rate }));
+    const [emptiest] = capacities.filter(({ free }) => free > 0).sort((a, b) => a.load - b.load);
+    if (!emptiest || breaker.waitMs(this.#ticker.now()) > 0) return [];
+    const position = breaker.nextPosition(counts.queued + counts.delayed + counts.running);
+    return [{ worker: emptiest.worker, count: 1, isolated: startable(counts) === 0, rate, position }];
   }
 
   #restore(leases: readonly OpenLease[]): void {
     const nowMs = this.#ticker.now();
-    for (const lease of leases) this.#leases.restore(workerWithId(lease.worker), lease, nowMs);
-    for (const { worker } of leases) {
-      if (workerWithId(worker).spawned && !this.crew.has(worker))
-        this.#leases.lose(worker, this.#departures?.get(worker), nowMs);
+    const isGone = ({ worker }: OpenLease): boolean =>
+      workerWithId(worker).spawned && !this.workers.has(worker);
+    // A worker that went with no word, while the pool was at work, went down with this host.
+    const hasVanished = (lease: OpenLease): boolean =>
+      !this.#wasPaused && isGone(lease) && this.#exits?.get(lease.worker) === undefined;
+    this.settleOrphans(leases.filter(hasVanished));
+    const others = leases.filter((lease) => !hasVanished(lease));
+    for (const lease of others) {
+      const ranMs = Math.max(Date.now() - lease.startedAtMs, 0);
+      this.#leases.restore(workerWithId(lease.worker), lease, nowMs, ranMs);
+      this.#flow.breaker.trialStarted(lease.id);
     }
-    this.#departures = undefined;
+    for (const { worker } of others.filter(isGone))
+      this.#leases.lose(worker, this.#exits?.get(worker), nowMs);
+    this.#exits = undefined;
     this.#context.events.changed();
   }
 
-  #staff(backlog: Backlog): void {
+  #scale(backlog: Backlog): void {
     const { settings } = this;
     const nowMs = this.#ticker.now();
-    const isolating = this.#links.all.filter(({ worker }) => this.#leases.isolating(worker.id)).length;
+    const isolating = this.#streams.all.filter(({ worker }) => this.#leases.isolating(worker.id)).length;
     const demand = {
       running: this.#leases.active(),
       queued: backlog.queued,
-      alone: backlog.alone + isolating,
+      isolated: backlog.isolated + isolating,
     };
-    this.#links.wantedWorkers = this.#paused ? 0 : this.#autoscaler.update(demand, settings, nowMs);
-    this.crew.adjust(this.#links.wantedWorkers, settings, (worker) => this.#leases.active(worker), nowMs);
-    if (this.crew.revision !== this.#toldRevision) this.#context.events.changed();
-    this.#toldRevision = this.crew.revision;
-    if (settings.type === "thread" && !this.#paused) this.#links.planThreads();
-    this.#links.retireOutsiders((worker) => this.#recorder.awaits(worker));
+    this.#streams.wantedWorkers =
+      this.#mode === "paused" ? 0 : this.#autoscaler.update(demand, settings, nowMs);
+    this.workers.adjust(
+      this.#streams.wantedWorkers,
+      settings,
+      (worker) => this.#leases.active(worker),
+      nowMs,
+    );
+    if (this.workers.revision !== this.#toldRevision) this.#context.events.changed();
+    this.#toldRevision = this.workers.revision;
+    if (settings.type === "thread" && this.#mode === "leasing") this.#streams.planThreads();
+    this.#streams.retireOutsideWorkers((worker) => this.#recorder.awaits(worker));
   }
 
-  #seat(link: Link): Seat | undefined {
-    return this.#paused ? undefined : this.#links.seatOf(link);
+  #spareCapacity(stream: WorkerStream): Capacity | undefined {
+    const capacity = this.#mode === "paused" ? undefined : this.#streams.spareCapacityOf(stream);
+    const isAheadRefused = capacity?.ahead && this.#flow.isLimiting(this.settings, this.#ticker.now());
+    return isAheadRefused ? { ...capacity, ahead: 0 } : capacity;
   }
 
-  async #claim(share: Share): Promise<void> {
-    const leases = await this.#context.store.claim(this.name, share);
-    if (leases[0] && !share.alone) this.makeWayFor(leases[0].priority);
+  async #claim(claim: Claim, startable: number, step: Step): Promise<void> {
+    const { worker } = claim;
+    const leases = this.#withoutDeferred(
+      worker,
+      await this.#context.store.claim(this.name, claim),
+      startable,
+    );
+    if (leases[0] && !claim.isolated) this.recallBelow(leases[0].priority);
     // The worker may have gone, or changed its mind, while the store was at work.
-    const link = this.#links.get(share.worker);
-    const { free = 0, ahead = 0 } = (link && this.#seat(link)) ?? {};
-    const sent = leases.slice(0, this.#overtaking ? 0 : free + ahead);
-    for (const grant of leases.slice(sent.length))
-      this.#settle({ kind: "settle", worker: share.worker, grant, ending: { kind: "returned" }, ranMs: 0 });
-    if (!link || sent.length === 0) return;
+    const stream = this.#streams.get(worker);
+    const { free = 0, ahead = 0 } = (stream && this.#spareCapacity(stream)) ?? {};
+    const sent = leases.slice(0, step.since === "lease_returned" ? 0 : free + ahead);
+    for (const grant of leases.slice(sent.length)) this.#settle(worker, grant, { kind: "returned" }, 0);
+    if (!stream || sent.length === 0) return;
     const nowMs = this.#ticker.now();
-    for (const [index, { id, taskId, attempt, alone }] of sent.entries())
-      this.#leases.grant(link.worker, { id, taskId, attempt, alone }, nowMs, index >= free);
-    link.aheadPriority = sent.length > free ? sent.at(-1)?.priority : undefined;
-    this.crew.countTasks(share.worker, sent.length);
-    link.outbox.lease(sent, free);
+    for (const [index, { id, taskId, attempt, isolation, suspected, postponedAtMs }] of sent.entries()) {
+      this.#leases.grant(
+        stream.worker,
+        { id, taskId, attempt, isolation, suspected, postponedAtMs },
+        nowMs,
+        index >= free,
+      );
+      if (claim.position !== undefined) this.#flow.breaker.trialStarted(id);
+    }
+    stream.aheadPriority = sent.length > free ? sent.at(-1)?.priority : undefined;
+    this.workers.countTasks(worker, sent.length);
+    stream.outbox.lease(sent, free);
     this.#ticker.within(BUSY_TICK_MS);
     this.#context.events.leased(this.name, sent);
   }
 
-  #cutOff(worker: string): void {
-    const unsent = this.#links.get(worker)?.outbox.close() ?? [];
-    this.#links.delete(worker);
+  /** Gives back each task whose aborted copy may still be running, or whose last attempt the breaker would spare. */
+  #withoutDeferred(worker: string, leases: readonly Lease[], startable: number): Lease[] {
+    const stopping = new Set(this.#leases.stopping());
+    return leases.filter((lease) => {
+      const isSpared =
+        lease.attempt >= this.settings.maxAttempts && this.#flow.breaker.shouldSpare(lease.taskId, startable);
+      if (!isSpared && !(stopping.size > 0 && stopping.has(lease.taskId))) return true;
+      this.#record(worker, lease, { kind: "deferred" }, 0);
+      return false;
+    });
+  }
+
+  #closeStream(worker: string): void {
+    const unsent = this.#streams.get(worker)?.outbox.close() ?? [];
+    this.#streams.delete(worker);
     for (const { id } of unsent) this.#leases.report(worker, id, { kind: "interrupted" }, this.#ticker.now());
   }
 
   #carryOut(effect: Effect): void {
     const { worker } = effect;
-    const link = this.#links.get(worker);
-    if (effect.kind === "settle") this.#settle(effect);
-    else if (effect.kind === "abort") link?.outbox.abort(effect.lease);
-    else if (effect.kind === "dismiss") link?.outbox.receipt(effect.lease);
-    else if (effect.kind === "recall") link && this.#links.recall(link);
-    else if (effect.kind === "retire") this.crew.taint(worker);
-    else if (workerWithId(worker).spawned) this.crew.kill(worker);
-    else this.#cutOff(worker);
+    const stream = this.#streams.get(worker);
+    if (effect.kind === "settle") this.#settle(worker, effect.grant, effect.ending, effect.ranMs);
+    else if (effect.kind === "abort") stream?.outbox.abort(effect.lease);
+    else if (effect.kind === "forget") stream?.outbox.receipt(effect.lease);
+    else if (effect.kind === "recall") stream && this.#streams.recall(stream);
+    else if (effect.kind === "retire") this.workers.markStuck(worker);
+    else if (workerWithId(worker).spawned) this.workers.kill(worker);
+    else this.#closeStream(worker);
   }
 
-  #settle({ worker, grant, ending, ranMs }: Effect & { kind: "settle" }): void {
-    if (ending.kind === "returned") this.#overtaking = this.#stale = true;
-    const fate = fateOf(ending, grant, this.settings);
+  #settle(worker: string, grant: Grant, ending: Ending, ranMs: number): void {
+    if (ending.kind === "returned" && this.#loop.kind !== "idle") this.#loop.since = "lease_returned";
     this.#progress.delete(grant.taskId);
-    this.#recorder.record({ lease: grant.id, taskId: grant.taskId, fate, ending, ranMs, worker });
+    this.#record(worker, grant, ending, ranMs);
+    if (ending.kind === "succeeded") {
+      this.#flow.succeeded();
+      return;
+    }
+    const nowMs = this.#ticker.now();
+    const stillRunning = ending.kind === "postponed" ? this.#leases.active() : 0;
+    this.#flow.observe(grant, ending, stillRunning, this.settings, nowMs);
+    if (this.#flow.breaker.trial === grant.id) this.#flow.breaker.trialEnded(nowMs);
+    if (this.#flow.isLimiting(this.settings, nowMs)) this.recallBelow(Number.POSITIVE_INFINITY);
+  }
+
+  #record(worker: string, grant: Grant, ending: Ending, ranMs: number): void {
+    const disposition =
+      ending.kind === "succeeded"
+        ? ending
+        : dispositionOf(ending, grant, this.settings, {
+            wallMs: Date.now(),
+            random: Math.random(),
+            failuresAreFree: this.#flow.breaker.failuresAreFree(this.#ticker.now()),
+          });
+    this.#recorder.record({ lease: grant.id, taskId: grant.taskId, disposition, ending, ranMs, worker });
   }
 
   #onRecorded(entries: readonly Entry[], applied: readonly boolean[]): void {
     for (const [index, entry] of entries.entries()) {
-      this.#links.get(entry.worker)?.outbox.receipt(entry.lease);
+      this.#streams.get(entry.worker)?.outbox.receipt(entry.lease);
       if (applied[index]) this.#context.events.recorded(this.name, entry);
     }
     this.wake();

@@ -1,5 +1,7 @@
-import type { Ending, Fate } from "../core/attempts.ts";
+import type { Encoded } from "../../../lib/tasks/data.ts";
+import type { Disposition, Ending } from "../core/attempts.ts";
 import type { Worker } from "../core/leases.ts";
+import type { PoolRecords } from "../store/records.ts";
 import type { Lease, TaskStore } from "../store/store.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -19,12 +21,16 @@ export interface Progress {
 export interface WorkerReport {
   readonly outcomes: readonly { readonly lease: string; readonly ending: Ending }[];
   readonly progress: readonly (Progress & { readonly lease: string })[];
+  readonly checkpoints: readonly ({ readonly lease: string } & (
+    | { readonly value: Encoded }
+    | { readonly refusal: string }
+  ))[];
   readonly capacity: number | undefined;
   readonly ahead: number | undefined;
 }
 
 /** A worker's open stream. */
-export interface Link {
+export interface WorkerStream {
   readonly worker: Worker;
   readonly outbox: Outbox;
   /** The most tasks that it has offered to hold. */
@@ -39,7 +45,7 @@ export interface Link {
 export interface Recorded {
   readonly taskId: string;
   readonly ending: Ending;
-  readonly fate: Fate;
+  readonly disposition: Disposition;
   readonly ranMs: number;
 }
 
@@ -55,6 +61,7 @@ export interface PoolEvents {
 
 export interface PoolContext {
   readonly store: TaskStore;
+  readonly records: Pick<PoolRecords, "get" | "update" | "save">;
   readonly events: PoolEvents;
   /** Whether a partition may lie between us and the supervisor's workers. */
   readonly isCutOff: () => boolean;

@@ -10,6 +10,9 @@ export const ACCESS: AccessRules<typeof PoolService> = {
   listTasks: ["read", "pool"],
   cancelTask: [],
   retryTask: [],
+  discardTask: [],
+  changeTasks: [],
+  discardLostTasks: [],
   listPools: ["read", "pool"],
   work: ["pool", "child"],
 };

@@ -2,10 +2,10 @@ import type { Caller } from "../../../lib/access/tokens.ts";
 import { childController } from "../../../lib/async/wait.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Pool } from "../pool/pool.ts";
-import type { Pools, World } from "../pool/pools.ts";
+import type { Pools, SupervisorView } from "../pool/pools.ts";
 
 /** How long a call waits for news from the supervisor. It is below a client's default deadline. */
-const NEWS_WAIT_MS = 3000;
+const SUPERVISOR_WAIT_MS = 3000;
 
 export function mayUse(caller: Caller, pool: string): boolean {
   return caller.scope !== "pool" || caller.pool === pool;
@@ -21,14 +21,14 @@ export function checkScope(caller: Caller, pool: string): void {
 }
 
 /** Waits briefly for what the supervisor has yet to tell. Undefined if it does not come. */
-export async function awaitNews<T>(
+export async function awaitSupervisor<T>(
   pools: Pools,
   signal: AbortSignal,
   find: () => T | undefined,
 ): Promise<T | undefined> {
   if (find() === undefined) {
     const waiting = childController(signal);
-    const timer = setTimeout(() => waiting.abort(), NEWS_WAIT_MS);
+    const timer = setTimeout(() => waiting.abort(), SUPERVISOR_WAIT_MS);
     await pools.changes.until(() => find() !== undefined, waiting.signal);
     clearTimeout(timer);
     waiting.abort();
@@ -36,9 +36,9 @@ export async function awaitNews<T>(
   return find();
 }
 
-export async function knownWorld(pools: Pools, signal: AbortSignal): Promise<World> {
-  const world = await awaitNews(pools, signal, () => pools.world);
-  if (world) return world;
+export async function supervisorView(pools: Pools, signal: AbortSignal): Promise<SupervisorView> {
+  const view = await awaitSupervisor(pools, signal, () => pools.view);
+  if (view) return view;
   throw new RpcError(
     Status.UNAVAILABLE,
     "STARTING",
@@ -46,10 +46,10 @@ export async function knownWorld(pools: Pools, signal: AbortSignal): Promise<Wor
   );
 }
 
-export function noSuchPool(name: string, world: World): RpcError {
+export function noSuchPool(name: string, view: SupervisorView): RpcError {
   const known =
-    world.pools.size > 0
-      ? `the pools are ${[...world.pools.keys()].join(", ")}`
+    view.pools.size > 0
+      ? `the pools are ${[...view.pools.keys()].join(", ")}`
       : "the config has no worker_pools";
   return new RpcError(
     Status.NOT_FOUND,
@@ -60,15 +60,15 @@ export function noSuchPool(name: string, world: World): RpcError {
 
 /** The pool, if it may be given new tasks. */
 export async function openPool(pools: Pools, name: string, signal: AbortSignal): Promise<Pool> {
-  const world = await knownWorld(pools, signal);
-  if (world.shuttingDown) {
+  const view = await supervisorView(pools, signal);
+  if (view.shuttingDown) {
     throw new RpcError(
       Status.UNAVAILABLE,
       "SHUTTING_DOWN",
       "Heartwood is shutting down, and takes no new tasks",
     );
   }
-  const pool = world.pools.has(name) ? pools.get(name) : undefined;
-  if (!pool) throw noSuchPool(name, world);
+  const pool = view.pools.has(name) ? pools.get(name) : undefined;
+  if (!pool) throw noSuchPool(name, view);
   return pool;
 }

@@ -7,18 +7,31 @@ import { type Encoded, sizeOf } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { BATCH_BYTES, MAX_TASKS_PER_CALL } from "../../../lib/tasks/limits.ts";
 import type { PoolMetrics } from "../metrics.ts";
+import type { Monitor } from "../monitor.ts";
 import type { Pools } from "../pool/pools.ts";
 import type { Queues } from "../store/queues.ts";
 import { isEnd, type Refusal, STATES, type StoredTask, StoreError } from "../store/store.ts";
 import { noSuchTask, type Watchers } from "../watchers.ts";
 import { ACCESS } from "./access.ts";
-import { checkScope, knownWorld, mayUse, noSuchPool, openPool } from "./admission.ts";
+import { checkScope, mayUse, noSuchPool, openPool, supervisorView } from "./admission.ts";
+import { cancelTask, changeTasks, poolForRetry } from "./change-tasks.ts";
 import { describePool } from "./describe-pool.ts";
-import { checkLabel, invalid, readNewTask, readWaitMs, STATE_CODES, taskMessage } from "./messages.ts";
+import {
+  checkLabel,
+  invalid,
+  isSelected,
+  readNewTask,
+  readWaitMs,
+  requestDigestOf,
+  STATE_CODES,
+  taskMessage,
+} from "./messages.ts";
 import { work } from "./work.ts";
 
 const REFUSAL_CODES: Readonly<Record<Refusal, Status>> = {
   QUEUE_FULL: Status.RESOURCE_EXHAUSTED,
+  QUEUE_VOLATILE: Status.FAILED_PRECONDITION,
+  KEY_REUSED: Status.ALREADY_EXISTS,
   DISK_FULL: Status.RESOURCE_EXHAUSTED,
   REQUEST_ID_REUSED: Status.INVALID_ARGUMENT,
   BAD_PAGE_TOKEN: Status.INVALID_ARGUMENT,
@@ -31,6 +44,7 @@ export interface Parts {
   readonly pools: Pools;
   readonly watchers: Watchers;
   readonly metrics: PoolMetrics;
+  readonly monitor: Monitor;
 }
 
 function refuse(error: unknown): never {
@@ -44,13 +58,19 @@ function checkCount(field: string, { length }: readonly unknown[]): void {
   throw invalid("BAD_COUNT", `${field} must hold from 1 to ${MAX_TASKS_PER_CALL} items, not ${length}`);
 }
 
-export function poolService({ store, pools, watchers, metrics }: Parts): Implementation<typeof PoolService> {
-  const show = (task: StoredTask, payload?: Encoded) =>
-    taskMessage(task, pools.get(task.pool)?.progressOf(task.id), payload);
+export function poolService(parts: Parts): Implementation<typeof PoolService> {
+  const { store, pools, watchers, monitor } = parts;
+  const show = (task: StoredTask, payload?: Encoded, checkpoint?: Encoded) =>
+    taskMessage(task, pools.mask, pools.get(task.pool)?.progressOf(task.id), payload, checkpoint);
   const read = async (id: string): Promise<StoredTask> => {
     const [task] = await store.read([id]).catch(refuse);
     if (!task) throw noSuchTask(id);
     return task;
+  };
+  /** A removed pool is known for as long as it has tasks. */
+  const checkKnown = async (pool: string, signal: AbortSignal): Promise<void> => {
+    const view = await supervisorView(pools, signal);
+    if (!(await monitor.names()).includes(pool)) throw noSuchPool(pool, view);
   };
   /** Those that end in time, as far as they fit one message. */
   const waitFor = async (ids: string[], waitMs: number, signal: AbortSignal): Promise<StoredTask[]> => {
@@ -82,11 +102,13 @@ export function poolService({ store, pools, watchers, metrics }: Parts): Impleme
     const tasks = request.tasks.map(readNewTask);
     const waitMs = readWaitMs(request.wait);
     const pool = await openPool(pools, request.pool, signal);
-    pool.makeWayFor(Math.max(...tasks.flatMap(({ priority, delayMs }) => (delayMs > 0 ? [] : priority))));
+    pool.recallBelow(Math.max(...tasks.flatMap(({ priority, delayMs }) => (delayMs > 0 ? [] : priority))));
     const terms = {
       maxQueued: pool.settings.maxQueued,
       requestId: request.requestId || undefined,
-      patient: waitMs > 0,
+      requestDigest: request.requestId ? requestDigestOf(request.tasks, tasks) : undefined,
+      allowVolatile: pool.settings.allowVolatileQueue,
+      callerWaits: waitMs > 0,
     };
     const ids = await store.add(pool.name, tasks, terms).catch(refuse);
     // The tasks are stored, so the call must not fail now.
@@ -111,7 +133,10 @@ export function poolService({ store, pools, watchers, metrics }: Parts): Impleme
       async getTask({ id, wait }, { caller, signal }) {
         checkScope(caller, poolOfTask(id));
         await waitFor([id], readWaitMs(wait), signal);
-        return { task: show(await read(id), await store.payload(id).catch(refuse)) };
+        const task = await read(id);
+        return {
+          task: show(task, ...(await Promise.all([store.payload(id), store.checkpoint(id)]).catch(refuse))),
+        };
       },
 
       async *waitTasks({ ids, progress }, { caller, signal }) {
@@ -127,9 +152,7 @@ export function poolService({ store, pools, watchers, metrics }: Parts): Impleme
 
       async listTasks(request, { caller, signal }) {
         checkScope(caller, request.pool);
-        const world = await knownWorld(pools, signal);
-        if (!world.pools.has(request.pool) && !(await store.pools()).includes(request.pool))
-          throw noSuchPool(request.pool, world);
+        await checkKnown(request.pool, signal);
         const state = STATES.find((each) => STATE_CODES[each] === request.state);
         if (!state && request.state !== TaskState.UNSPECIFIED)
           throw invalid("BAD_STATE", `${request.state} is not a TaskState`);
@@ -137,27 +160,28 @@ export function poolService({ store, pools, watchers, metrics }: Parts): Impleme
         const page = await store.list(request.pool, { state, size, token: request.pageToken }).catch(refuse);
         const brief = (task: StoredTask) =>
           show({ ...task, failure: task.failure && { ...task.failure, stack: "" } });
-        return { tasks: page.tasks.map(brief), nextPageToken: page.token };
+        const selected = page.tasks.filter((task) => isSelected(task, request));
+        return { tasks: selected.map(brief), nextPageToken: page.token };
       },
 
       async cancelTask({ id }) {
-        const before = await store.cancel(id).catch(refuse);
+        const before = await cancelTask(parts, id).catch(refuse);
         if (!before) throw noSuchTask(id);
-        if (!isEnd(before)) {
-          pools.get(poolOfTask(id))?.revoke(id);
-          metrics.cancelled(poolOfTask(id));
-        } else if (before !== "cancelled") {
+        if (isEnd(before) && before !== "cancelled") {
           throw new RpcError(
             Status.FAILED_PRECONDITION,
             "ALREADY_ENDED",
-            `task ${id} has already ended: its state is ${before}`,
+            `task ${id} has already ended: its state is ${before}${before === "dead" ? "; `heartwood task discard` forgets a dead task" : ""}`,
           );
         }
         return { task: show(await read(id)) };
       },
 
       async retryTask({ id }, { signal }) {
-        const { settings } = await openPool(pools, (await read(id)).pool, signal);
+        await supervisorView(pools, signal);
+        const { pool, state } = await read(id);
+        const { settings } = await poolForRetry(pools, pool, signal);
+        if (state === "dead") await monitor.follow(pool, [id]);
         const before = await store.retry(id, settings.maxQueued).catch(refuse);
         if (!before) throw noSuchTask(id);
         if (before !== "dead" && before !== "cancelled") {
@@ -167,15 +191,43 @@ export function poolService({ store, pools, watchers, metrics }: Parts): Impleme
         return { task: show(await read(id)) };
       },
 
+      async discardTask({ id }, { signal }) {
+        await supervisorView(pools, signal);
+        const { pool, state } = await read(id);
+        if (state === "dead") await monitor.follow(pool, [id]);
+        const before = await store.discard(id).catch(refuse);
+        if (!before) throw noSuchTask(id);
+        if (before === "dead") return {};
+        const message = `only a dead task can be discarded, and the state of ${id} is ${before}`;
+        throw new RpcError(Status.FAILED_PRECONDITION, "NOT_DEAD", message);
+      },
+
+      async changeTasks(request, { signal }) {
+        // A removed pool can be forgotten between two pages, once its last task has gone.
+        if (request.pageToken === "") await checkKnown(request.pool, signal);
+        else await supervisorView(pools, signal);
+        return changeTasks(parts, request, signal).catch(refuse);
+      },
+
+      async discardLostTasks({ pool }, { signal }) {
+        await checkKnown(pool, signal);
+        return { loss: await monitor.discardLost(pool) };
+      },
+
       async listPools(request, { caller, signal }) {
-        const world = await knownWorld(pools, signal);
-        const names = new Set([...world.pools.keys(), ...(await store.pools())]);
+        const view = await supervisorView(pools, signal);
         const { items, nextPageToken } = pageOf(
-          [...names].filter((name) => mayUse(caller, name)).sort(),
+          (await monitor.names()).filter((name) => mayUse(caller, name)).sort(),
           request,
         );
-        const describe = (name: string) =>
-          describePool(name, world.pools.has(name) ? pools.get(name) : undefined, store);
+        const describe = async (name: string) =>
+          describePool(
+            name,
+            view.pools.has(name) ? pools.get(name) : undefined,
+            await monitor.check(name),
+            store.noteOn(name),
+            view.pools.get(name)?.restReason,
+          );
         return { pools: await Promise.all(items.map(describe)), nextPageToken };
       },
 

@@ -9,7 +9,7 @@ import { parseWorkerPath } from "../../../lib/tree-path.ts";
 import type { Pool } from "../pool/pool.ts";
 import type { Pools } from "../pool/pools.ts";
 import { OUTSIDE, workerWithId } from "../pool/ports.ts";
-import { awaitNews, checkScope, knownWorld, noSuchPool } from "./admission.ts";
+import { awaitSupervisor, checkScope, noSuchPool, supervisorView } from "./admission.ts";
 import { checkLabel, invalid, readReport } from "./messages.ts";
 
 const MAX_STREAMS = 1000;
@@ -37,7 +37,7 @@ async function identify(
     const message = `${caller.path} is not a worker of pool ${pool.name}; \`heartwood token --pool ${pool.name}\` prints a token that may work for it`;
     throw new RpcError(Status.PERMISSION_DENIED, "WRONG_POOL", message);
   }
-  const worker = await awaitNews(pools, signal, () => pool.crew.workerWithRun(caller.run));
+  const worker = await awaitSupervisor(pools, signal, () => pool.workers.workerWithRun(caller.run));
   if (worker !== undefined) return worker;
   throw new RpcError(
     Status.UNAVAILABLE,
@@ -49,10 +49,10 @@ async function identify(
 /** Serves one worker's stream. */
 export async function* work(
   pools: Pools,
-  stream: AsyncIterable<WorkRequest>,
+  incoming: AsyncIterable<WorkRequest>,
   context: Context,
 ): AsyncGenerator<MessageInitShape<typeof WorkResponseSchema>> {
-  const requests = stream[Symbol.asyncIterator]();
+  const requests = incoming[Symbol.asyncIterator]();
   const first = await requests.next();
   const hello = first.done ? undefined : first.value.hello;
   if (!hello) throw invalid("NO_HELLO", "the first request must have `hello`");
@@ -60,36 +60,38 @@ export async function* work(
   if (hello.heldLeases.length > MAX_HELD_LEASES)
     throw invalid("TOO_MANY_LEASES", `held_leases has more than ${MAX_HELD_LEASES} ids`);
   checkScope(context.caller, hello.pool);
-  const world = await knownWorld(pools, context.signal);
+  const view = await supervisorView(pools, context.signal);
   const pool = pools.get(hello.pool);
-  if (!pool) throw noSuchPool(hello.pool, world);
-  if (!(await awaitNews(pools, context.signal, () => pool.isRestored || undefined))) {
+  if (!pool) throw noSuchPool(hello.pool, view);
+  if (!(await awaitSupervisor(pools, context.signal, () => pool.isRestored || undefined))) {
     const message = pool.status().storeProblem ?? `pool ${pool.name} is waiting for its queue`;
     throw new RpcError(Status.UNAVAILABLE, "QUEUE_UNREACHABLE", message);
   }
-  const firstReport = readReport(first.value);
-  const link = pool.connect(workerWithId(await identify(pools, pool, hello, context)), hello.heldLeases);
-  const open = childController(context.signal, link.outbox.closed);
+  const firstReport = readReport(first.value, pools.mask);
+  const stream = pool.connect(workerWithId(await identify(pools, pool, hello, context)), hello.heldLeases);
+  const open = childController(context.signal, stream.outbox.closed);
   try {
-    pool.receive(link, firstReport);
+    pool.receive(stream, firstReport);
     const deliveries = duplex(
       { [Symbol.asyncIterator]: () => requests },
       open.signal,
       (request) => {
         if (request.hello) throw invalid("SECOND_HELLO", "only the first request may have `hello`");
-        pool.receive(link, readReport(request));
+        pool.receive(stream, readReport(request, pools.mask));
       },
-      (signal) => link.outbox.deliveries(signal),
+      (signal) => stream.outbox.deliveries(signal),
     );
     for await (const { leases, starting, retired, ...rest } of deliveries) {
       yield {
         ...rest,
-        leases: leases.map(({ id, taskId, name, payload, attempt }, index) => ({
+        leases: leases.map(({ id, taskId, name, payload, attempt, group, checkpoint }, index) => ({
           id,
           taskId,
           name,
           attempt,
+          group,
           payload: toData(payload),
+          checkpoint: checkpoint === undefined ? undefined : toData(checkpoint),
           ahead: index >= starting,
         })),
       };
@@ -98,13 +100,13 @@ export async function* work(
         throw new RpcError(Status.ABORTED, "RETIRED", message);
       }
     }
-    if (link.outbox.closed.aborted) {
+    if (stream.outbox.closed.aborted) {
       const message =
         "this worker stopped answering, another stream took its worker_id, or its pool was removed";
       throw new RpcError(Status.ABORTED, "CUT_OFF", message);
     }
   } finally {
     open.abort();
-    pool.disconnect(link);
+    pool.disconnect(stream);
   }
 }

@@ -1,24 +1,32 @@
 import { parseRedisUrl } from "../../../lib/config/queue.ts";
 import type { Encoded } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
-import { isRedisId } from "./redis/jobs.ts";
+import { afterMove, afterSnapshot, type QueueSnapshot } from "../core/loss.ts";
+import type { Rate } from "../core/settings.ts";
+import type { PoolRecords } from "./records.ts";
+import type { RedisCondition } from "./redis/condition.ts";
+import { isRedisId } from "./redis/encoding.ts";
 import { type RedisOptions, RedisStore } from "./redis/redis-store.ts";
 import type { SqliteStore } from "./sqlite/sqlite-store.ts";
 import {
+  type Allowance,
   type Claim,
   COUNTED,
   type Counts,
+  ignoreRefusal,
   type Lease,
   type NewTask,
   type OpenLease,
   type PageQuery,
+  requeued,
   type Settlement,
   type State,
   type StoredTask,
   StoreError,
   type StoreListener,
+  type SubmitOptions,
+  startable,
   type TaskStore,
-  type Terms,
 } from "./store.ts";
 
 /** Begins the token of a page that is in Redis. */
@@ -43,24 +51,34 @@ interface Route extends QueueSetting {
  */
 export class Queues implements TaskStore {
   readonly #local: SqliteStore;
+  readonly #records: PoolRecords;
   readonly #options: Omit<RedisOptions, "address">;
   readonly #listeners: StoreListener[] = [];
   readonly #routes = new Map<string, Route>();
   /** Queues that a pool has left, until the tasks that it took from them have ended. */
   readonly #left = new Map<RedisStore, NodeJS.Timeout>();
   readonly #notes = new Map<string, string>();
+  /** False until the supervisor has said where the queues are. */
+  #isRouted = false;
 
-  constructor(local: SqliteStore, options: Omit<RedisOptions, "address">) {
+  constructor(local: SqliteStore, records: PoolRecords, options: Omit<RedisOptions, "address">) {
     this.#local = local;
+    this.#records = records;
     this.#options = options;
   }
 
   /** It never waits for Redis. */
   route(pool: string, { url, problem }: QueueSetting): void {
+    this.#isRouted = true;
     const before = this.#routes.get(pool);
     if (before?.url === url && before.problem === problem) return;
     const address = parseRedisUrl(url);
-    const store = address && new RedisStore({ ...this.#options, address });
+    const onSnapshot = (own: string, snapshot: QueueSnapshot): void => {
+      if (address && this.#routes.get(own)?.store === store) this.#noteSnapshot(own, address.shown, snapshot);
+    };
+    const store: RedisStore | undefined =
+      address && new RedisStore({ ...this.#options, address, onSnapshot });
+    if (problem === "") this.#records.update(pool, afterMove(this.#records.get(pool), address?.shown ?? ""));
     for (const listener of this.#listeners) store?.listen(listener);
     this.#routes.set(pool, { url, problem, shown: address?.shown, store });
     if (before?.store) this.#leave(before.store, before.shown === address?.shown ? store : undefined);
@@ -69,10 +87,47 @@ export class Queues implements TaskStore {
     if (problem === "") this.#noteMove(pool, address?.shown ?? "").catch(() => {});
   }
 
-  /** For a pool that is no longer in the config. */
+  /** Keeps the Redis of each pool that is no longer in the config in reach, until `unroute`. */
+  routeRemoved(isRemoved: (pool: string) => boolean, queues: ReadonlyMap<string, QueueSetting>): void {
+    this.#isRouted = true;
+    for (const pool of this.#records.pools.filter(isRemoved)) {
+      const place = this.#records.get(pool).snapshot?.place;
+      if (place === undefined) continue;
+      const queue = queues.get(pool);
+      const problem = `Redis at ${place} cannot be reached: ${queue?.problem || "its URL is no longer known"}`;
+      this.route(pool, queue && parseRedisUrl(queue.url)?.shown === place ? queue : { url: "", problem });
+    }
+  }
+
+  /** Lets go of a removed pool's Redis, with whatever it holds. */
   unroute(pool: string): void {
-    this.route(pool, { url: "", problem: "" });
+    const { store } = this.#routes.get(pool) ?? {};
+    if (store) this.#leave(store, undefined);
     this.#routes.delete(pool);
+    this.#notes.delete(pool);
+    this.#records.update(pool, { snapshot: undefined });
+    this.#local.swapPlace(pool, "").catch(ignoreRefusal);
+  }
+
+  /** Undefined for a queue in the state folder. */
+  async inspect(pool: string, serves: boolean): Promise<RedisCondition | undefined> {
+    return this.#shared(pool)?.inspect(pool, serves);
+  }
+
+  /** The pool's Redis, without the user and password. Undefined if it has none. */
+  placeOf(pool: string): string | undefined {
+    return this.#routes.get(pool)?.shown;
+  }
+
+  /** Counts only what is in the state folder. */
+  localCounts(pool: string): Promise<Counts> {
+    return this.#local.counts(pool);
+  }
+
+  /** Queues again what a removed pool was running when Heartwood last ended. Redis does that by its locks. */
+  async releaseLeases(pool: string): Promise<void> {
+    const leases = await this.#local.openLeases(pool);
+    if (leases.length > 0) await this.#local.settle(leases.map(requeued));
   }
 
   /** Says where the pool may have left tasks behind. */
@@ -85,15 +140,39 @@ export class Queues implements TaskStore {
     this.#local.listen(listener);
   }
 
-  async add(pool: string, tasks: readonly NewTask[], terms: Terms): Promise<string[]> {
+  async add(pool: string, tasks: readonly NewTask[], terms: SubmitOptions): Promise<string[]> {
     return (this.#shared(pool) ?? this.#local).add(pool, tasks, terms);
   }
 
   async claim(pool: string, claim: Claim): Promise<Lease[]> {
     const shared = this.#shared(pool);
     if (!shared) return this.#local.claim(pool, claim);
-    const { queued, alone } = await this.#local.counts(pool);
-    return ((claim.alone ? alone : queued - alone) > 0 ? this.#local : shared).claim(pool, claim);
+    const local = await this.#local.counts(pool);
+    const takesIsolated = claim.isolated || claim.position !== undefined;
+    const left = (takesIsolated ? local.isolated : 0) + (claim.isolated ? 0 : startable(local));
+    return (left > 0 ? this.#local : shared).claim(pool, claim);
+  }
+
+  async save(lease: string, checkpoint: Encoded): Promise<boolean> {
+    return this.#holderOf(lease).save(lease, checkpoint);
+  }
+
+  async limitGroups(pool: string, maxPerGroup: number): Promise<void> {
+    await this.#local.limitGroups(pool, maxPerGroup);
+    await this.#shared(pool)?.limitGroups(pool, maxPerGroup);
+  }
+
+  /** After a move to Redis, the starts in both places count. */
+  async allowance(pool: string, rate: Rate): Promise<Allowance> {
+    const local = await this.#local.allowance(pool, rate);
+    const shared = await this.#shared(pool)?.allowance(pool, rate);
+    if (!shared) return local;
+    return { room: Math.max(local.room + shared.room - rate.max, 0), waitMs: local.waitMs || shared.waitMs };
+  }
+
+  async countPostponed(pool: string, forMs: number): Promise<number> {
+    const shared = (await this.#shared(pool)?.countPostponed(pool, forMs)) ?? 0;
+    return shared + (await this.#local.countPostponed(pool, forMs));
   }
 
   async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
@@ -129,6 +208,10 @@ export class Queues implements TaskStore {
     return this.#homeOf(id).retry(id, maxQueued);
   }
 
+  async discard(id: string): Promise<State | undefined> {
+    return this.#homeOf(id).discard(id);
+  }
+
   async read(ids: readonly string[]): Promise<(StoredTask | undefined)[]> {
     const [first = ""] = ids;
     const home = this.#homeOf(first);
@@ -138,6 +221,10 @@ export class Queues implements TaskStore {
 
   async payload(id: string): Promise<Encoded | undefined> {
     return this.#homeOf(id).payload(id);
+  }
+
+  async checkpoint(id: string): Promise<Encoded | undefined> {
+    return this.#homeOf(id).checkpoint(id);
   }
 
   async list(pool: string, query: PageQuery): Promise<{ tasks: StoredTask[]; token: string }> {
@@ -150,6 +237,12 @@ export class Queues implements TaskStore {
     }
     const page = await shared.list(pool, { ...query, token: isShared ? query.token.slice(1) : "" });
     return { ...page, token: page.token && SHARED_PAGE + page.token };
+  }
+
+  async lastDead(pool: string, count: number): Promise<StoredTask[]> {
+    const shared = (await this.#shared(pool)?.lastDead(pool, count)) ?? [];
+    const all = [...(await this.#local.lastDead(pool, count)), ...shared];
+    return all.sort((a, b) => (a.endedAtMs ?? 0) - (b.endedAtMs ?? 0)).slice(-count);
   }
 
   async counts(pool: string): Promise<Counts> {
@@ -184,6 +277,11 @@ export class Queues implements TaskStore {
 
   /** The local store knows no id of Redis's form, and so answers for one that has no other home. */
   #homeOf(id: string): TaskStore {
+    if (!this.#isRouted && isRedisId(id))
+      throw new StoreError(
+        "QUEUE_UNREACHABLE",
+        "the pool-manager has yet to learn which Redis has this task",
+      );
     return (isRedisId(id) && this.#shared(poolOfTask(id))) || this.#local;
   }
 
@@ -192,9 +290,9 @@ export class Queues implements TaskStore {
     return this.#homeOf(lease);
   }
 
-  /** The heir is the same Redis under another user or password. */
-  #leave(store: RedisStore, heir: RedisStore | undefined): void {
-    heir?.inherit(store);
+  /** The successor is the same Redis under another user or password. */
+  #leave(store: RedisStore, successor: RedisStore | undefined): void {
+    successor?.inherit(store);
     const closeIfDone = (): void => {
       if (store.held.size > 0) return;
       clearInterval(this.#left.get(store));
@@ -202,6 +300,16 @@ export class Queues implements TaskStore {
       void store.close();
     };
     this.#left.set(store, setInterval(closeIfDone, RETIRE_CHECK_MS));
+  }
+
+  #noteSnapshot(pool: string, place: string, snapshot: QueueSnapshot): void {
+    const before = this.#records.get(pool);
+    const after = afterSnapshot(before, place, snapshot);
+    this.#records.update(pool, after);
+    if (after.lost !== before.lost) this.#options.warn(`pool ${pool}: Redis at ${place} has lost tasks`);
+    // The monitor saves the rest. This much must be known even if Redis and this process end together.
+    if (after.lost !== before.lost || (snapshot.unfinished > 0 && !before.snapshot?.unfinished))
+      void this.#records.save(pool);
   }
 
   async #noteMove(pool: string, place: string): Promise<void> {

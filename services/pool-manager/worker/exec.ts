@@ -1,16 +1,29 @@
 import { isUtf8 } from "node:buffer";
-import { closeSync } from "node:fs";
-import { Socket } from "node:net";
+import { randomUUID } from "node:crypto";
 import type { Environment } from "../../../lib/config/environment.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { describeExit } from "../../../lib/os/exit.ts";
-import { type Exit, type Group, type OperatingSystem, SpawnError } from "../../../lib/os/os.ts";
+import { type Exit, type OperatingSystem, SpawnError } from "../../../lib/os/os.ts";
+import { MARK_VARIABLE, Subprocesses } from "../../../lib/os/subprocesses.ts";
 import { type Encoded, jsonProblem } from "../../../lib/tasks/data.ts";
 import { MAX_DATA_BYTES, tooLarge } from "../../../lib/tasks/limits.ts";
-import { failure, type Job, type Result, type Runner, type Running, success } from "./runner.ts";
+import { ExecFiles, removeAbandonedFolders } from "./exec-files.ts";
+import { type Piped, spawnPiped } from "./piped.ts";
+import {
+  failure,
+  type Reporter,
+  type Result,
+  type Runner,
+  type Running,
+  success,
+  type TaskInput,
+} from "./runner.ts";
+import { TaskOutput } from "./task-output.ts";
 
+/** EX_DATAERR and EX_TEMPFAIL, from sysexits.h. */
+const EXIT_CODES = { permanent: 65, tryLater: 75 } as const;
 const STDERR_TAIL_BYTES = 8192;
-/** How long a descendant that left the command's process group may hold its output open. */
+/** How long a descendant that has shed both its process group and its mark may hold its output open. */
 const LINGER_MS = 1000;
 
 /** Bytes in give bytes out. Otherwise stdout is JSON if it parses, else a string if it is text, else bytes. */
@@ -21,64 +34,48 @@ function resultOf(stdout: Buffer, payload: Encoded): Encoded {
   return jsonProblem(text) === undefined ? text.trim() : JSON.stringify(text.replace(/\r?\n$/, ""));
 }
 
-interface Piped {
-  readonly group: Group;
-  readonly streams: readonly [stdin: Socket, stdout: Socket, stderr: Socket];
-}
-
-function spawnPiped(os: OperatingSystem, argv: readonly string[], env: Environment): Piped {
-  const theirs: number[] = [];
-  const ours: Socket[] = [];
-  const open = (readable: boolean): Socket => {
-    const pipe = os.pipe(readable);
-    theirs.push(pipe.theirs);
-    // A command need not read its payload, so a broken pipe is no error.
-    const socket = new Socket({ fd: pipe.ours, readable, writable: !readable }).on("error", () => {});
-    ours.push(socket);
-    return socket;
-  };
-  try {
-    const streams = [open(false), open(true), open(true)] as const;
-    return { group: os.startGroup({ argv, cwd: ".", env, stdio: theirs }), streams };
-  } catch (error) {
-    for (const socket of ours) socket.destroy();
-    throw error;
-  } finally {
-    for (const fd of theirs) closeSync(fd);
-  }
-}
-
 /** Runs a command for each task, in a process group of its own, from stdin to stdout. */
 export class ExecRunner implements Runner {
   readonly #argv: readonly string[];
   readonly #os: OperatingSystem;
+  readonly #subprocesses = new Subprocesses();
+  readonly #output = new TaskOutput();
+  #hasWarned = false;
 
   constructor(argv: readonly string[], os: OperatingSystem) {
     this.#os = os;
     this.#argv = argv;
+    removeAbandonedFolders();
   }
 
-  start(job: Job): Running {
+  start(input: TaskInput, reporter: Reporter): Running {
+    const log = (chunk: Uint8Array): void => void process.stderr.write(this.#output.tag(input.taskId, chunk));
     const cannotStart = (error: unknown): Result => {
       // The program is not named, since a variable's value may have been filled into it.
       const subject =
         error instanceof SpawnError ? `its ${error.part === "cwd" ? "folder" : "program"} ` : "";
       return failure(`its command could not be started: ${subject}${messageOf(error)}`);
     };
+    const mark = randomUUID();
     const env = {
       ...(process.env as Environment),
-      HEARTWOOD_TASK: job.name,
-      HEARTWOOD_TASK_ID: job.taskId,
-      HEARTWOOD_TASK_ATTEMPT: String(job.attempt),
+      [MARK_VARIABLE]: mark,
+      HEARTWOOD_TASK: input.name,
+      HEARTWOOD_TASK_ID: input.taskId,
+      HEARTWOOD_TASK_ATTEMPT: String(input.attempt),
+      HEARTWOOD_TASK_GROUP: input.group ?? "",
     };
+    let files: ExecFiles | undefined;
     let piped: Piped;
     try {
-      piped = spawnPiped(this.#os, this.#argv, env);
+      files = this.#filesFor(input, reporter, (message) => log(Buffer.from(`heartwood: ${message}\n`)));
+      piped = spawnPiped(this.#os, this.#argv, Object.assign(env, files?.variables));
     } catch (error) {
+      files?.close();
       return { result: Promise.resolve(cannotStart(error)), abort: () => {} };
     }
     const { group, streams } = piped;
-    const [input, output, errors] = streams;
+    const [stdin, output, errors] = streams;
     const abort = (): void => group.kill();
 
     const stdout: Buffer[] = [];
@@ -91,10 +88,12 @@ export class ExecRunner implements Runner {
     });
     errors.on("data", (chunk: Buffer) => {
       stderr = Buffer.concat([stderr, chunk]).subarray(-STDERR_TAIL_BYTES);
-      process.stderr.write(chunk);
+      log(chunk);
     });
     // Ending a pipe does not close it, and only a close tells the command that its payload is complete.
-    input.write(typeof job.payload === "string" ? `${job.payload}\n` : job.payload, () => input.destroy());
+    stdin.write(typeof input.payload === "string" ? `${input.payload}\n` : input.payload, () =>
+      stdin.destroy(),
+    );
     const outputsClosed = Promise.all(
       [output, errors].map((stream) => new Promise((resolve) => stream.on("close", resolve))),
     );
@@ -103,17 +102,47 @@ export class ExecRunner implements Runner {
       for (const stream of streams) stream.destroy();
     };
     const finish = async (exit: Exit): Promise<Result> => {
+      await this.#subprocesses.end({ mark, pids: [] });
       // Timers run before reads, so what is already in the pipes gets one more turn.
       const linger = setTimeout(() => setImmediate(closeAll), LINGER_MS);
       await outputsClosed;
       clearTimeout(linger);
+      const afterMs = files?.close() ?? 0;
       if (stdoutBytes > MAX_DATA_BYTES) return failure(tooLarge("its output so far", stdoutBytes), "", true);
       if (exit.kind === "code" && exit.code === 0)
-        return success(resultOf(Buffer.concat(stdout), job.payload));
+        return success(resultOf(Buffer.concat(stdout), input.payload));
       const tail = stderr.toString().trimEnd();
-      const lastLine = tail.slice(tail.lastIndexOf("\n") + 1);
-      return failure(`its command ${describeExit(exit)}${lastLine && `: ${lastLine}`}`, tail);
+      // A line of punctuation alone, such as a caret under an error, says nothing by itself.
+      const lastLine =
+        tail
+          .split("\n")
+          .findLast((line) => /[\p{L}\p{N}]/u.test(line))
+          ?.trim() ?? "";
+      const code = exit.kind === "code" ? exit.code : undefined;
+      const later = code === EXIT_CODES.tryLater ? { afterMs, rateLimited: false } : undefined;
+      const message = `its command ${describeExit(exit)}${lastLine && `: ${lastLine}`}`;
+      return failure(message, tail, code === EXIT_CODES.permanent, later);
     };
-    return { result: group.ended.then(finish, cannotStart).finally(closeAll), abort };
+    const result = group.ended.then(finish, cannotStart).finally(() => {
+      closeAll();
+      files?.close();
+    });
+    return { result, abort };
+  }
+
+  /** With no temporary folder to write to, a command still runs, unless it would lose its checkpoint by that. */
+  #filesFor(
+    { saved }: TaskInput,
+    reporter: Reporter,
+    warn: (message: string) => void,
+  ): ExecFiles | undefined {
+    try {
+      return new ExecFiles(saved, reporter, warn);
+    } catch (error) {
+      if (saved !== undefined) throw error;
+      if (!this.#hasWarned) warn(`commands cannot save checkpoints or report progress: ${messageOf(error)}`);
+      this.#hasWarned = true;
+      return undefined;
+    }
   }
 }

@@ -1,15 +1,20 @@
 import { PoolService } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { tlsIn } from "../../../lib/access/tls.ts";
+import { keepOpen } from "../../../lib/client/retry.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { addressVariable } from "../../../lib/instance/endpoints.ts";
 import { entryFile, thisInstallation } from "../../../lib/instance/installation.ts";
 import { WORKER_LAUNCH_VARIABLE, type WorkerLaunch } from "../../../lib/instance/worker-launch.ts";
 import { loadOperatingSystem } from "../../../lib/os/load.ts";
+import { orphansOfOwnFamily } from "../../../lib/os/subprocesses.ts";
 import { Peer } from "../../../lib/rpc/client.ts";
 import { NO_ANSWER, RpcError, Status } from "../../../lib/rpc/errors.ts";
-import { keepOpen } from "../../../lib/rpc/keep-open.ts";
+import { Attempts } from "./attempts.ts";
 import { ExecRunner } from "./exec.ts";
-import { failureFrom, type Runner } from "./runner.ts";
+import { OrphanSweeper } from "./orphan-sweeper.ts";
+import { type PythonOptions, PythonProcess, startFailure } from "./python/process.ts";
+import { PythonProcesses } from "./python/processes.ts";
+import { failure, failureFrom, type Result, type Runner } from "./runner.ts";
 import { WorkSession } from "./session.ts";
 import { TaskModule } from "./task-module.ts";
 import { Threads } from "./thread/threads.ts";
@@ -26,16 +31,41 @@ function variable(name: string): string {
   return process.env[name] ?? fail(`${name} is not set; only the supervisor can run this program`);
 }
 
+/** A lone process shares the worker's fate, so that the pool-manager can find which of its tasks killed it. */
+async function pythonRunner(type: WorkerLaunch["type"], options: PythonOptions): Promise<Runner> {
+  if (type === "thread") return firstReady(new PythonProcesses(options, fail));
+  const python = new PythonProcess(options);
+  if (!(await python.ready)) fail(startFailure(await python.ended));
+  void python.ended.then(({ message, stderr }) => {
+    if (isLeaving) return;
+    console.error(`The worker ends, because ${message}`);
+    die(failure(message, stderr));
+  });
+  return python;
+}
+
+function firstReady(runner: Required<Pick<Runner, "threads">> & Runner): Promise<Runner> {
+  return new Promise((resolve) => {
+    runner.threads.onChange = () => resolve(runner);
+  });
+}
+
 /** Resolves once tasks can be run, so that a worker that connects is one that has started well. */
 async function runnerFor({ pool, type, source }: WorkerLaunch): Promise<Runner> {
   if ("exec" in source) return new ExecRunner(source.exec, await loadOperatingSystem());
-  if (type !== "thread") return TaskModule.load(source.module, pool);
+  if (source.python !== undefined) {
+    const os = await loadOperatingSystem();
+    return pythonRunner(type, {
+      python: source.python,
+      module: source.module,
+      pool,
+      overlap: type === "async",
+      os,
+    });
+  }
+  if (type !== "thread") return TaskModule.load(source.module, pool, new Attempts(type === "async"));
   const entry = entryFile(thisInstallation(), "worker-thread");
-  const threads = new Threads({ entry, module: source.module, pool, onFailedStart: fail });
-  await new Promise<void>((resolve) => {
-    threads.onChange = resolve;
-  });
-  return threads;
+  return firstReady(new Threads({ entry, module: source.module, pool, onFailedStart: fail }));
 }
 
 const launch = JSON.parse(variable(WORKER_LAUNCH_VARIABLE)) as WorkerLaunch;
@@ -46,19 +76,32 @@ const client = new Peer({
   tls: tlsIn(process.env),
   token: variable("HEARTWOOD_TOKEN"),
 }).client(PoolService);
-const session = new WorkSession(launch.pool, await runnerFor(launch).catch(fail));
+let isLeaving = false;
+const runner = await runnerFor(launch).catch(fail);
+const orphans = orphansOfOwnFamily();
+const session = new WorkSession(launch.pool, runner, orphans ? new OrphanSweeper(runner, orphans) : runner);
 
-const leave = (code: number): void =>
-  void session.leave(AbortSignal.timeout(LEAVE_MS)).then(() => process.exit(code));
+function leave(code: number): void {
+  isLeaving = true;
+  void session
+    .leave(AbortSignal.timeout(LEAVE_MS))
+    .then(() => runner.close?.())
+    .then(() => process.exit(code));
+}
+
+/** The task that was running keeps the message and stack, and tasks that have ended or not begun lose nothing. */
+function die(result: Result): void {
+  if (session.blame(result)) leave(1);
+  else process.exit(1);
+}
+
 // On Windows it comes as Ctrl-C.
 for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => leave(0));
-// The process still dies of an error that nothing catches, but its task keeps the message and stack,
-// and tasks that have ended or not begun lose nothing.
+// The process still dies of an error that nothing catches.
 process.on("uncaughtException", (error) => {
   if (process.listenerCount("uncaughtException") > 1) return;
   console.error(error);
-  if (session.blame(failureFrom(error))) leave(1);
-  else process.exit(1);
+  die(failureFrom(error));
 });
 await keepOpen(
   new AbortController().signal,

@@ -7,19 +7,34 @@ import {
   MAX_STACK_CHARACTERS,
   tooLarge,
 } from "../../../lib/tasks/limits.ts";
+import { type TryLater, tryLaterOf } from "./try-later.ts";
 
-export interface Job {
+export interface TaskInput {
   readonly taskId: string;
   readonly name: string;
   readonly attempt: number;
   readonly payload: Encoded;
+  readonly group: string | undefined;
+  /** What an earlier attempt last saved. */
+  readonly saved: Encoded | undefined;
 }
 
-export type Result =
-  | { readonly value: Encoded }
-  | { readonly error: { readonly message: string; readonly stack: string; readonly permanent: boolean } };
+export interface TaskError {
+  readonly message: string;
+  readonly stack: string;
+  readonly permanent: boolean;
+  /** Set if the task has asked to be tried later, which is no failure. */
+  readonly later?: TryLater;
+}
 
-export type ReportProgress = (fraction: number, message: string) => void;
+export type Result = { readonly value: Encoded } | { readonly error: TaskError };
+
+/** What a running attempt can send to the pool-manager. */
+export interface Reporter {
+  progress(fraction: number, message: string): void;
+  /** Resolves once the checkpoint, or a later one, is on disk. Rejects if it is refused. */
+  save(value: Encoded): Promise<void>;
+}
 
 export interface Running {
   /** It never rejects. */
@@ -27,9 +42,11 @@ export interface Running {
   abort(): void;
 }
 
-/** One way of running tasks: in this process, in threads, or as commands. */
+/** One way of running tasks: in this process, in threads, in Python, or as commands. It writes a task's output with a `TaskOutput`. */
 export interface Runner {
-  start(job: Job, progress: ReportProgress): Running;
+  start(input: TaskInput, reporter: Reporter): Running;
+  /** Called just before the worker exits, for a runner whose processes should end in order. */
+  close?(): Promise<void>;
   /** A runner with threads says how many it has, and is told how many to keep. */
   readonly threads?: {
     readonly ready: number;
@@ -38,12 +55,13 @@ export interface Runner {
   };
 }
 
-export function failure(message: string, stack = "", permanent = false): Result {
+export function failure(message: string, stack = "", permanent = false, later?: TryLater): Result {
   return {
     error: {
       message: clip(message, MAX_MESSAGE_CHARACTERS),
       stack: clip(stack, MAX_STACK_CHARACTERS),
       permanent,
+      later,
     },
   };
 }
@@ -54,7 +72,8 @@ export function failureFrom(thrown: unknown): Result {
   const described = typeof thrown === "string" ? thrown : inspect(thrown);
   const text =
     typeof message === "string" && message !== "" ? message : (described.split("\n    at ")[0] ?? "");
-  return failure(text, typeof stack === "string" ? described : "", permanent === true);
+  const later = tryLaterOf(thrown, Date.now());
+  return failure(text, typeof stack === "string" ? described : "", permanent === true, later);
 }
 
 export function success(value: Encoded): Result {

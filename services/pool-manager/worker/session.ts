@@ -1,11 +1,13 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Lease, WorkRequestSchema, WorkResponse } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
+import { toDuration } from "../../../lib/rpc/time.ts";
 import type { PoolClient } from "../../../lib/tasks/client.ts";
 import { fromData, sizeOf, toData } from "../../../lib/tasks/data.ts";
 import { batchLength } from "../../../lib/tasks/limits.ts";
-import { AHEAD_WINDOW_MS, Pace } from "./pace.ts";
-import type { Result, Runner, Running } from "./runner.ts";
+import { PendingCheckpoints } from "./checkpoints.ts";
+import { AHEAD_WINDOW_MS, Prefetch } from "./prefetch.ts";
+import type { Reporter, Result, Runner, Running } from "./runner.ts";
 
 const OUTCOMES_PER_MESSAGE = 1000;
 const PROGRESS_INTERVAL_MS = 100;
@@ -27,17 +29,26 @@ function bytesOf(result: Result): number {
   return "value" in result ? sizeOf(result.value) : sizeOf(result.error.message) + sizeOf(result.error.stack);
 }
 
+function outcomeOf([leaseId, result]: [string, Result]) {
+  if ("value" in result) return { leaseId, result: toData(result.value) };
+  const { later, ...error } = result.error;
+  const retryAfter = later && toDuration(later.afterMs);
+  return { leaseId, error: { ...error, retryAfter, rateLimited: later?.rateLimited } };
+}
+
 /** The worker's side of Work. It keeps each outcome until that is recorded, across any number of streams. */
 export class WorkSession {
   readonly #pool: string;
   readonly #runner: Runner;
-  readonly #bell = new Bell();
+  readonly #starter: Pick<Runner, "start">;
+  readonly #notifier = new Notifier();
   readonly #running = new Map<string, Running>();
   readonly #unrecorded = new Map<string, Result>();
   /** Leases that crossed with the news that it is leaving, until the pool-manager has taken them back. */
   readonly #declined = new Set<string>();
   readonly #progress = new Map<string, { fraction: number; message: string }>();
-  readonly #pace = new Pace();
+  readonly #checkpoints = new PendingCheckpoints();
+  readonly #prefetch = new Prefetch();
   readonly #ahead: Lease[] = [];
   #startedAtMs = 0;
   /** Turns of the event loop until every request so far has been handed to the operating system. */
@@ -45,13 +56,14 @@ export class WorkSession {
   #unsent: Unsent | undefined;
   #progressTimer: NodeJS.Timeout | undefined;
   #progressDue = false;
-  #ringing = false;
+  #isNotifying = false;
   #leaving = false;
 
-  constructor(pool: string, runner: Runner) {
+  constructor(pool: string, runner: Runner, starter: Pick<Runner, "start"> = runner) {
     this.#pool = pool;
     this.#runner = runner;
-    if (runner.threads) runner.threads.onChange = () => this.#ringSoon();
+    this.#starter = starter;
+    if (runner.threads) runner.threads.onChange = () => this.#notifySoon();
   }
 
   /** Works over one stream, until that ends. */
@@ -66,11 +78,14 @@ export class WorkSession {
     };
     this.#unsent = unsent;
     try {
-      const requests = this.#bell.stream(() => this.#nextRequest(unsent), signal);
+      // The sending half outlasts the stream by a moment, and must not take a checkpoint that the next has to send.
+      const next = () => (this.#unsent === unsent ? this.#nextRequest(unsent) : undefined);
+      const requests = this.#notifier.stream(next, signal);
       for await (const response of client.work(requests, { signal })) this.#receive(response, unsent);
     } finally {
       // The next stream's hello leaves them out, which frees them.
       this.#unsent = undefined;
+      this.#checkpoints.resend();
       this.#returnAhead();
     }
   }
@@ -83,8 +98,8 @@ export class WorkSession {
     this.#leaving = true;
     this.#returnAhead();
     for (const running of this.#running.values()) running.abort();
-    this.#bell.ring();
-    await this.#bell.until(
+    this.#notifier.notify();
+    await this.#notifier.until(
       () => this.#running.size + this.#unrecorded.size + this.#declined.size === 0,
       signal,
     );
@@ -98,7 +113,8 @@ export class WorkSession {
     return true;
   }
 
-  #receive({ leases, aborts, recorded, threads, recall }: WorkResponse, unsent: Unsent): void {
+  #receive({ leases, aborts, recorded, threads, recall, saved }: WorkResponse, unsent: Unsent): void {
+    for (const { leaseId, refusal } of saved) this.#checkpoints.answer(leaseId, refusal);
     for (const lease of recorded) {
       this.#unrecorded.delete(lease);
       this.#declined.delete(lease);
@@ -112,6 +128,7 @@ export class WorkSession {
     else this.#startNext();
     for (const lease of aborts) this.#running.get(lease)?.abort();
     if (aborts.length > 0) unsent.answer = true;
+    if (saved.length > 0) this.#notifier.notify();
   }
 
   /**
@@ -121,7 +138,7 @@ export class WorkSession {
   #startNext(): void {
     const [next] = this.#ahead;
     if (!next) return;
-    if (this.#pace.ahead === 0 || performance.now() - this.#startedAtMs > AHEAD_WINDOW_MS)
+    if (this.#prefetch.ahead === 0 || performance.now() - this.#startedAtMs > AHEAD_WINDOW_MS)
       this.#returnAhead();
     else if (this.#running.size + this.#turnsToFlush === 0 && this.#unsent?.outcomes.length === 0) {
       this.#ahead.shift();
@@ -130,12 +147,12 @@ export class WorkSession {
   }
 
   #returnAhead(): void {
-    this.#pace.reset();
+    this.#prefetch.reset();
     for (const { id } of this.#ahead.splice(0)) {
       this.#unsent?.returned.push(id);
       if (this.#leaving) this.#declined.add(id);
     }
-    this.#bell.ring();
+    this.#notifier.notify();
   }
 
   /** Node.js writes one request to the socket in each turn, just before it runs the immediates. */
@@ -147,25 +164,35 @@ export class WorkSession {
     if (++this.#turnsToFlush === 1) setImmediate(turn);
   }
 
-  #start({ id, taskId, name, attempt, payload }: Lease): void {
+  #start({ id, taskId, name, attempt, payload, group, checkpoint }: Lease): void {
     let ended = false;
     this.#startedAtMs = performance.now();
-    const running = this.#runner.start(
-      { taskId, name, attempt, payload: fromData(payload) },
-      (fraction, message) => {
+    const reporter: Reporter = {
+      progress: (fraction, message) => {
         if (ended) return;
         this.#progress.set(id, { fraction, message });
         this.#progressTimer ??= setTimeout(() => {
           this.#progressTimer = undefined;
           this.#progressDue = true;
-          this.#bell.ring();
+          this.#notifier.notify();
         }, PROGRESS_INTERVAL_MS);
       },
-    );
+      save: (value) => {
+        if (ended) return Promise.reject(new Error("the checkpoint was not saved: its attempt has ended"));
+        this.#notifySoon();
+        return this.#checkpoints.add(id, value);
+      },
+    };
+    const saved = checkpoint && fromData(checkpoint);
+    const input = { taskId, name, attempt, payload: fromData(payload), group: group || undefined, saved };
+    const running = this.#starter.start(input, reporter);
     this.#running.set(id, running);
     void running.result.then((result) => {
       ended = true;
-      this.#end(id, result);
+      // The outcome ends the lease, so it must not overtake a checkpoint.
+      const saving = this.#checkpoints.answered(id);
+      if (saving) void saving.then(() => this.#end(id, result));
+      else this.#end(id, result);
     });
   }
 
@@ -177,31 +204,32 @@ export class WorkSession {
       this.#unsent?.outcomes.push([lease, result]);
     }
     if (this.#running.size > 0) {
-      this.#ringSoon();
+      this.#notifySoon();
       return;
     }
-    this.#pace.ended(performance.now() - this.#startedAtMs, bytesOf(result) + lease.length);
-    if (this.#pace.ahead === 0 && this.#ahead.length > 0) this.#returnAhead();
-    this.#bell.ring();
+    this.#prefetch.ended(performance.now() - this.#startedAtMs, bytesOf(result) + lease.length);
+    if (this.#prefetch.ahead === 0 && this.#ahead.length > 0) this.#returnAhead();
+    this.#notifier.notify();
   }
 
   /** Lets the tasks that end in this turn of the event loop share one message. */
-  #ringSoon(): void {
-    if (this.#ringing) return;
-    this.#ringing = true;
+  #notifySoon(): void {
+    if (this.#isNotifying) return;
+    this.#isNotifying = true;
     setImmediate(() => {
-      this.#ringing = false;
-      this.#bell.ring();
+      this.#isNotifying = false;
+      this.#notifier.notify();
     });
   }
 
   #nextRequest(unsent: Unsent): Request | undefined {
     const capacity = this.#leaving ? 0 : this.#runner.threads?.ready;
     const hasProgress = this.#progressDue && this.#progress.size > 0;
-    const { ahead } = this.#pace;
+    const { ahead } = this.#prefetch;
     const hasChanged = capacity !== unsent.capacity || ahead !== unsent.ahead;
     const hasNews = unsent.answer || unsent.outcomes.length + unsent.returned.length > 0;
-    if (!hasNews && !hasChanged && !hasProgress) return undefined;
+    const hasCheckpoints = this.#checkpoints.hasUnsent;
+    if (!hasNews && !hasChanged && !hasProgress && !hasCheckpoints) return undefined;
     if (ahead > 0) this.#awaitFlush();
     const outcomes = unsent.outcomes.splice(
       0,
@@ -211,9 +239,12 @@ export class WorkSession {
       hello: unsent.hello
         ? { pool: this.#pool, heldLeases: [...this.#running.keys(), ...this.#unrecorded.keys()] }
         : undefined,
-      outcomes: outcomes.map(([leaseId, result]) =>
-        "value" in result ? { leaseId, result: toData(result.value) } : { leaseId, error: result.error },
-      ),
+      outcomes: outcomes.map(outcomeOf),
+      // A batch of each would not fit one message.
+      checkpoints:
+        hasCheckpoints && outcomes.length === 0
+          ? this.#checkpoints.take().map(([leaseId, value]) => ({ leaseId, value: toData(value) }))
+          : undefined,
       progress: [...this.#progress].map(([leaseId, progress]) => ({ leaseId, progress })),
       returned: unsent.returned.splice(0),
       capacity,

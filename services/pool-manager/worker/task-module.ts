@@ -1,18 +1,21 @@
 import { messageOf } from "../../../lib/errors.ts";
 import { importFile } from "../../../lib/instance/import-file.ts";
+import { spendReportOf } from "../../../lib/spend/report.ts";
 import type { TaskContext, TaskFunction } from "../../../lib/tasks/context.ts";
 import { decode, encode } from "../../../lib/tasks/data.ts";
 import { clip, MAX_PROGRESS_CHARACTERS } from "../../../lib/tasks/limits.ts";
+import type { Attempts } from "./attempts.ts";
 import {
   failure,
   failureFrom,
-  type Job,
-  type ReportProgress,
+  type Reporter,
   type Result,
   type Runner,
   type Running,
   success,
+  type TaskInput,
 } from "./runner.ts";
+import { sendForTask } from "./spend.ts";
 
 function functionsOf(exports: unknown): [string, TaskFunction][] {
   return Object.entries(Object(exports) as Record<string, unknown>)
@@ -28,49 +31,88 @@ function afterThisTurn(result: Result): Promise<Result> {
   return new Promise((resolve) => setImmediate(resolve, result));
 }
 
+function save(reporter: Reporter, value: unknown): Promise<void> {
+  const saving = (async () => {
+    const encoded = encode(value);
+    // The task may go on to change its bytes before they are sent.
+    await reporter.save(typeof encoded === "string" ? encoded : encoded.slice());
+  })();
+  // A cancelled task that did not await its save must not end the process that it shares.
+  saving.catch(() => {});
+  return saving;
+}
+
 /** Runs a JavaScript module's exported functions in this thread. */
 export class TaskModule implements Runner {
   readonly #tasks: ReadonlyMap<string, TaskFunction>;
   readonly #pool: string;
+  readonly #attempts: Attempts;
   readonly #shared: SharedArrayBuffer | undefined;
 
-  private constructor(tasks: ReadonlyMap<string, TaskFunction>, pool: string, shared?: SharedArrayBuffer) {
+  private constructor(
+    tasks: ReadonlyMap<string, TaskFunction>,
+    pool: string,
+    attempts: Attempts,
+    shared?: SharedArrayBuffer,
+  ) {
     this.#tasks = tasks;
     this.#pool = pool;
+    this.#attempts = attempts;
     this.#shared = shared;
   }
 
-  static async load(file: string, pool: string, shared?: SharedArrayBuffer): Promise<TaskModule> {
+  static async load(
+    file: string,
+    pool: string,
+    attempts: Attempts,
+    shared?: SharedArrayBuffer,
+  ): Promise<TaskModule> {
     const namespace = (await importFile(file)) as { default?: unknown };
     // Node.js finds only some of a CommonJS module's names, but its default export has them all.
     const tasks = new Map([...functionsOf(namespace.default), ...functionsOf(namespace)]);
     if (tasks.size === 0) throw new Error(`${file} exports no function, so it has no task to run`);
-    return new TaskModule(tasks, pool, shared);
+    return new TaskModule(tasks, pool, attempts, shared);
   }
 
-  start(job: Job, report: ReportProgress): Running {
+  start(input: TaskInput, reporter: Reporter): Running {
     // Most tasks never look at their signal, and making one costs more than a small task does.
     let controller: AbortController | undefined;
     const aborter = (): AbortController => {
       controller ??= new AbortController();
       return controller;
     };
+    let reported: Promise<unknown> | undefined;
     const context: TaskContext = {
-      id: job.taskId,
-      name: job.name,
+      id: input.taskId,
+      name: input.name,
       pool: this.#pool,
-      attempt: job.attempt,
+      group: input.group,
+      attempt: input.attempt,
+      saved: input.saved === undefined ? undefined : decode(input.saved),
+      save: (value) => save(reporter, value),
+      spend(meter, amount, options) {
+        const sending = sendForTask(spendReportOf(meter, amount, options));
+        reported = Promise.allSettled([reported, sending]).then(() => {});
+        return sending;
+      },
       shared: this.#shared,
       get signal() {
         return aborter().signal;
       },
       progress: (fraction, message = "") =>
-        report(Number(fraction), clip(String(message), MAX_PROGRESS_CHARACTERS)),
+        reporter.progress(Number(fraction), clip(String(message), MAX_PROGRESS_CHARACTERS)),
     };
-    return { result: this.#call(job, context).then(afterThisTurn), abort: () => aborter().abort() };
+    return this.#attempts.run(
+      input.taskId,
+      () =>
+        this.#call(input, context).then(
+          (result) => reported?.then(() => afterThisTurn(result)) ?? afterThisTurn(result),
+        ),
+      () => aborter().abort(),
+    );
   }
 
-  async #call({ name, payload }: Job, context: TaskContext): Promise<Result> {
+  async #call({ name, payload }: TaskInput, context: TaskContext): Promise<Result> {
     const task = this.#tasks.get(name);
     if (!task) {
       return failure(

@@ -2,7 +2,7 @@
 // ready, which each report carries, so waiting and slow failed starts never age it.
 import { formatDuration } from "../../../lib/config/units.ts";
 
-/** The third silence in a window spends the whole budget. */
+/** A child that misses its heartbeats this often in one window is treated as having used all its restarts. */
 const FATAL_SILENCES = 3;
 const JITTER = 0.1;
 /** Past this many restarts in one window, only their number is kept. */
@@ -39,7 +39,7 @@ interface Restart {
   readonly ageMs: number;
   /** How many of `count` followed a silence. */
   readonly silences: number;
-  /** More than 1 where older restarts have been folded into this one. */
+  /** More than 1 where older restarts have been merged into this one. */
   readonly count: number;
 }
 
@@ -62,7 +62,7 @@ function delayMsOf(policy: Policy, earlier: number, random: number): number {
   return Math.round(Math.min(plainMs * (1 + JITTER * (2 * random - 1)), policy.maxBackoffMs));
 }
 
-function judge(report: Report, policy: Policy, recent: readonly Restart[], random: number): Decision {
+function decisionFor(report: Report, policy: Policy, recent: readonly Restart[], random: number): Decision {
   const window = formatDuration(policy.windowMs);
   const park = (reason: string): Decision => ({
     action: "park",
@@ -95,8 +95,8 @@ function judge(report: Report, policy: Policy, recent: readonly Restart[], rando
   };
 }
 
-/** Folds together the two neighbours that are closest in age, which moves the least. */
-function bounded(restarts: readonly Restart[]): readonly Restart[] {
+/** Keeps the list bounded by merging the two neighbours that are closest in age, which loses the least precision. */
+function compacted(restarts: readonly Restart[]): readonly Restart[] {
   if (restarts.length <= REMEMBERED_RESTARTS) return restarts;
   const gaps = restarts.slice(1, -1).map((restart, index) => restart.ageMs - (restarts[index]?.ageMs ?? 0));
   const index = gaps.indexOf(Math.min(...gaps));
@@ -114,19 +114,19 @@ function inWindow(history: History, report: Report, policy: Policy): Restart[] {
   );
 }
 
-/** Set if this failure, which has yet to happen, would be answered with a restart at once. */
+/** Permission in advance to restart a run. It is given if the run's failure would be answered with a restart at once. */
 export function grantFor(
   history: History,
   report: Report,
   policy: Policy,
 ): { reason: string; untilAgeMs: number | null } | undefined {
   const recent = inWindow(history, report, policy);
-  const decision = judge(report, policy, recent, 1);
+  const decision = decisionFor(report, policy, recent, 1);
   if (decision.action !== "restart" || decision.delayMs > 0) return undefined;
   return { reason: decision.reason, untilAgeMs: recent[0] ? recent[0].ageMs + policy.windowMs : null };
 }
 
-/** `random` is from 0 to 1. A report that comes twice gets the same decision and is charged once. */
+/** `random` is from 0 to 1. A report that comes twice gets the same decision and counts against the budget once. */
 export function decide(
   history: History,
   report: Report,
@@ -135,7 +135,7 @@ export function decide(
 ): { history: History; decision: Decision | null } {
   const { run } = report;
   if (report.undecided) {
-    // The supervisor did not act on any decision, so the restart is free, even if we had charged it.
+    // The supervisor did not act on any decision, so the restart does not count against the budget, even if we had counted it.
     const { count, lastRun } = history.undecided;
     const undecided = run > lastRun ? { count: count + 1, lastRun: run } : history.undecided;
     return {
@@ -147,13 +147,13 @@ export function decide(
   if (run < (history.last?.run ?? 0) || run <= history.undecided.lastRun) return { history, decision: null };
 
   const recent = inWindow(history, report, policy);
-  const decision = judge(report, policy, recent, random);
+  const decision = decisionFor(report, policy, recent, random);
   const charged =
     decision.action === "restart"
       ? [{ run, ageMs: report.ageMs, silences: Number(report.silent), count: 1 }]
       : [];
   return {
-    history: { ...history, restarts: bounded([...recent, ...charged]), last: { run, decision } },
+    history: { ...history, restarts: compacted([...recent, ...charged]), last: { run, decision } },
     decision,
   };
 }

@@ -1,26 +1,30 @@
-// Who is told of an incident, and how often a sink that does not answer is tried.
+// Decides which sinks get an incident, and how long to wait before a failed delivery is tried again.
+import { isRoutedTo, type Sink } from "../../../lib/incidents/sink.ts";
 import type { Kind, Subject } from "./incidents.ts";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 60_000;
 const JITTER = 0.2;
-const CAUSED_BY_TASKS: readonly Kind[] = ["dead_task", "limit_breached"];
-
-export type Sink = { readonly id: string } & (
-  | { readonly kind: "webhook"; readonly url: string; readonly secret: string }
-  | { readonly kind: "pool"; readonly pool: string; readonly task: string }
-  | { readonly kind: "unusable"; readonly problem: string }
-);
+const CAUSED_BY_TASKS: readonly Kind[] = ["dead_task", "limit_breached", "spend_limit", "spend_warning"];
 
 /**
- * No pool hears of what the tasks of a pool that is itself a sink can cause. That task could cause it again,
- * and one pool, or two between them, would make work for themselves without end.
+ * When a pool is itself a sink, the incidents that its tasks cause go to no pool. The task that delivered such an
+ * incident could cause another, and the pools would make work for themselves without end.
  */
-export function audienceOf({ path, kind }: Subject, sinks: readonly Sink[]): readonly Sink[] {
-  const feedsBack =
+export function couldLoop(sink: Sink, { path, kind }: Subject, all: readonly Sink[]): boolean {
+  return (
+    sink.kind === "pool" &&
     CAUSED_BY_TASKS.includes(kind) &&
-    sinks.some((sink) => sink.kind === "pool" && path === `pools/${sink.pool}`);
-  return feedsBack ? sinks.filter((sink) => sink.kind !== "pool") : sinks;
+    all.some((other) => other.kind === "pool" && path === `pools/${other.pool}`)
+  );
+}
+
+export function isRecipient(
+  sink: Sink,
+  incident: Subject & { readonly owner: string },
+  all: readonly Sink[],
+): boolean {
+  return isRoutedTo(sink, incident, all) && !couldLoop(sink, incident, all);
 }
 
 /** The wait after this many failures in a row. `random` is from 0 to 1. */

@@ -1,19 +1,19 @@
 import { expect, test } from "vitest";
+import { maskOf } from "../../../lib/mask.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
-import { audienceOf, retryDelayMs } from "./delivery.ts";
+import { isRecipient, retryDelayMs } from "./delivery.ts";
 import { changesOf, expired, KEPT_RESOLVED, KEPT_RESOLVED_MS, keyOf } from "./incidents.ts";
-import { maskOf } from "./mask.ts";
 
 const parked = (path, count = 1) => ({ path, kind: "parked", count, owner: "", cause: "why", lastLines: [] });
 
-/** Returns a function that applies news and tells what changed. */
-function ledger() {
+/** Returns a function that applies report and tells what changed. */
+function tracker() {
   const open = new Map();
   let ids = 0;
-  return (news) =>
+  return (report) =>
     changesOf(
       open,
-      { source: "supervisor", troubles: [], recoveries: [], all: null, ...news },
+      { source: "supervisor", troubles: [], recoveries: [], all: null, ...report },
       0,
       () => `#${++ids}`,
     ).map(({ event, incident }) => {
@@ -24,7 +24,7 @@ function ledger() {
 }
 
 test("there is one incident for each path and kind, however often it is told", () => {
-  const tell = ledger();
+  const tell = tracker();
   expect(tell({ troubles: [parked("a"), parked("a")] })).toEqual(["opened #1 parked a x1"]);
   expect(tell({ troubles: [parked("a")] })).toEqual([]);
   expect(tell({ troubles: [parked("a", 2), { ...parked("a"), kind: "flapping" }] })).toEqual([
@@ -34,7 +34,7 @@ test("there is one incident for each path and kind, however often it is told", (
 });
 
 test("a recovery resolves once, and a relapse is a new incident", () => {
-  const tell = ledger();
+  const tell = tracker();
   const recoveries = [{ ...parked("a"), why: "it runs" }];
   tell({ troubles: [parked("a")] });
   expect(tell({ recoveries, troubles: [parked("a")] })).toEqual([
@@ -46,7 +46,7 @@ test("a recovery resolves once, and a relapse is a new incident", () => {
 });
 
 test("a complete list resolves what it leaves out, but only its own source's", () => {
-  const tell = ledger();
+  const tell = tracker();
   tell({ troubles: [parked("a"), parked("b")] });
   tell({ source: "pool-manager", troubles: [{ ...parked("pools/p"), kind: "dead_task" }] });
   expect(tell({ all: new Set(["parked b"]) })).toEqual(["resolved #1 parked a x1"]);
@@ -74,8 +74,9 @@ test("the dead tasks of a pool that is a sink reach no pool", () => {
     { id: "hook", kind: "webhook" },
     { id: "a", kind: "pool", pool: "a" },
     { id: "b", kind: "pool", pool: "b" },
-  ];
-  const told = (path, kind = "dead_task") => audienceOf({ path, kind }, sinks).map(({ id }) => id);
+  ].map((sink) => ({ ...sink, owners: [] }));
+  const told = (path, kind = "dead_task") =>
+    sinks.filter((sink) => isRecipient(sink, { path, kind, owner: "" }, sinks)).map(({ id }) => id);
   expect(told("pools/a", "limit_breached")).toEqual(["hook"]);
   expect(told("pools/a", "pool_failing")).toEqual(["hook", "a", "b"]);
   expect(told("pools/a")).toEqual(["hook"]);

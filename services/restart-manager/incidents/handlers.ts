@@ -1,60 +1,97 @@
 import {
+  type IncidentSettings,
   IncidentState,
   type ReportTroublesRequest,
   type RestartService,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
 import { childController } from "../../../lib/async/wait.ts";
+import { sinkOf } from "../../../lib/incidents/sink-wire.ts";
 import { SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
+import { toMs } from "../../../lib/rpc/time.ts";
 import { batchLength } from "../../../lib/tasks/limits.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import { keyOf } from "../core/incidents.ts";
-import type { Incidents, RawNews } from "./incidents.ts";
-import { incidentMessage, kindOf, sinkOf, stateOf } from "./wire.ts";
+import { muteOf } from "../core/mutes.ts";
+import type { Incidents, RawTroubleReport, Settings } from "./incidents.ts";
+import { SupervisorWatch } from "./supervisor-watch.ts";
+import { incidentMessage, kindOf, resolvedByOf, stateOf } from "./wire.ts";
 
-export type IncidentHandlers = Pick<Handlers<typeof RestartService>, "listIncidents" | "reportTroubles">;
+type IncidentHandlers = Pick<Handlers<typeof RestartService>, "listIncidents" | "reportTroubles">;
 
-function newsOf({ source, troubles, recoveries }: ReportTroublesRequest): Omit<RawNews, "all"> {
+function settingsOf({
+  sinks,
+  owners,
+  hiddenValues,
+  dependencies,
+  remind,
+  instance,
+}: IncidentSettings): Settings {
+  return {
+    sinks: sinks.map(sinkOf),
+    owners,
+    hiddenValues,
+    dependencies: new Map(dependencies.map(({ path, dependsOn }) => [path, dependsOn])),
+    remindMs: toMs(remind),
+    instance,
+  };
+}
+
+function troubleReportOf({
+  source,
+  troubles,
+  recoveries,
+}: ReportTroublesRequest): Omit<RawTroubleReport, "all"> {
   return {
     source,
-    troubles: troubles.flatMap(({ path, kind: code, count, owner, cause, lastLines }) => {
+    troubles: troubles.flatMap(({ path, kind: code, count, owner, cause, lastLines, signature, culprit }) => {
       const kind = kindOf(code);
-      return kind ? [{ path, kind, count, owner, cause, lastLines }] : [];
+      return kind ? [{ path, kind, count, owner, cause, lastLines, signature, culprit }] : [];
     }),
-    recoveries: recoveries.flatMap(({ path, kind: code, resolution }) => {
+    recoveries: recoveries.flatMap(({ path, kind: code, resolution, resolvedBy }) => {
       const kind = kindOf(code);
-      return kind ? [{ path, kind, why: resolution }] : [];
+      return kind ? [{ path, kind, why: resolution, by: resolvedByOf(resolvedBy) }] : [];
     }),
   };
 }
 
+export function listIncidentsHandler(incidents: Incidents): IncidentHandlers["listIncidents"] {
+  return (request) => {
+    const { state, path } = request;
+    if (IncidentState[state] === undefined)
+      throw new RpcError(Status.INVALID_ARGUMENT, "BAD_STATE", `${state} is not an IncidentState`);
+    const wanted = incidents
+      .list()
+      .filter((incident) => isWithin(incident.path, path))
+      .filter((incident) => state === IncidentState.UNSPECIFIED || stateOf(incident) === state);
+    const whole = pageOf(wanted, request).items;
+    const bytesOf = (incident: unknown): number => Buffer.byteLength(JSON.stringify(incident));
+    const pageSize = batchLength(whole, bytesOf, whole.length);
+    const { items, nextPageToken } = pageOf(wanted, { pageToken: request.pageToken, pageSize });
+    const { leads, mutes, warnings } = incidents;
+    const messages = items.map((incident) =>
+      incidentMessage(incident, { lead: leads.get(incident.id), mute: muteOf(incident.path, mutes) }),
+    );
+    return { incidents: messages, nextPageToken, warnings };
+  };
+}
+
 export function incidentHandlers(incidents: Incidents): IncidentHandlers {
-  /** Each source's newest stream. What is still on its way down an older one is stale. */
+  /** Each source's newest stream. A request that still arrives on an older one is out of date. */
   const streams = new Map<string, AbortController>();
+  const supervisor = new SupervisorWatch(incidents);
 
   return {
-    listIncidents(request) {
-      const { state, path } = request;
-      if (IncidentState[state] === undefined)
-        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_STATE", `${state} is not an IncidentState`);
-      const wanted = incidents
-        .list()
-        .filter((incident) => isWithin(incident.path, path))
-        .filter((incident) => state === IncidentState.UNSPECIFIED || stateOf(incident) === state);
-      const whole = pageOf(wanted, request).items;
-      const bytesOf = (incident: unknown): number => Buffer.byteLength(JSON.stringify(incident));
-      const pageSize = batchLength(whole, bytesOf, whole.length);
-      const { items, nextPageToken } = pageOf(wanted, { pageToken: request.pageToken, pageSize });
-      return { incidents: items.map(incidentMessage), nextPageToken, warnings: incidents.warnings };
-    },
+    listIncidents: listIncidentsHandler(incidents),
 
     async *reportTroubles(requests, { signal }) {
       const stream = childController(signal);
       let source: string | undefined;
-      /** What this stream has told, until it has told all. */
-      let told: Set<string> | null = new Set();
+      /** The keys of the troubles that this stream has reported. Null once its first full list is complete. */
+      let reported: Set<string> | null = new Set();
+      let isWatched = false;
       try {
         for await (const request of requests) {
           if (source === undefined) {
@@ -65,17 +102,19 @@ export function incidentHandlers(incidents: Incidents): IncidentHandlers {
             streams.set(source, stream);
           }
           const { settings, complete } = request;
-          if (settings && !stream.signal.aborted)
-            incidents.configure({ ...settings, sinks: settings.sinks.map(sinkOf) });
+          if (settings && !stream.signal.aborted) incidents.configure(settingsOf(settings));
           await incidents.untilConfigured(stream.signal);
           if (stream.signal.aborted) return;
-          const news = newsOf(request);
-          for (const trouble of news.troubles) told?.add(keyOf(trouble));
-          incidents.apply({ ...news, source, all: complete ? told : null });
-          if (complete) told = null;
+          if (source === "supervisor" && !isWatched) supervisor.onConnect();
+          isWatched = source === "supervisor" && !request.shuttingDown;
+          const report = troubleReportOf(request);
+          for (const trouble of report.troubles) reported?.add(keyOf(trouble));
+          incidents.apply({ ...report, source, all: complete ? reported : null });
+          if (complete) reported = null;
           yield {};
         }
       } finally {
+        if (isWatched && streams.get("supervisor") === stream) supervisor.onDisconnect();
         stream.abort();
       }
     },

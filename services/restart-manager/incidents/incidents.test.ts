@@ -1,23 +1,30 @@
 import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync } from "node:fs";
-import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { IncidentKind, ReportTroublesRequestSchema } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
+import { connectBriefly, migrate } from "../../../lib/storage/database.ts";
 import { removeFolder } from "../../../test/support/folders.ts";
 import { until } from "../../../test/support/until.ts";
-import { Store } from "../store.ts";
+import { MIGRATIONS, Store } from "../store.ts";
 import { incidentHandlers } from "./handlers.ts";
 import { Incidents } from "./incidents.ts";
+import { onCallHandlers } from "./on-call-handlers.ts";
 import { MAX_WAITING, Outbox } from "./outbox.ts";
-import { postWebhook } from "./send.ts";
 
 const log = pino({ enabled: false });
-const hook = (id) => ({ id, kind: "webhook", url: "", secret: "" });
-const settings = (sinks, hiddenValues = {}) => ({ sinks, owners: {}, hiddenValues });
+const hook = (id) => ({ id, owners: [], kind: "webhook", url: "", secret: "" });
+const settings = (sinks, hiddenValues = {}) => ({
+  sinks,
+  owners: {},
+  hiddenValues,
+  dependencies: new Map(),
+  remindMs: null,
+  instance: "",
+});
 const parked = (path, rest) => ({
   path,
   kind: "parked",
@@ -25,18 +32,21 @@ const parked = (path, rest) => ({
   owner: "",
   cause: "why",
   lastLines: [],
+  signature: "",
   ...rest,
 });
-const news = (...troubles) => ({ source: "supervisor", troubles, recoveries: [], all: null });
+const report = (...troubles) => ({ source: "supervisor", troubles, recoveries: [], all: null });
 const hang = (signal) => once(signal, "abort");
 
 /** The service's parts. The sink "stuck" never answers, and any other takes all that it is sent. */
 function open(file = ":memory:") {
   const sent = [];
   const store = new Store(file, log);
-  const outbox = new Outbox(store, log, async ({ id }, { body }, signal) =>
-    id === "stuck" ? hang(signal) : sent.push(JSON.parse(body).incident.path),
-  );
+  const outbox = new Outbox(store, log, async ({ id }, { body }, _, signal) => {
+    if (id === "stuck") await hang(signal);
+    else sent.push(JSON.parse(body).incident.path);
+    return { outcome: "delivered" };
+  });
   onTestFinished(() => outbox.close(0));
   return { sent, store, outbox, incidents: new Incidents(store, outbox, log) };
 }
@@ -47,7 +57,7 @@ test("a sink that hangs holds up no other, and its queue is bounded and stored",
   mkdirSync(join(folder, "first"));
   const first = open(join(folder, "first/db"));
   first.incidents.configure(settings([hook("stuck"), hook("fine")]));
-  first.incidents.apply(news(parked("a"), parked("b")));
+  first.incidents.apply(report(parked("a"), parked("b")));
   await until("the other sink has both", () => first.sent.length === 2);
   expect(first.sent).toEqual(["a", "b"]);
 
@@ -68,7 +78,7 @@ test("an incident that cannot be stored is still listed and delivered, with a wa
   const { incidents, store, sent } = open();
   incidents.configure(settings([hook("fine")]));
   store.close();
-  incidents.apply(news(parked("a")));
+  incidents.apply(report(parked("a")));
   await until("it is delivered", () => sent.length === 1);
   expect(incidents.open).toMatchObject([{ path: "a" }]);
   expect(incidents.warnings).toEqual([expect.stringContaining("cannot be stored")]);
@@ -77,9 +87,9 @@ test("an incident that cannot be stored is still listed and delivered, with a wa
 test("a secret stays masked when its trouble is told again after the secret was replaced", () => {
   const { incidents } = open();
   incidents.configure(settings([], { "old-secret": "KEY" }));
-  incidents.apply(news(parked("a", { lastLines: ["bad key old-secret"] })));
+  incidents.apply(report(parked("a", { lastLines: ["bad key old-secret"] })));
   incidents.configure(settings([], { "new-secret": "KEY" }));
-  incidents.apply(news(parked("a", { lastLines: ["bad key old-secret"], count: 2 })));
+  incidents.apply(report(parked("a", { lastLines: ["bad key old-secret"], count: 2 })));
   expect(incidents.open).toMatchObject([{ count: 2, lastLines: ["bad key ${KEY}"] }]);
 });
 
@@ -105,19 +115,104 @@ test("what arrives late on a source's older stream is dropped", async () => {
   expect(incidents.open.map(({ path }) => path)).toEqual(["current"]);
 });
 
-test("a webhook that redirects or does not answer has failed", async () => {
-  const server = createServer((request, response) => {
-    if (request.url === "/moved") response.writeHead(307, { location: "/elsewhere" }).end();
+function folderForTest() {
+  const folder = mkdtempSync(join(tmpdir(), "heartwood-test-"));
+  onTestFinished(() => removeFolder(folder));
+  mkdirSync(join(folder, "first"));
+  return folder;
+}
+
+test("a database of format 1 keeps all that it held, and no sink is sent an incident twice", async () => {
+  const file = join(folderForTest(), "db");
+  const old = connectBriefly(file);
+  migrate(old, MIGRATIONS.slice(0, 1));
+  const put = (table, key, value) =>
+    old.prepare(`INSERT INTO ${table} (key, value) VALUES (?, ?)`).run(key, JSON.stringify(value));
+  const incident = (path, rest) => {
+    const times = { openedAtMs: Date.now(), updatedAtMs: Date.now() };
+    put("incidents", path, {
+      ...parked(path),
+      id: path,
+      source: "supervisor",
+      resolved: null,
+      ...times,
+      ...rest,
+    });
+  };
+  incident("open");
+  incident("twice", { causes: { told: 2, signatures: [], toldAtMs: [] } });
+  incident("over", { resolved: { atMs: Date.now(), why: "it runs" } });
+  put("sinks", "known", true);
+  put("histories", "open", { restarts: [] });
+  put("outbox", "known 1", {
+    id: "1",
+    sink: "known",
+    queuedAtMs: 0,
+    body: '{"incident": {"path": "waiting"}}',
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  const post = (path, timeoutMs) =>
-    postWebhook(
-      { url: `http://127.0.0.1:${server.address().port}${path}`, secret: "" },
-      { id: "1", body: "{}" },
-      new AbortController().signal,
-      timeoutMs,
-    );
-  await expect(post("/moved")).rejects.toThrow("it answered with status 307");
-  await expect(post("/silent", 50)).rejects.toThrow("it did not answer in 0.05 s");
+  old.close();
+
+  const { incidents, outbox, store, sent } = open(file);
+  expect(store.database.hasLost).toBe(false);
+  expect(store.table("histories").rows.get("open")).toEqual({ restarts: [] });
+  expect(
+    incidents
+      .list()
+      .map(({ path }) => path)
+      .sort(),
+  ).toEqual(["open", "over", "twice"]);
+  const sends = async (expected) => {
+    await until("the outbox is empty", () => outbox.status.every(({ waiting }) => waiting === 0));
+    expect(sent.splice(0)).toEqual(expected);
+  };
+  incidents.configure(settings([hook("known")]));
+  await sends(["waiting"]);
+  incidents.apply({ ...report(), recoveries: [{ path: "open", kind: "parked", why: "it runs" }] });
+  await sends(["open"]);
+  incidents.configure(settings([hook("known"), hook("new")]));
+  await sends(["twice"]);
+});
+
+test("an acknowledgement, a mute and what it holds back survive a restart", async () => {
+  const folder = folderForTest();
+  const first = open(join(folder, "first/db"));
+  const calls = onCallHandlers(first.incidents, first.outbox);
+  first.incidents.configure(settings([hook("fine")]));
+  calls.createMute({ path: "/app/", duration: { seconds: 3600n, nanos: 0 }, note: "upgrade" });
+  first.incidents.apply(report(parked("app/db")));
+  calls.acknowledgeIncidents({ path: "app", id: "", note: "on it" });
+  expect(first.outbox.status[0].waiting).toBe(0);
+  first.store.close();
+
+  cpSync(join(folder, "first"), join(folder, "second"), { recursive: true });
+  const { incidents, outbox, sent } = open(join(folder, "second/db"));
+  incidents.configure(settings([hook("fine")]));
+  expect(incidents.mutes).toMatchObject([{ path: "app", note: "upgrade" }]);
+  expect(incidents.open).toMatchObject([{ acknowledged: { note: "on it" } }]);
+  expect(outbox.status[0].waiting).toBe(0);
+  onCallHandlers(incidents, outbox).deleteMute({ path: "app" });
+  await until("it is sent", () => sent.includes("app/db"));
+});
+
+test.each([
+  ["createMute", { path: "", seconds: 60n }, "path must be a child's path"],
+  ["createMute", { path: "a", seconds: 0n }, "a mute must last from 1s to 30d"],
+  ["createMute", { path: "a", seconds: 31n * 86_400n }, "a mute must last from 1s to 30d"],
+  ["deleteMute", { path: "app/db" }, "app/db has no mute of its own; there is one of app"],
+  ["deleteMute", { path: "a" }, "a is not muted"],
+  ["acknowledgeIncidents", { path: "a" }, "a has no open incident"],
+  ["acknowledgeIncidents", { path: "a", note: "x".repeat(501) }, "at most 500 characters"],
+])("%s refuses what makes no sense (%#)", (method, { seconds, ...request }, message) => {
+  const { incidents, outbox } = open();
+  incidents.mute({ path: "app", startMs: Date.now(), endMs: Date.now() + 3_600_000, note: "" });
+  const call = onCallHandlers(incidents, outbox)[method];
+  expect(() => call({ id: "", note: "", duration: { seconds, nanos: 0 }, ...request })).toThrow(message);
+});
+
+test("a sink's URL is masked when a child prints it, and an incident that no sink takes is warned of", () => {
+  const { incidents } = open();
+  incidents.configure(settings([{ ...hook("fine"), url: "http://127.0.0.1/secret", owners: ["team"] }]));
+  incidents.apply(report(parked("a", { lastLines: ["POST http://127.0.0.1/secret"] })));
+  expect(incidents.open).toMatchObject([{ lastLines: ["POST ${SINK_SECRET}"] }]);
+  expect(incidents.warnings).toEqual(["no sink's `owners` covers the open incidents of a"]);
 });

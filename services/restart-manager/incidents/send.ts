@@ -1,51 +1,48 @@
-import { createHmac } from "node:crypto";
 import { PoolService } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
-import { callUrl } from "../../../lib/http/call.ts";
+import { messageOf } from "../../../lib/errors.ts";
+import type { Attempt } from "../../../lib/incidents/attempt.ts";
+import type { Notification } from "../../../lib/incidents/notification.ts";
+import { sendTo } from "../../../lib/incidents/send.ts";
+import type { Sink } from "../../../lib/incidents/sink.ts";
+import { GroupRunner } from "../../../lib/os/run-command.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { toData } from "../../../lib/tasks/data.ts";
-import type { Sink } from "../core/delivery.ts";
 
-export interface Announcement {
-  readonly id: string;
-  readonly body: string;
-}
-
-/** One attempt. It rejects with an error whose message is fit for users. */
-export type Send = (sink: Sink, announcement: Announcement, signal: AbortSignal) => Promise<void>;
-
-function headersOf(secret: string, { id, body }: Announcement): Record<string, string> {
-  const timestamp = String(Math.floor(Date.now() / 1000));
-  const signature = createHmac("sha256", secret).update(`${timestamp}.${body}`).digest("hex");
-  return {
-    "Content-Type": "application/json",
-    "Heartwood-Id": id,
-    "Heartwood-Timestamp": timestamp,
-    ...(secret !== "" && { "Heartwood-Signature": `sha256=${signature}` }),
-  };
-}
-
-export function postWebhook(
-  { url, secret }: { readonly url: string; readonly secret: string },
-  announcement: Announcement,
+/** One attempt, after `failures` earlier ones that failed. It never rejects. */
+export type Send = (
+  sink: Sink,
+  notification: Notification,
+  failures: number,
   signal: AbortSignal,
-  timeoutMs?: number,
-): Promise<void> {
-  const headers = headersOf(secret, announcement);
-  return callUrl(url, { method: "POST", headers, body: announcement.body }, signal, timeoutMs);
-}
+) => Promise<Attempt>;
 
-export function senderOf(service: Service): Send {
-  return async (sink, announcement, signal) => {
-    if (sink.kind === "unusable") throw new Error(sink.problem);
-    if (sink.kind === "webhook") return postWebhook(sink, announcement, signal);
-    const task = {
-      name: sink.task,
-      payload: toData(announcement.body),
-      key: `${sink.id}.${announcement.id}`,
-    };
+async function submitTask(
+  service: Pick<Service, "peer">,
+  sink: Sink & { kind: "pool" },
+  { id, body }: Notification,
+  signal: AbortSignal,
+): Promise<Attempt> {
+  try {
+    const task = { name: sink.task, payload: toData(body), key: `${sink.id}.${id}` };
     await service
       .peer("pool-manager")
       .client(PoolService)
       .submitTasks({ pool: sink.pool, tasks: [task] }, { signal });
-  };
+    return { outcome: "delivered" };
+  } catch (error) {
+    // An open incident is sent again to a sink that comes back into the config, and its count may have grown.
+    if (error instanceof RpcError && error.reason === "KEY_REUSED") return { outcome: "delivered" };
+    const isRefused = error instanceof RpcError && error.code === Status.INVALID_ARGUMENT;
+    return { outcome: isRefused ? "refused" : "failed", problem: messageOf(error), retryAfterMs: 0 };
+  }
+}
+
+/** `mask` hides secrets in what a command prints. */
+export function senderOf(service: Pick<Service, "peer">, mask?: (text: string) => string): Send {
+  const commands = { run: new GroupRunner().run, mask };
+  return (sink, notification, failures, signal) =>
+    sink.kind === "pool"
+      ? submitTask(service, sink, notification, signal)
+      : sendTo(sink, notification, failures, commands, signal);
 }

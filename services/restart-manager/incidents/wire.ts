@@ -1,45 +1,41 @@
-import { create, toJson } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import {
   IncidentKind,
   IncidentSchema,
   IncidentState,
+  MuteSchema,
   type Incident as WireIncident,
-  type Sink as WireSink,
+  type Mute as WireMute,
+  ResolvedBy as WireResolvedBy,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
-import type { Sink } from "../core/delivery.ts";
-import { type Incident, KINDS, type Kind } from "../core/incidents.ts";
+import { capitals, wordOf } from "../../../lib/rpc/enums.ts";
+import { causeCountOf, type Incident, KINDS, type Kind, type ResolvedBy } from "../core/incidents.ts";
+import type { Mute } from "../core/mutes.ts";
 
-const KIND_CODES: Readonly<Record<Kind, IncidentKind>> = {
-  parked: IncidentKind.PARKED,
-  setup_failed: IncidentKind.SETUP_FAILED,
-  escalated: IncidentKind.ESCALATED,
-  flapping: IncidentKind.FLAPPING,
-  dead_task: IncidentKind.DEAD_TASK,
-  pool_failing: IncidentKind.POOL_FAILING,
-  job_failed: IncidentKind.JOB_FAILED,
-  job_overdue: IncidentKind.JOB_OVERDUE,
-  limit_breached: IncidentKind.LIMIT_BREACHED,
-  component_failed: IncidentKind.COMPONENT_FAILED,
-  undeclared_sender: IncidentKind.UNDECLARED_SENDER,
-  no_owner: IncidentKind.NO_OWNER,
-};
+export function resolvedByOf(code: WireResolvedBy): ResolvedBy | undefined {
+  return wordOf(["recovery", "person"], WireResolvedBy, code);
+}
 
 /** Undefined for a kind that only a newer version knows. */
 export function kindOf(code: IncidentKind): Kind | undefined {
-  return KINDS.find((kind) => KIND_CODES[kind] === code);
+  return wordOf(KINDS, IncidentKind, code);
 }
 
 export function stateOf({ resolved }: Incident): IncidentState {
   return resolved ? IncidentState.RESOLVED : IncidentState.OPEN;
 }
 
-export function incidentMessage(incident: Incident): WireIncident {
+/** `lead` is its likely cause, and `mute` the mute that covers it. */
+export function incidentMessage(
+  incident: Incident,
+  { lead, mute }: { lead?: Incident; mute?: Mute } = {},
+): WireIncident {
   const { id, path, kind, count, owner, cause, lastLines, openedAtMs, updatedAtMs, resolved } = incident;
   return create(IncidentSchema, {
     id,
     path,
-    kind: KIND_CODES[kind],
+    kind: IncidentKind[capitals(kind)],
     state: stateOf(incident),
     count,
     owner,
@@ -49,26 +45,20 @@ export function incidentMessage(incident: Incident): WireIncident {
     updateTime: timestampFromMs(updatedAtMs),
     resolveTime: resolved ? timestampFromMs(resolved.atMs) : undefined,
     resolution: resolved?.why,
+    resolvedBy: resolved?.by && WireResolvedBy[capitals(resolved.by)],
+    causesTold: causeCountOf(incident),
+    acknowledgeTime: incident.acknowledged && timestampFromMs(incident.acknowledged.atMs),
+    acknowledgeNote: incident.acknowledged?.note,
+    muteEndTime: mute && !resolved ? timestampFromMs(mute.endMs) : undefined,
+    causedBy: lead?.path === path ? "" : lead?.path,
   });
 }
 
-/** What a sink is sent. Its id is the same on every attempt and for every sink. */
-export function announcementOf(incident: Incident): { id: string; body: string } {
-  const { resolved, path, cause } = incident;
-  const event = resolved ? "resolved" : "opened";
-  const id = `${incident.id}.${event}`;
-  const body = JSON.stringify({
-    id,
-    event,
-    text: `Incident ${event} for ${path}: ${resolved?.why ?? cause}`,
-    incident: toJson(IncidentSchema, incidentMessage(incident), { alwaysEmitImplicit: true }),
+export function muteMessage({ path, startMs, endMs, note }: Mute): WireMute {
+  return create(MuteSchema, {
+    path,
+    note,
+    startTime: timestampFromMs(startMs),
+    endTime: timestampFromMs(endMs),
   });
-  return { id, body };
-}
-
-export function sinkOf({ id, target }: WireSink): Sink {
-  if (target.case === "webhook")
-    return { id, kind: "webhook", url: target.value.url, secret: target.value.secret };
-  if (target.case === "pool") return { id, kind: "pool", pool: target.value.pool, task: target.value.task };
-  return { id, kind: "unusable", problem: target.value ?? "this version does not know its type" };
 }

@@ -1,11 +1,14 @@
+import { poolRestartValues, programRestartValues } from "../../../lib/config/digest.ts";
 import type { ChildConfig, Config } from "../../../lib/config/types.ts";
-import { canonical, inbornOf, POOL_RESTART_KEYS, PROGRAM_RESTART_KEYS } from "./recipes.ts";
+import { canonical } from "./recipes.ts";
 
 export interface Difference {
   readonly path: string;
   readonly kind: "added" | "removed" | "restarted" | "updated";
-  /** As the file spells them. */
+  /** The keys that changed, as the config file spells them. */
   readonly keys: readonly string[];
+  /** For a removed pool, its waiting and dead tasks, if they could be counted. */
+  readonly tasksLeft?: number;
 }
 
 const KEY_IN_FILE: Readonly<Record<string, string>> = {
@@ -15,6 +18,7 @@ const KEY_IN_FILE: Readonly<Record<string, string>> = {
   scaleUpThreshold: "autoscale",
   scaleDownThreshold: "autoscale",
   scaleIntervalMs: "autoscale",
+  exportsMetrics: "spend",
   drainTimeoutMs: "task_drain_timeout",
 };
 
@@ -36,12 +40,12 @@ function entriesOf(config: Config): Map<string, Entry> {
   entries.set("(isolation)", { jobObjects: config.overallCaps });
   const { intervalMs, requireOwner, deadmanUrl } = config.sweep;
   entries.set("(sweep)", { checkIntervalMs: intervalMs, requireOwner, deadmanUrl });
-  entries.set("(incidents)", { sinks: config.incidents.sinks });
+  entries.set("(incidents)", { sinks: config.incidents.sinks, remindMs: config.incidents.remindMs });
   return entries.set("(shutdown)", config.shutdown);
 }
 
 function compare(path: string, before: Entry, after: Entry): Difference[] {
-  // Children that came or went are differences of their own; only a new order is their supervisor's.
+  // An added or removed child is a difference of its own. Its supervisor differs only if the order has changed.
   const kept = (own: unknown, other: unknown): unknown =>
     Array.isArray(own) && Array.isArray(other) ? own.filter((child) => other.includes(child)) : own;
   const value = (own: Entry, other: Entry, key: string): string =>
@@ -53,14 +57,14 @@ function compare(path: string, before: Entry, after: Entry): Difference[] {
         (key) => value(before, after, key) !== value(after, before, key),
       );
   if (keys.length === 0) return [];
-  const restartKeys: readonly string[] = path.startsWith("pools/") ? POOL_RESTART_KEYS : PROGRAM_RESTART_KEYS;
+  const restartValues = path.startsWith("pools/") ? poolRestartValues : programRestartValues;
   const renamed = (before.replicas === null) !== (after.replicas === null);
-  const reborn = canonical(inbornOf(before)) !== canonical(inbornOf(after));
+  const outdated = canonical(restartValues(before as never)) !== canonical(restartValues(after as never));
   // A job's run is left to finish as it began.
-  const restarts =
-    !path.startsWith("jobs/") &&
-    (reshaped || renamed || reborn || keys.some((key) => restartKeys.includes(key)));
-  const spelled = keys.map(
+  const restarts = !path.startsWith("jobs/") && (reshaped || renamed || outdated);
+  // `max_clients` is carried out as replicas, which the file then does not have.
+  const written = keys.filter((key) => key !== "replicas" || !keys.includes("maxClients"));
+  const spelled = written.map(
     (key) =>
       KEY_IN_FILE[key] ?? key.replace(/Ms$/, "").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
   );

@@ -1,24 +1,27 @@
-import { basename, dirname, extname, relative, resolve, sep } from "node:path";
+import { realpathSync } from "node:fs";
+import { basename, dirname, extname, isAbsolute, relative, resolve, sep } from "node:path";
 import { childController } from "../../../lib/async/wait.ts";
+import { resolveIn } from "../../../lib/config/paths.ts";
 import { type Config, type ProgramConfig, programsOf } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
-import { messageOf } from "../../../lib/errors.ts";
+import { attempt, messageOf } from "../../../lib/errors.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
-import type { Catalog } from "./catalog.ts";
+import type { AppliedConfig } from "./applied-config.ts";
 
 /** A save, a checkout or a build touches many files, and should restart a child once. */
 const QUIET_MS = 200;
 /** Changes that never let up must not put the restart off for ever. */
 const LONGEST_BURST_MS = 1500;
 /** A change this soon after a restart may be the child's own doing, so each in a row waits twice as long. */
-const ECHO_MS = 2000;
+const SELF_CHANGE_MS = 2000;
 const LONGEST_QUIET_MS = 60_000;
 const SUSPICIOUS_QUIET_MS = 3000;
+const SYMLINK_POLL_MS = 1000;
 const SKIPPED_FOLDERS = new Set([".git", "node_modules", "__pycache__"]);
 
-interface Parts {
-  readonly catalog: Catalog;
+interface WatchFilesDeps {
+  readonly applied: AppliedConfig;
   readonly driver: Driver;
   readonly journal: Journal;
   readonly stateDir: string;
@@ -27,7 +30,7 @@ interface Parts {
 /** Whether Heartwood itself writes this file. Watching it would restart a child for printing. */
 function ownFileTest(config: Config, stateDir: string): (file: string) => boolean {
   const logs = programsOf(config.root).flatMap(({ logs }) =>
-    logs.file === null ? [] : [resolve(config.folder, logs.file)],
+    logs.file === null ? [] : [resolveIn(config.folder, logs.file)],
   );
   const isCopyOf = (file: string, log: string): boolean =>
     dirname(file) === dirname(log) &&
@@ -37,23 +40,43 @@ function ownFileTest(config: Config, stateDir: string): (file: string) => boolea
     logs.some((log) => extname(file) === extname(log) && isCopyOf(file, log));
 }
 
+function targetOf(path: string): string | undefined {
+  return attempt(() => realpathSync.native(path));
+}
+
+/** A pattern with no "/" is for a name at any depth. Any other is for a path, from the config's folder unless it is absolute. */
+async function ignoreTest(folder: string, given: readonly string[]): Promise<(file: string) => boolean> {
+  const { default: picomatch } = await import("picomatch");
+  const patterns = given.map((pattern) => pattern.replace(/(?<=[^/])\/$/, ""));
+  const testOf = (isWanted: (pattern: string) => boolean) =>
+    picomatch(patterns.filter(isWanted), { dot: true });
+  const byName = testOf((pattern) => !pattern.includes("/"));
+  const byAbsolute = testOf(isAbsolute);
+  const byRelative = testOf((pattern) => pattern.includes("/") && !isAbsolute(pattern));
+  const slashed = (path: string): string => path.replaceAll(sep, "/");
+  return (file) =>
+    byName(basename(file)) || byAbsolute(slashed(file)) || byRelative(slashed(relative(folder, file)));
+}
+
 async function watchProgram(
-  { catalog, driver, journal, stateDir }: Parts,
+  { applied, driver, journal, stateDir }: WatchFilesDeps,
   program: ProgramConfig,
   signal: AbortSignal,
 ): Promise<void> {
   const { watch } = await import("chokidar");
+  const { folder } = applied.config;
+  const isIgnored = await ignoreTest(folder, program.watchIgnore);
   if (signal.aborted) return;
-  const { folder } = catalog.config;
-  const roots = program.watch.map((path) => resolve(folder, path));
-  const pidFile = program.pidFile === null ? undefined : resolve(folder, program.pidFile);
-  const isOwn = ownFileTest(catalog.config, stateDir);
+  const roots = program.watch.map((path) => resolveIn(folder, path));
+  const pidFile = program.pidFile === null ? undefined : resolveIn(folder, program.pidFile);
+  const isOwn = ownFileTest(applied.config, stateDir);
   const watcher = watch(roots, {
     ignoreInitial: true,
     ignored: (file) =>
       isOwn(file) ||
       file === pidFile ||
-      (SKIPPED_FOLDERS.has(basename(file)) && !roots.some((root) => root.startsWith(file))),
+      ((SKIPPED_FOLDERS.has(basename(file)) || isIgnored(resolve(file))) &&
+        !roots.some((root) => `${root}${sep}`.startsWith(`${resolve(file)}${sep}`))),
   });
   let timer: NodeJS.Timeout | undefined;
   let quietMs = QUIET_MS;
@@ -63,7 +86,9 @@ async function watchProgram(
     const name = relative(folder, file) || ".";
     if (timer === undefined) {
       quietMs =
-        performance.now() - restartedAtMs < ECHO_MS ? Math.min(quietMs * 2, LONGEST_QUIET_MS) : QUIET_MS;
+        performance.now() - restartedAtMs < SELF_CHANGE_MS
+          ? Math.min(quietMs * 2, LONGEST_QUIET_MS)
+          : QUIET_MS;
       dueByMs = performance.now() + Math.max(quietMs, LONGEST_BURST_MS);
       if (quietMs > SUSPICIOUS_QUIET_MS)
         journal.notice(
@@ -83,24 +108,44 @@ async function watchProgram(
   watcher.once("ready", () =>
     journal.notice(`is restarted when ${program.watch.join(" or ")} changes`, program.path),
   );
+  // A watcher does not notice when a symbolic link is pointed elsewhere, so the links' targets are polled.
+  let targets = roots.map(targetOf);
+  const following = setInterval(() => {
+    const before = targets;
+    targets = roots.map(targetOf);
+    const moved = roots.find(
+      (_, index) => before[index] && targets[index] && before[index] !== targets[index],
+    );
+    if (moved === undefined) return;
+    driver.post({
+      type: "refresh",
+      path: program.path,
+      what: `the watched path ${relative(folder, moved) || "."} leads elsewhere`,
+    });
+    stop();
+    void watchProgram({ applied, driver, journal, stateDir }, program, signal);
+  }, SYMLINK_POLL_MS);
   let reported = false;
   watcher.on("error", (error) => {
     if (!reported) journal.notice(`cannot have all its paths watched: ${messageOf(error)}`, program.path);
     reported = true;
   });
-  signal.addEventListener("abort", () => {
+  const stop = (): void => {
+    signal.removeEventListener("abort", stop);
     clearTimeout(timer);
+    clearInterval(following);
     void watcher.close();
-  });
+  };
+  signal.addEventListener("abort", stop);
 }
 
 /** Restarts each child that has `watch` when one of its paths changes, until the signal fires. */
-export async function watchFiles(parts: Parts, signal: AbortSignal): Promise<void> {
+export async function watchFiles(deps: WatchFilesDeps, signal: AbortSignal): Promise<void> {
   const watching = new Map<string, AbortController>();
   while (!signal.aborted) {
-    const watched = programsOf(parts.catalog.config.root).filter((program) => program.watch.length > 0);
+    const watched = programsOf(deps.applied.config.root).filter((program) => program.watch.length > 0);
     const wanted = new Map(
-      watched.map((program) => [JSON.stringify([program.path, program.watch]), program]),
+      watched.map((program) => [JSON.stringify([program.path, program.watch, program.watchIgnore]), program]),
     );
     for (const [key, controller] of watching) {
       if (wanted.has(key)) continue;
@@ -111,8 +156,8 @@ export async function watchFiles(parts: Parts, signal: AbortSignal): Promise<voi
       if (watching.has(key)) continue;
       const controller = childController(signal);
       watching.set(key, controller);
-      void watchProgram(parts, program, controller.signal);
+      void watchProgram(deps, program, controller.signal);
     }
-    await parts.catalog.changed.wait(signal);
+    await deps.applied.changed.wait(signal);
   }
 }

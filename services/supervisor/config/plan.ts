@@ -1,7 +1,7 @@
 // Describes a config to the tree, which knows nothing of commands, probes or files.
 import type { ChildConfig, Config, ProgramConfig } from "../../../lib/config/types.ts";
 import type { GroupSpec, Plan, ProcessSpec } from "../tree/model.ts";
-import { definitionOf, programRecipes } from "./recipes.ts";
+import { definitionOf, type EnvRevisions, programRecipes, type Recipe } from "./recipes.ts";
 
 const PLAIN = { restart: "permanent", enabled: true, dependsOn: [], trialMs: 0 } as const;
 
@@ -14,26 +14,42 @@ export function plainProcess(path: string, definition: string, rest: Partial<Pro
   return { ...PLAIN, kind: "process", path, definition, role: "service", readyTimeoutMs: null, ...rest };
 }
 
-function programPlan(config: Config, program: ProgramConfig): Plan {
+function programPlan(config: Config, program: ProgramConfig, revisions: EnvRevisions): Plan {
   const { ready, restart, stdin, enabled, dependsOn } = program;
   const role = ready.kind === "exit" ? "setup" : stdin === "attach" ? "on_demand" : "service";
   const definition = definitionOf({ folder: config.folder, program });
-  const process = (path: string): ProcessSpec =>
-    plainProcess(path, definition, {
+  const process = (recipe: Recipe): ProcessSpec =>
+    plainProcess(recipe.path, recipe.envRevision ? definitionOf(recipe) : definition, {
       role,
       restart: role === "on_demand" ? "temporary" : restart.policy,
       trialMs: restart.recoveryTimeoutMs ?? 0,
+      delayMs: restart.delayMs ?? undefined,
+      startsFirst: program.replace === "start_first" || undefined,
+      listens: program.listen.length > 0 || undefined,
+      ...(program.rest?.exitCodes.length && {
+        rest: { exitCodes: program.rest.exitCodes, forMs: program.rest.forMs },
+      }),
+      ...(program.progress?.tasks && { countsTasks: true }),
       readyAtSpawn: ready.kind === "spawn" && program.pidFile === null,
+      ...(ready.kind === "listen" && { readyAtListen: true }),
+      ...((program.hooks?.before_start || program.hooks?.after_stop) && { hasHooks: true }),
       // The collector times the wait for a first heartbeat, since only it knows whether one could have come.
       readyTimeoutMs: ready.kind === "heartbeat" && program.pidFile === null ? null : ready.timeoutMs,
     });
-  if (program.replicas === null) return { ...process(program.path), enabled, dependsOn };
-  const replicas = programRecipes(config, program).map((recipe) => process(recipe.path));
-  return { ...plainGroup(program.path, "replicas", replicas), restart: restart.policy, enabled, dependsOn };
+  const replicas = programRecipes(config, program, revisions).map(process);
+  if (program.replicas === null && replicas[0]) return { ...replicas[0], enabled, dependsOn };
+  const rolls = (program.listen.length > 0 || program.replace === "start_first") && { rolls: true as const };
+  return {
+    ...plainGroup(program.path, "replicas", replicas),
+    restart: restart.policy,
+    enabled,
+    dependsOn,
+    ...rolls,
+  };
 }
 
-export function planOf(config: Config, child: ChildConfig = config.root): Plan {
-  if (child.kind === "program") return programPlan(config, child);
+export function planOf(config: Config, revisions: EnvRevisions = {}, child: ChildConfig = config.root): Plan {
+  if (child.kind === "program") return programPlan(config, child, revisions);
   const { path, strategy, budget, restart, enabled, dependsOn } = child;
   return {
     kind: "group",
@@ -45,6 +61,6 @@ export function planOf(config: Config, child: ChildConfig = config.root): Plan {
     enabled,
     dependsOn,
     exitOnFailure: child === config.root && config.exitOnExhausted,
-    children: child.children.map((inner) => planOf(config, inner)),
+    children: child.children.map((inner) => planOf(config, revisions, inner)),
   };
 }

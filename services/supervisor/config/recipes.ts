@@ -1,6 +1,9 @@
 // What to run at each path: the user's programs, Heartwood's own services, pool workers and jobs.
 import { createHash } from "node:crypto";
-import type { Restraints } from "../../../lib/config/restraints.ts";
+import { poolRestartValues, programRestartValues } from "../../../lib/config/digest.ts";
+import type { Environment } from "../../../lib/config/environment.ts";
+import { fieldsOf } from "../../../lib/config/key.ts";
+import { programKeys } from "../../../lib/config/keys/child.ts";
 import type { Command, Config, JobConfig, PoolConfig, ProgramConfig } from "../../../lib/config/types.ts";
 import { literal } from "../../../lib/config/variables.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
@@ -26,45 +29,60 @@ export interface Recipe {
   readonly program: ProgramConfig;
   readonly replica: number;
   readonly pool: PoolConfig | null;
+  /** For a child that was added from a shell, that shell's environment, which it gets in place of Heartwood's. */
+  readonly inherited?: Environment;
+  readonly envRevision?: number;
 }
 
-function restraintsOf({ limits, priority, affinity }: Restraints): Restraints {
-  return { limits, priority, affinity };
-}
+/**
+ * For the path of each process or pool, how many reloads have found its env files changed. The count is part of its
+ * definition, so raising it restarts the process as any other change would. A path whose count is 0 is left out.
+ */
+export type EnvRevisions = Readonly<Record<string, number>>;
 
 function plainProgram(config: Config, path: string, command: Command): ProgramConfig {
   return {
     kind: "program",
     path,
     command,
-    cwd: ".",
+    ...fieldsOf(programKeys),
     env: [],
     loginEnv: "none",
-    user: null,
     restart: config.root.restart,
     dependsOn: [],
-    enabled: true,
     owner: "",
-    replicas: null,
-    port: null,
     ready: { kind: "spawn", timeoutMs: null },
     heartbeat: null,
     health: null,
     stop: config.defaults.stop,
-    pidFile: null,
-    watch: [],
-    stdin: "closed",
     logs: config.defaults.logs,
   };
 }
 
-export function programRecipes(config: Config, program: ProgramConfig): Recipe[] {
+/** The program of a pool's worker, or of a job's run. */
+function programFor(
+  config: Config,
+  path: string,
+  command: Command,
+  of: PoolConfig | JobConfig,
+): ProgramConfig {
+  const { cwd, env, loginEnv, user, owner, logs, limits, priority, affinity, exportsMetrics } = of;
+  const own = { cwd, env, loginEnv, user, owner, logs, limits, priority, affinity, exportsMetrics };
+  return { ...plainProgram(config, path, command), ...own };
+}
+
+export function programRecipes(
+  config: Config,
+  program: ProgramConfig,
+  revisions: EnvRevisions = {},
+): Recipe[] {
   const recipe = (path: string, replica: number): Recipe => ({
     path,
     folder: config.folder,
     program,
     replica,
     pool: null,
+    ...(Object.hasOwn(revisions, path) && { envRevision: revisions[path] }),
   });
   if (program.replicas === null) return [recipe(program.path, 1)];
   return Array.from({ length: program.replicas }, (_, index) =>
@@ -94,13 +112,18 @@ export function workerRecipe(
   installation: Installation,
 ): Recipe {
   const path = workerPath(pool.name, slot);
-  const { source, cwd, env, loginEnv, user, owner, logs } = pool;
+  const { source } = pool;
   const command =
     source.kind === "command"
       ? source.command
       : [installation.node, entryFile(installation, "worker")].map(literal);
-  const program = { ...plainProgram(config, path, command), cwd, env, loginEnv, user, owner, logs };
-  return { path, folder: config.folder, program: { ...program, ...restraintsOf(pool) }, replica: slot, pool };
+  return {
+    path,
+    folder: config.folder,
+    program: programFor(config, path, command, pool),
+    replica: slot,
+    pool,
+  };
 }
 
 export function jobRecipe(
@@ -110,38 +133,9 @@ export function jobRecipe(
   path: string,
   slot: number,
 ): Recipe {
-  const { cwd, env, loginEnv, user, owner, logs, stop } = job;
-  const program = { ...plainProgram(config, path, command), cwd, env, loginEnv, user, owner, logs, stop };
-  return {
-    path,
-    folder: config.folder,
-    program: { ...program, ...restraintsOf(job) },
-    replica: slot,
-    pool: null,
-  };
+  const program = { ...programFor(config, path, command, job), stop: job.stop };
+  return { path, folder: config.folder, program, replica: slot, pool: null };
 }
-
-/** The keys of a program, and of a pool, that only a restart can apply. */
-export const PROGRAM_RESTART_KEYS = [
-  "command",
-  "cwd",
-  "env",
-  "loginEnv",
-  "user",
-  "port",
-  "ready",
-  "heartbeat",
-  "pidFile",
-  "stdin",
-] as const satisfies (keyof ProgramConfig)[];
-export const POOL_RESTART_KEYS = [
-  "type",
-  "source",
-  "cwd",
-  "env",
-  "loginEnv",
-  "user",
-] as const satisfies (keyof PoolConfig)[];
 
 /** JSON in which the order of a map's keys makes no difference. */
 export function canonical(value: unknown): string {
@@ -157,15 +151,18 @@ export function digest(value: unknown): string {
 }
 
 /**
- * The restraints that a process is born with and passes on, so that only a restart can change them. With
- * none it is empty, and adds nothing to a definition.
+ * A digest of the settings that only a restart can change. Every version must compute the same one, or `upgrade`
+ * would restart every child.
  */
-export function inbornOf({ limits, priority, affinity }: Restraints): unknown[] {
-  const handles = limits?.onLimit === "enforce" ? limits.caps.handles : undefined;
-  return (handles ?? priority ?? affinity) === undefined ? [] : [{ handles, priority, affinity }];
+export function definitionOf({
+  folder,
+  program,
+  envRevision,
+}: Pick<Recipe, "folder" | "program" | "envRevision">): string {
+  return digest([folder, ...programRestartValues(program), ...(envRevision ? [envRevision] : [])]);
 }
 
-/** If a later version computed this differently, `upgrade` would restart every child. */
-export function definitionOf({ folder, program }: Pick<Recipe, "folder" | "program">): string {
-  return digest([folder, ...PROGRAM_RESTART_KEYS.map((key) => program[key]), ...inbornOf(program)]);
+/** The same for a pool, whose workers are replaced when it changes. */
+export function poolDefinitionOf(folder: string, pool: PoolConfig, envRevision?: number): string {
+  return digest([folder, ...poolRestartValues(pool), ...(envRevision ? [envRevision] : [])]);
 }

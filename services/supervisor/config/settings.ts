@@ -1,31 +1,46 @@
 // What is applied: the file as it was last read, with the changes made through the API laid over it.
 import { dirname } from "node:path";
+import type { Environment } from "../../../lib/config/environment.ts";
+import type { Template } from "../../../lib/config/filled-values.ts";
+import type { LoadedConfig } from "../../../lib/config/load.ts";
 import { describeProblem, type Resolved, resolveConfig } from "../../../lib/config/resolve.ts";
-import { type Config, keysOf } from "../../../lib/config/types.ts";
+import { type Config, keysOf, type Problem } from "../../../lib/config/types.ts";
 import { isMap } from "../../../lib/config/values.ts";
+import type { EnvRevisions } from "./recipes.ts";
 
 type Written = Readonly<Record<string, unknown>>;
 
 export interface AddedChild {
   readonly path: string;
   readonly definition: Written;
+  /** What stood where `definition` has a value that was filled in. */
+  readonly templates?: readonly Template[];
   readonly requestId: string;
   readonly temporary: boolean;
+  /** The environment of the shell that it was added from. It holds secrets, and is never shown. */
+  readonly environment?: Environment;
 }
 
 export interface Scale {
   readonly path: string;
   readonly replicas: number;
-  /** What the file said then. The scale lapses when that changes. */
+  /** The file's `replicas` when the child was scaled. The scale lapses when that value changes. */
   readonly inFile: unknown;
 }
 
-/** It is stored in the config file's own terms, which every later version reads. */
+/**
+ * The applied config, as it is stored. It keeps the file's own keys and values, so that every later version can read
+ * it.
+ */
 export interface Settings {
   readonly file: string;
+  /** The files that are laid over it, in order. */
+  readonly overlays?: readonly string[];
   readonly written: Written;
+  readonly templates?: readonly Template[];
   readonly added: readonly AddedChild[];
   readonly scales: readonly Scale[];
+  readonly envRevisions?: EnvRevisions;
 }
 
 export interface Effective {
@@ -51,7 +66,11 @@ function parentOf(path: string): string {
   return path.slice(0, Math.max(path.lastIndexOf("/"), 0));
 }
 
-function overlay(settings: Settings, added: readonly AddedChild[]): Resolved {
+/** The file's content with these children and the scales in it, unless a child has no supervisor to go under. */
+export function withChanges(
+  settings: Pick<Settings, "written" | "scales">,
+  added: readonly Pick<AddedChild, "path" | "definition">[],
+): { written: Written } | { problems: Problem[] } {
   let written: unknown = settings.written;
   for (const { path, definition } of added) {
     const parent = parentOf(path);
@@ -62,7 +81,12 @@ function overlay(settings: Settings, added: readonly AddedChild[]): Resolved {
   }
   for (const { path, replicas } of settings.scales)
     written = withValue(written, [...keysOf(path), "replicas"], replicas);
-  return resolveConfig(written, dirname(settings.file));
+  return { written: written as Written };
+}
+
+function overlay(settings: Settings, added: readonly AddedChild[]): Resolved {
+  const changed = withChanges(settings, added);
+  return "problems" in changed ? changed : resolveConfig(changed.written, dirname(settings.file));
 }
 
 /** Throws if the file and its scales do not resolve. */
@@ -85,15 +109,30 @@ export function effectiveOf(settings: Settings): Effective {
   return { config, dormant };
 }
 
+export function withReplicas(child: AddedChild, replicas: number): AddedChild {
+  const templates = child.templates?.filter(({ at }) => at[0] !== "replicas");
+  return { ...child, definition: { ...child.definition, replicas }, templates };
+}
+
 export function replicasInFile(written: Written, path: string): unknown {
   return writtenAt(written, [...keysOf(path), "replicas"]) ?? null;
 }
 
-/** The settings once the file has been read again. A child that the file now has is the file's. */
-export function withFile(settings: Settings | null, file: string, written: Written): Settings {
+/**
+ * The settings after the file has been read again. If the file now defines an added child, the file's definition
+ * wins.
+ */
+export function withFile(
+  settings: Settings | null,
+  { file, overlays }: Pick<Settings, "file" | "overlays">,
+  { written, templates }: LoadedConfig,
+): Settings {
   return {
     file,
+    overlays,
     written,
+    templates,
+    envRevisions: settings?.envRevisions,
     added: (settings?.added ?? []).filter(({ path }) => writtenAt(written, keysOf(path)) === undefined),
     scales: (settings?.scales ?? []).filter(
       ({ path, inFile }) =>
@@ -103,7 +142,7 @@ export function withFile(settings: Settings | null, file: string, written: Writt
   };
 }
 
-/** What outlasts a shutdown. */
+/** The settings that outlast a shutdown. */
 export function afterShutdown(settings: Settings, keepScales: boolean): Settings {
   return {
     ...settings,

@@ -1,13 +1,13 @@
 // Reads the fate of jobs' runs from the tree's steps.
-import type { Catalog } from "../config/catalog.ts";
-import type { Runner } from "../process/runner.ts";
-import type { Moment, Note } from "../tree/model.ts";
-import type { Step } from "../tree/step.ts";
+
+import type { AppliedConfig } from "../config/applied-config.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { Moment, Note, Tree } from "../tree/model.ts";
 import { describeNote } from "../tree/wording.ts";
 import { describeTimeout } from "./core/decide.ts";
 import { type Ending, type OpenRun, unchanged } from "./core/model.ts";
 import { amendRun, closeRun } from "./core/runs.ts";
-import type { Ledger } from "./ledger.ts";
+import type { JobStore } from "./job-store.ts";
 import { parseJobPath, runPath } from "./paths.ts";
 
 function endingOf(note: Note, run: OpenRun, timeoutMs: number | null): Ending | undefined {
@@ -23,31 +23,30 @@ function endingOf(note: Note, run: OpenRun, timeoutMs: number | null): Ending | 
   return { ...facts, outcome: note.exit?.kind === "unknown" ? "unknown" : "failed" };
 }
 
-/** Call it before the step is stored, so that a run's end and its entry are stored together. */
-export function followStep(
-  { catalog, runner }: { catalog: Catalog; runner: Runner },
-  ledger: Ledger,
-  { effects, tree }: Step,
+export function followNotes(
+  { applied, runner }: { applied: AppliedConfig; runner: Runner },
+  jobStore: JobStore,
+  notes: readonly Note[],
+  tree: Tree,
   moment: Moment,
 ): void {
-  for (const effect of effects) {
-    if (effect.type !== "note") continue;
-    const { note } = effect;
+  for (const note of notes) {
     const place = parseJobPath(note.path);
-    const state = place && ledger.states.get(place.name);
+    const state = place && jobStore.states.get(place.name);
     const run = state?.open.find(({ slot }) => slot === place?.slot);
     if (!place || !state || !run) continue;
-    if (note.kind === "started") ledger.apply(place.name, unchanged(amendRun(state, run, { run: note.run })));
-    const ending = endingOf(note, run, catalog.job(place.name)?.timeoutMs ?? null);
+    if (note.kind === "started")
+      jobStore.apply(place.name, unchanged(amendRun(state, run, { run: note.run })));
+    const ending = endingOf(note, run, applied.job(place.name)?.timeoutMs ?? null);
     const lastLines = ending && runner.lastLinesOf(note.run);
-    if (ending) ledger.apply(place.name, closeRun(state, run, { ...ending, lastLines }, moment));
+    if (ending) jobStore.apply(place.name, closeRun(state, run, { ...ending, lastLines }, moment));
   }
   // After a reboot the tree begins afresh, and tells nothing of the runs that it had.
-  for (const [name, state] of ledger.states) {
+  for (const [name, state] of jobStore.states) {
     for (const run of state.open) {
       if (run.slot === 0 || tree.nodes.has(runPath(name, run.slot))) continue;
       const ending: Ending = { outcome: "unknown", detail: "ended unseen, and its exit status is unknown" };
-      ledger.apply(name, closeRun(ledger.states.get(name) ?? state, run, ending, moment));
+      jobStore.apply(name, closeRun(jobStore.states.get(name) ?? state, run, ending, moment));
     }
   }
 }

@@ -1,16 +1,17 @@
-import { Registry } from "prom-client";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Catalog } from "../config/catalog.ts";
+import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { Metrics } from "../../../lib/service/metrics.ts";
+import { AppliedConfig } from "../config/applied-config.ts";
 import { plainGroup } from "../config/plan.ts";
 import { Driver } from "../state/driver.ts";
 import { Journal } from "../state/journal.ts";
-import { Cell, Store } from "../state/store.ts";
+import { Store, StoredValue } from "../state/store.ts";
 import { TOP } from "../tree/model.ts";
 import { Jobs } from "./jobs.ts";
 
 const SQLITE_FULL_SYNC = 2;
 
-function rig(digest) {
+function rig(digest, submitTasks?) {
   const now = vi.spyOn(Date, "now").mockReturnValue(Date.parse("2030-01-01T06:59:59Z"));
   const store = new Store(":memory:");
   const driver = new Driver(store);
@@ -19,24 +20,32 @@ function rig(digest) {
     driver.stop();
     store.close();
   });
-  const written = { jobs: { digest } };
-  const catalog = new Catalog(new Cell(store, "settings", null), {
+  const written = { worker_pools: { reports: {} }, jobs: { digest } };
+  const applied = new AppliedConfig(new StoredValue(store, "settings", null), {
     file: "/a.yaml",
     written,
     added: [],
     scales: [],
   });
-  const service = { signal: new AbortController().signal, metrics: new Registry(), endpoints: {} };
-  const jobs = new Jobs({ catalog, driver, journal: new Journal(store), service, store });
-  jobs.refresh();
+  const peer = () => ({ client: () => ({ submitTasks }) });
+  const { signal } = new AbortController();
+  /** As a new supervisor does, it begins from what is stored. */
+  const start = () => {
+    const service = { signal, metrics: new Metrics(), endpoints: {}, peer };
+    const started = new Jobs({ applied, driver, journal: new Journal(store), service, store });
+    started.refresh();
+    onTestFinished(() => started.halt());
+    return started;
+  };
+  const jobs = start();
   driver.start([
     { type: "configure", plan: plainGroup(TOP, "side_by_side", [jobs.plan]), what: "it came up" },
   ]);
-  return { now, store, driver, catalog, jobs };
+  return { now, store, driver, applied, jobs, start };
 }
 
 test("a due time is in a synced commit before its run is spawned", () => {
-  const { now, store, driver, catalog, jobs } = rig({
+  const { now, store, driver, applied, jobs } = rig({
     command: "true",
     schedule: "0 7 * * *",
     timezone: "UTC",
@@ -53,28 +62,86 @@ test("a due time is in a synced commit before its run is spawned", () => {
     committed() {},
   });
   const atSpawn = [];
-  driver.observe({
-    act: ({ effects }) => effects.some(({ type }) => type === "spawn") && atSpawn.push(durable),
-  });
+  driver.handler.afterStore = ({ effects }) =>
+    effects.some(({ type }) => type === "spawn") && atSpawn.push(durable);
   now.mockReturnValue(Date.parse("2030-01-01T07:00:00.100Z"));
-  jobs.tick(catalog.job("digest"));
+  jobs.tick(applied.job("digest"));
   expect(atSpawn).toMatchObject([{ open: [{ dueWallMs: Date.parse("2030-01-01T07:00:00Z") }] }]);
 });
 
 test("stopping a job ends its trouble, and a failure that it pings while stopped raises none", () => {
-  const { driver, catalog, jobs } = rig({ schedule: "0 7 * * *" });
-  const job = catalog.job("digest");
+  const { driver, applied, jobs } = rig({ schedule: "0 7 * * *" });
+  const job = applied.job("digest");
   jobs.ping(job, "fail");
   expect(jobs.stateOf(job).troubles).toMatchObject([{ kind: "job_failed" }]);
 
   const told = [];
-  jobs.ledger.onTroubles((_, over, why) => told.push(...over.map(({ kind }) => `${kind}: ${why}`)));
+  jobs.jobStore.onTroubles((_, over, why) => told.push(...over.map(({ kind }) => `${kind}: ${why}`)));
   driver.dispatch({ type: "stop", path: "jobs/digest", what: "`stop` was asked for" });
   jobs.tick(job);
-  expect(told).toEqual(["job_failed: it was stopped by hand, or disabled"]);
+  expect(told).toEqual(["job_failed: it was stopped by hand, disabled or resting"]);
 
   jobs.ping(job, "fail");
   expect(jobs.stateOf(job).troubles).toEqual([]);
-  expect(jobs.ledger.pastOf("digest")).toHaveLength(2);
+  expect(jobs.jobStore.pastOf("digest")).toHaveLength(2);
   expect(told).toHaveLength(1);
+});
+
+const SUBMITS = {
+  schedule: "0 7 * * *",
+  timezone: "UTC",
+  task: { pool: "reports", name: "digest", data: { days: 1 } },
+};
+const never = () => new Promise(() => {});
+
+function dueRig(submitTasks) {
+  const parts = rig(SUBMITS, submitTasks);
+  const job = parts.applied.job("digest");
+  parts.now.mockReturnValue(Date.parse("2030-01-01T07:00:00.100Z"));
+  parts.jobs.tick(job);
+  const ended = (jobs) => jobs.jobStore.changed.until(() => jobs.jobStore.pastOf("digest").length > 0);
+  return { ...parts, job, ended };
+}
+
+test("a submit that a supervisor left unanswered is repeated by the next, with the same key, however late", async () => {
+  const submitTasks = vi
+    .fn()
+    .mockImplementationOnce(never)
+    .mockResolvedValue({ ids: ["reports.1.a"] });
+  const { now, jobs, job, start, ended } = dueRig(submitTasks);
+  jobs.tick(job);
+  expect(submitTasks).toHaveBeenCalledTimes(1);
+  jobs.halt();
+
+  now.mockReturnValue(Date.parse("2030-01-01T07:30:00Z"));
+  const next = start();
+  next.tick(job);
+  await ended(next);
+  next.tick(job);
+  const key = "job:digest:2030-01-01T07:00:00Z";
+  const request = { requestId: key, tasks: [{ key, payload: { kind: { value: '{"days":1}' } } }] };
+  expect(submitTasks.mock.calls.map(([sent]) => sent)).toMatchObject([request, request]);
+  expect(next.jobStore.pastOf("digest")).toMatchObject([{ outcome: "succeeded", taskId: "reports.1.a" }]);
+});
+
+test("a submit waits out an absent pool-manager, and a refusal fails the run", async () => {
+  const submitTasks = vi
+    .fn()
+    .mockRejectedValueOnce(new RpcError(Status.UNAVAILABLE, "STARTING", "not yet"))
+    .mockRejectedValue(new RpcError(Status.RESOURCE_EXHAUSTED, "QUEUE_FULL", "it is full"));
+  const { jobs, job, ended } = dueRig(submitTasks);
+  await ended(jobs);
+  expect(submitTasks).toHaveBeenCalledTimes(2);
+  expect(jobs.stateOf(job).troubles).toMatchObject([
+    { kind: "job_failed", cause: "could not submit its task to the pool reports: it is full" },
+  ]);
+});
+
+test("stopping a job gives up its submit, which is no success", () => {
+  const submitTasks = vi.fn(never);
+  const { driver, jobs, job } = dueRig(submitTasks);
+  driver.dispatch({ type: "stop", path: "jobs/digest", what: "`stop` was asked for" });
+  jobs.tick(job);
+  expect(submitTasks.mock.calls[0][1].signal.aborted).toBe(true);
+  expect(jobs.jobStore.pastOf("digest")).toMatchObject([{ outcome: "stopped" }]);
 });

@@ -1,195 +1,365 @@
-// Builds the supervisor's parts and joins them. Nothing here starts a process.
-import { loadConfig } from "../../../lib/config/load.ts";
-import { type Endpoints, SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
+// Builds the supervisor's parts from the lowest layer up, and gives each the ones that it uses. Nothing is started here.
+
+import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { SERVICE_NAMES, type ServiceName } from "../../../lib/instance/endpoints.ts";
+import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
-import type { Mode } from "../../../lib/instance/launcher-link.ts";
-import { reachVariables } from "../../../lib/instance/reach.ts";
+import type { Mode } from "../../../lib/instance/launcher-protocol.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
-import type { ProcessHost } from "../../../lib/os/os.ts";
+import type { DescriptorQueue, OperatingSystem, ProcessHost } from "../../../lib/os/os.ts";
+import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { Service } from "../../../lib/service/service.ts";
-import { connectCensus } from "../census/census.ts";
-import { Catalog } from "../config/catalog.ts";
-import { type Recipe, serviceRecipe } from "../config/recipes.ts";
-import { afterShutdown, type Settings, withFile } from "../config/settings.ts";
+import { watchFiles } from "../config/file-watch.ts";
+import { KeptRecipes } from "../config/kept-recipes.ts";
+import { openFolderToUsers } from "../config/other-users.ts";
+import { type Recipe, SYSTEM_SERVICES, serviceRecipe } from "../config/recipes.ts";
+import { Secrets } from "../config/secrets.ts";
 import { Jobs } from "../jobs/jobs.ts";
 import { Limiter } from "../limits/limiter.ts";
 import { Logs } from "../logs/logs.ts";
-import { OWN_PATH, type Parts, type ShutdownRequest } from "../parts.ts";
+import { measureLogs } from "../logs/metrics.ts";
+import { Changes } from "../operations/changes.ts";
+import { Checks } from "../operations/checks.ts";
+import { refusal } from "../operations/paths.ts";
+import { SelfRequests } from "../operations/self.ts";
+import { watchApart } from "../peers/apart.ts";
+import { connectCensus } from "../peers/census.ts";
 import { connectDecisions } from "../peers/decisions.ts";
 import { Heartbeats } from "../peers/heartbeats.ts";
-import { connectIncidents } from "../peers/incidents.ts";
-import { sendSamples } from "../peers/samples.ts";
+import { TroubleReporter } from "../peers/incidents.ts";
+import { sendUsage } from "../peers/usage.ts";
+import { watchService } from "../peers/watchdog.ts";
 import { Pools } from "../pools/pools.ts";
-import { Errands } from "../process/errand.ts";
-import { Families } from "../process/family.ts";
-import { LoginEnvironment } from "../process/login-env.ts";
-import { completer, type RunRecord } from "../process/record.ts";
-import { Runner } from "../process/runner.ts";
-import { logTargetOf } from "../process/streams.ts";
-import { UsageMeter } from "../process/usage.ts";
+import { LocalFacts } from "../problems/facts.ts";
+import { LastingTroubles } from "../problems/lasting.ts";
+import { Problems } from "../problems/problems.ts";
+import { askForPools, type PoolsReading } from "../problems/readings.ts";
+import { followSpending } from "../problems/spend.ts";
+import { Troubles } from "../problems/troubles.ts";
+import { ACCESS } from "../rpc/access.ts";
+import { withApartPaths } from "../rpc/apart.ts";
+import { Rows } from "../rpc/children.ts";
+import { controlHandlers } from "../rpc/control.ts";
+import { instanceHandlers, type Lifetime } from "../rpc/instance.ts";
+import { jobHandlers } from "../rpc/jobs.ts";
+import { logHandlers } from "../rpc/logs.ts";
+import { recordLostCommands } from "../rpc/lost-commands.ts";
+import { selfHandlers } from "../rpc/self.ts";
+import { spendHandlers } from "../rpc/spend.ts";
+import { statusHandlers } from "../rpc/status.ts";
+import { tokenHandlers } from "../rpc/tokens.ts";
+import { DescriptorStore } from "../runs/descriptor-store.ts";
+import { measureProgress } from "../runs/guardrails/metrics.ts";
+import { Runner } from "../runs/runner.ts";
+import { measureSockets } from "../runs/sockets/metrics.ts";
+import { logTargetOf } from "../runs/streams.ts";
+import { measureTerminals } from "../runs/terminal/metrics.ts";
+import { UsageMeter } from "../runs/usage.ts";
+import { Enforcer } from "../spend/enforcer.ts";
+import { Ledger } from "../spend/ledger.ts";
+import { measureSpend } from "../spend/metrics.ts";
 import { Driver } from "../state/driver.ts";
 import { Journal } from "../state/journal.ts";
-import { recordNotes } from "../state/recorder.ts";
-import { Cell, Shelf, Store } from "../state/store.ts";
-import type { TreeEvent } from "../tree/model.ts";
-import { chooseEndpoints } from "./ports.ts";
+import { measureTree } from "../state/metrics.ts";
+import { Store } from "../state/store.ts";
+import { Followers } from "../tokens/followers.ts";
+import { TokenStore } from "../tokens/store.ts";
+import { Tokens } from "../tokens/tokens.ts";
+import { SUPERVISOR_PATH } from "../tree/scope.ts";
+import { begin } from "./begin.ts";
+import { prepareHandover } from "./handover.ts";
+import { Instance, type Stages } from "./instance.ts";
+import type { Launcher } from "./launcher.ts";
+import { stepHandlerOf } from "./loop.ts";
+import { restore } from "./restore.ts";
+import { shutDown } from "./shutdown.ts";
+import { StateKeeper } from "./state-keeper.ts";
 
-/** What the instance remembers of itself across supervisors. */
-export interface History {
-  readonly restarts: number;
-  /** A new number has the other services replaced. */
-  readonly upgrades: number;
-  readonly shutdown: ShutdownRequest | null;
+const TICKS_PER_SAVE = 10;
+/** Just under ten seconds, so that usage is sampled at every tenth tick. */
+const SAMPLE_AFTER_MS = 9500;
+
+interface Surroundings {
+  readonly folder: StateFolder;
+  readonly os: OperatingSystem;
+  readonly host: ProcessHost;
+  readonly restorer: FolderRestorer;
+  readonly launcher: Launcher;
+  readonly queue: DescriptorQueue | undefined;
 }
 
-export interface Assembly {
-  readonly parts: Parts;
-  readonly login: LoginEnvironment;
-  readonly history: Cell<History>;
-  /** Makes again the stops by hand that a fresh tree has forgotten. */
-  readonly holds: readonly TreeEvent[];
-  readonly portNotice: string | undefined;
-}
-
-function catalogFor(mode: Mode, store: Store, fresh: boolean): Catalog {
-  const cell = new Cell<Settings | null>(store, "settings", null);
-  const stored = cell.value;
-  if (mode.kind === "up") {
-    const { written, config } = loadConfig(mode.configFile);
-    const kept = stored && fresh ? afterShutdown(stored, true) : stored;
-    return new Catalog(cell, withFile(kept, mode.configFile, written), config);
-  }
-  if (stored) return new Catalog(cell, stored);
-  if (mode.kind === "down") return new Catalog(cell, { file: "/", written: {}, added: [], scales: [] });
-  throw new Error("no config has been stored, so there is nothing to resume");
-}
-
-async function endpointsFor(
+export async function assemble(
   mode: Mode,
-  folder: StateFolder,
-  catalog: Catalog,
-  alive: readonly string[],
-): Promise<{ endpoints: Endpoints; notice?: string }> {
-  const endpoints = folder.readInstance();
-  if (mode.kind !== "up") {
-    if (!endpoints) throw new Error(`${folder.path} has no instance.json`);
-    return { endpoints };
-  }
-  const { api } = catalog.config;
-  const last = endpoints && {
-    endpoints,
-    alive: SERVICE_NAMES.filter((name) => alive.includes(`system/${name}`)),
-  };
-  const chosen = mode.apart
-    ? { endpoints: mode.apart }
-    : await chooseEndpoints({ ...api, fixed: mode.port ?? api.port, last });
-  folder.writeInstance({ ...chosen.endpoints, configFile: mode.configFile });
-  return chosen;
-}
-
-export async function assemble(mode: Mode, folder: StateFolder, host: ProcessHost): Promise<Assembly> {
+  { folder, os, host, restorer, launcher, queue }: Surroundings,
+): Promise<Instance> {
+  // State.
   const store = new Store(folder.database("supervisor"));
   const journal = new Journal(store);
   const driver = new Driver(store);
-  const history = new Cell<History>(store, "history", { restarts: 0, upgrades: 0, shutdown: null });
-  const records = new Shelf<RunRecord>(store, "run");
-  const complete = completer(host);
-  const alive = [...records.load().values()]
-    .filter(({ bootId, folderId }) => folderId === folder.id && bootId === host.bootId)
-    .flatMap((record) => complete(record) ?? [])
-    .filter(({ main }) => host.isAlive(main))
-    .map(({ recipe }) => recipe.path);
-
-  // After a shutdown or a reboot, `up` starts afresh. While children still run, it carries on from where they are.
-  const fresh =
-    mode.kind === "up" &&
-    (history.value.shutdown !== null || alive.every((path) => path.startsWith("system/")));
-  const catalog = catalogFor(mode, store, fresh);
-  const { endpoints, notice: portNotice } = await endpointsFor(mode, folder, catalog, alive);
-  const held = fresh
-    ? [...driver.tree.nodes.values()].filter(({ held, parent }) => held?.by === "hand" && parent !== null)
-    : [];
-  if (fresh) {
-    driver.clear();
-    history.set({ ...history.value, restarts: 0, shutdown: null });
-  }
-
-  const logs = new Logs();
-  const because = "by the pool-manager: a task of its timed out or was cancelled, or it was not connected";
-  const killRun = (id: number): void => runner.runs.get(id)?.run.kill(because);
-  const pools = new Pools({ driver, store, catalog, killRun });
+  const restored = await restore(mode, { folder, host, store, driver });
+  const { applied, endpoints, fresh, history, portNotice, records } = restored;
+  const secrets = new Secrets(applied, store);
+  const keptRecipes = new KeptRecipes(store);
+  const recipeOfService = (name: ServiceName): Recipe =>
+    serviceRecipe(applied.config, name, thisInstallation(), folder.path);
   const recipeOf = (path: string): Recipe | undefined => {
     const name = SERVICE_NAMES.find((known) => path === `system/${known}`);
-    return name
-      ? serviceRecipe(catalog.config, name, thisInstallation(), folder.path)
-      : (catalog.recipe(path) ?? pools.recipe(path) ?? jobs.recipe(path));
+    if (name) return recipeOfService(name);
+    return keptRecipes.get(path) ?? applied.recipe(path) ?? pools.recipe(path) ?? jobs.recipe(path);
   };
-  const ownLog = logTargetOf(
-    folder,
-    serviceRecipe(catalog.config, "supervisor", thisInstallation(), folder.path),
-  );
-  const output = {
-    write: (line: string) => logs.append(OWN_PATH, ownLog, Buffer.from(line).toString("latin1")),
+  const logs = new Logs();
+  const ownLog = logTargetOf(folder, recipeOfService("supervisor"));
+  const write = (line: string) => logs.append(SUPERVISOR_PATH, ownLog, Buffer.from(line).toString("latin1"));
+  const tokenStore = new TokenStore(folder);
+  tokenStore.onSecretWritten = () => {
+    restorer.remember();
+    launcher.tell({ type: "secret_replaced" });
   };
-  const service = new Service({ name: "supervisor", folder, endpoints, output });
+  const { secret, seed } = tokenStore.state;
+  const service = new Service({ name: "supervisor", folder, endpoints, secret, seed, output: { write } });
+  const tokens = new Tokens({ service, driver, journal, store, tokenStore });
+  const followers = new Followers({ driver, journal, tokens });
+  const countRestart = measureTree(service.metrics, driver);
+  measureLogs(service.metrics, logs);
 
-  const { clock } = driver;
-  const families = new Families(host);
-  const errands = new Errands(host, families);
-  const login = new LoginEnvironment(host, errands, clock, (text) => journal.notice(text));
-  const notice = (path: string, text: string): void => journal.notice(text, path);
-  const isHeartbeatLate = (path: string): boolean => heartbeats.isLate(path);
-  const limiter = new Limiter({ host, driver, catalog, journal, service, isHeartbeatLate });
-  const runner: Runner = new Runner({
+  // Execution.
+  const limiter: Limiter = new Limiter({
+    ...{ host, driver, applied, journal, service },
+    isHeartbeatLate: (path) => heartbeats.isLate(path),
+    onBreach: (report) => troubles.onBreach(report),
+  });
+  const descriptors = new DescriptorStore(queue);
+  const runner = new Runner({
     host,
-    reach: reachVariables(endpoints),
-    login,
-    instance: service,
-    clock,
-    families,
-    errands,
-    logs,
-    notice,
+    descriptors,
+    instance: { folder, endpoints, seed, tokenOf: tokens.ofRun },
     driver,
     store,
+    journal,
+    logs,
+    secrets,
+    metrics: service.metrics,
+    limits: limiter,
     records,
     recipeOf,
-    limiter,
   });
-  recordNotes({ driver, journal, runner, logs, metrics: service.metrics });
-  connectDecisions(service, driver, catalog);
-  const jobs: Jobs = new Jobs({ catalog, driver, journal, runner, service, store });
-  const troubles = connectIncidents({ service, driver, catalog, journal, store, jobs, limiter });
-  const heartbeats = new Heartbeats(service, driver, runner, recipeOf);
-  connectCensus({ service, driver, catalog, runner, jobs, recipeOf });
-  const usage = new UsageMeter(host, runner, clock);
-  sendSamples(service, driver, usage);
-  return {
-    parts: {
-      folder,
-      host,
-      store,
-      journal,
-      driver,
-      catalog,
-      logs,
+  measureSockets(service.metrics, driver, runner.sockets);
+  measureTerminals(service.metrics, runner.terminals);
+  measureProgress(service.metrics, runner);
+  const usage = new UsageMeter(host, runner, driver.clock);
+  const pools: Pools = new Pools({ driver, store, applied, secrets, runner });
+  const jobs: Jobs = new Jobs({ applied, driver, journal, runner, service, store });
+  const ledger = new Ledger({ applied, driver, journal, store, bootId: host.bootId });
+  const enforcer = new Enforcer({ applied, driver, jobs, ledger });
+  measureSpend(service.metrics, ledger);
+  const refresh = (): void => {
+    openFolderToUsers(applied.config, folder.path);
+    // These two first, since the recipes of workers and of jobs' runs come from them.
+    pools.refresh();
+    jobs.refresh();
+    runner.refresh();
+    limiter.refresh();
+    ledger.refresh();
+  };
+
+  // Reporting.
+  const troubles = new Troubles({ driver, journal, store });
+  const heartbeats = new Heartbeats(service, driver, runner, secrets, recipeOf);
+  const facts = new LocalFacts({
+    driver,
+    runner,
+    heartbeats,
+    limiter,
+    troubles,
+    store,
+    logs,
+    stateDir: folder.path,
+  });
+  const isShuttingDown = (): boolean => history.value.shutdown !== null;
+  const problems = new Problems({
+    service,
+    driver,
+    applied,
+    jobs,
+    facts,
+    ledger,
+    mask: secrets.mask,
+    isShuttingDown,
+  });
+  ledger.onChange = (by) => {
+    followSpending(troubles, ledger.findings(), by);
+    enforcer.enforce(by);
+  };
+  const lasting = new LastingTroubles({ service, driver, applied, journal, runner, facts, troubles });
+  const reporter = new TroubleReporter({ service, driver, applied, troubles, jobs, runner, secrets });
+  const decisions = connectDecisions(service, driver, applied);
+  connectCensus({ service, driver, applied, runner, jobs, recipeOf });
+  sendUsage(service, driver, usage);
+
+  // The API.
+  const readPools = (): Promise<PoolsReading> => askForPools({ service, driver });
+  const changes = new Changes({ driver, journal, runner, pools, readPools }, secrets.mask);
+  const checks = new Checks({ driver, applied, runner, logs, folder, mask: secrets.mask });
+  const selfRequests = new SelfRequests({ driver, runner, journal, store, checks, mask: secrets.mask });
+  const restarts = (): number => history.value.restarts;
+  const rows = new Rows({
+    service,
+    driver,
+    applied,
+    runner,
+    usage,
+    pools,
+    jobs,
+    facts,
+    ledger,
+    restarts,
+    mask: secrets.mask,
+  });
+  const requireOpen = (): void => {
+    if (isShuttingDown()) throw refusal("SHUTTING_DOWN", "Heartwood is shutting down");
+  };
+  const handlersOf = (lifetime: Lifetime): Handlers<typeof SupervisorService> => ({
+    ...statusHandlers({
       service,
+      driver,
+      applied,
+      journal,
+      secrets,
       runner,
       usage,
-      limiter,
-      pools,
       jobs,
-      heartbeats,
-      troubles,
-      recipeOf,
+      facts,
+      problems,
+      rows,
+      ledger,
+    }),
+    ...controlHandlers(
+      {
+        ledger,
+        enforcer,
+        driver,
+        applied,
+        journal,
+        store,
+        secrets,
+        runner,
+        pools,
+        jobs,
+        changes,
+        checks,
+        rows,
+        readPools,
+        refresh,
+      },
+      requireOpen,
+    ),
+    ...selfHandlers(selfRequests, requireOpen),
+    ...jobHandlers({ service, driver, applied, store, secrets, runner, jobs, tokens }, requireOpen),
+    ...spendHandlers({ driver, journal, store, ledger }),
+    ...tokenHandlers({ service, applied, tokens, tokenStore, followers }),
+    ...logHandlers({ driver, folder, logs, secrets, pools, jobs, recipeOf }),
+    ...instanceHandlers({ service, host, driver, applied, store, secrets, limiter, lifetime }, requireOpen),
+    recordLostCommands: (request) => recordLostCommands({ journal, store }, request),
+    manageWorkers: (requests, { signal }) => pools.manage(requests, signal),
+  });
+
+  // Its lifetime.
+  const keeper = new StateKeeper({ folder, service, driver, applied, journal, store }, restorer, os);
+  let ticks = 0;
+  const stages: Stages = {
+    async recover() {
+      if (mode.kind !== "down") keeper.begin();
+      const hasFound = await runner.recover();
+      limiter.tidy();
+      if (mode.kind === "down") limiter.refresh();
+      return hasFound;
     },
-    login,
-    history,
-    holds: held.map(({ spec }) => ({
-      type: "stop",
-      path: spec.path,
-      what: "it was still stopped by hand when Heartwood came up",
-    })),
-    portNotice,
+    listen() {
+      // An export may arrive before the first step, and would be dropped if no limit named its sums.
+      ledger.refresh();
+      const implementation = { service: SupervisorService, access: ACCESS, handlers: handlersOf(instance) };
+      return service.listen(withApartPaths(service, implementation));
+    },
+    begin(how) {
+      refresh();
+      begin(
+        {
+          enforcer,
+          history,
+          applied,
+          fresh,
+          service,
+          driver,
+          journal,
+          runner,
+          pools,
+          jobs,
+          troubles,
+          recipeOf,
+        },
+        how,
+      );
+      // The tree had none of the rests that were kept from before a shutdown until now, and some may be over.
+      ledger.onChange("time");
+      lasting.tick();
+      watchApart(service, journal);
+      void troubles.watch(service.signal);
+      void watchFiles({ applied, driver, journal, stateDir: folder.path }, service.signal);
+      for (const name of SYSTEM_SERVICES) void watchService(service, driver, name);
+    },
+    tick(isSupervising) {
+      const reasonToEnd = keeper.tick();
+      if (tokenStore.isInUse && keeper.ownsFolder) tokens.tick();
+      logs.tidy((path) => driver.tree.nodes.has(path));
+      runner.notifications.repair();
+      usage.sample(SAMPLE_AFTER_MS);
+      if (++ticks % TICKS_PER_SAVE === 0) driver.saveCounters();
+      if (isSupervising) driver.checkRests();
+      if (isSupervising) enforcer.tick();
+      store.flush();
+      if (isSupervising) lasting.tick();
+      return reasonToEnd;
+    },
+    handOver: () => prepareHandover(host, driver, runner),
+    shutDown: (request, hurry) =>
+      shutDown(
+        { service, host, driver, applied, journal, runner, pools, jobs, reporter, keeper },
+        request,
+        mode.kind !== "down",
+        hurry,
+      ),
+    close(isAllGone) {
+      if (isAllGone) keeper.finish();
+      store.close();
+    },
   };
+  const instance: Instance = new Instance({
+    mode,
+    launcher,
+    history,
+    applied,
+    portNotice,
+    service,
+    driver,
+    journal,
+    changes,
+    stages,
+  });
+  driver.handler = stepHandlerOf({
+    keptRecipes,
+    runner,
+    journal,
+    countRestart,
+    selfRequests,
+    jobs,
+    troubles,
+    changes,
+    pools,
+    followers,
+    limiter,
+    decisions,
+    heartbeats,
+    onGiveUp: (failure) => instance.giveUp(failure),
+  });
+  return instance;
 }

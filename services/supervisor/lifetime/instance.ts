@@ -1,95 +1,120 @@
+import { byToken } from "../../../lib/access/tokens.ts";
 import { childController } from "../../../lib/async/wait.ts";
+import { keepOpen } from "../../../lib/client/retry.ts";
 import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { messageOf } from "../../../lib/errors.ts";
+import { KEPT_ALIVE_VARIABLE } from "../../../lib/instance/init-system.ts";
 import type { Installation } from "../../../lib/instance/installation.ts";
-import type { FromSupervisor, Mode } from "../../../lib/instance/launcher-link.ts";
+import type { FromSupervisor, Mode } from "../../../lib/instance/launcher-protocol.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
-import { keepOpen } from "../../../lib/rpc/keep-open.ts";
-import { watchFiles } from "../config/file-watch.ts";
-import { SYSTEM_SERVICES } from "../config/recipes.ts";
-import { afterShutdown } from "../config/settings.ts";
-import type { Lifetime, Parts, ShutdownRequest } from "../parts.ts";
-import { withApartPaths } from "../peers/apart.ts";
-import { watchService } from "../peers/watchdog.ts";
-import { supervisorImplementation } from "../rpc/handlers.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { Changes } from "../operations/changes.ts";
+import { NOTHING_WRONG, type Outcome } from "../operations/core/outcome.ts";
+import type { Lifetime, ShutdownRequest } from "../rpc/instance.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import { type Failure, ROOT } from "../tree/model.ts";
 import { describeCause } from "../tree/wording.ts";
-import type { Assembly } from "./assemble.ts";
-import { areServicesReady, begin, untilStarted } from "./begin.ts";
-import { prepareHandover } from "./handover.ts";
+import { areServicesReady, CAME_UP, untilStarted } from "./begin.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
-import { sweepUnadopted } from "./leftovers.ts";
-import { ownsFolder } from "./ownership.ts";
-import { shutDown } from "./shutdown.ts";
+import type { Restored } from "./restore.ts";
 
-const TICKS_PER_SAVE = 10;
-/** So at every tenth tick. */
-const SAMPLE_AFTER_MS = 9500;
+type Supervising = Exclude<Mode, { kind: "down" }>;
 
-/** One supervisor, from taking over the state folder to its last word to the launcher. */
+/** The work of each stage of a supervisor's life. */
+export interface Stages {
+  /** Adopts or kills what the last supervisor left. Resolves to whether there was anything. */
+  recover(): Promise<boolean>;
+  listen(): Promise<void>;
+  /** Takes the tree's first step, and starts the background tasks that watch the tree. */
+  begin(mode: Supervising): void;
+  /** Called every second. Returns a reason if the instance has to shut down. */
+  tick(isSupervising: boolean): string | undefined;
+  handOver(): Promise<void>;
+  /** Resolves to what is wrong if a process is left. */
+  shutDown(request: ShutdownRequest, hurry: AbortController): Promise<string | undefined>;
+  close(isAllGone: boolean): void;
+}
+
+interface InstanceDeps extends Pick<Restored, "history" | "applied" | "portNotice"> {
+  readonly mode: Mode;
+  readonly launcher: Launcher;
+  readonly service: Service;
+  readonly driver: Driver;
+  readonly journal: Journal;
+  readonly changes: Changes;
+  readonly stages: Stages;
+}
+
+/** One supervisor, from taking over the state folder to its last message to the launcher. */
 export class Instance implements Lifetime {
   started = false;
-  readonly #assembly: Assembly;
-  readonly #parts: Parts;
-  readonly #launcher: Launcher;
-  readonly #mode: Mode;
-  readonly #hurry = new AbortController();
+  readonly #deps: InstanceDeps;
+  readonly #killNow = new AbortController();
+  #stage: "starting" | "supervising" | "ending" | "all_gone" = "starting";
   #end = (_: FromSupervisor | Promise<FromSupervisor>): void => {};
-  #ending = false;
+  #startOutcome = Promise.resolve(NOTHING_WRONG);
 
-  constructor(assembly: Assembly, launcher: Launcher, mode: Mode) {
-    this.#assembly = assembly;
-    this.#parts = assembly.parts;
-    this.#launcher = launcher;
-    this.#mode = mode;
+  constructor(deps: InstanceDeps) {
+    this.#deps = deps;
   }
 
   get shuttingDown(): boolean {
-    return this.#assembly.history.value.shutdown !== null;
+    return this.#deps.history.value.shutdown !== null;
   }
 
   get servicesReady(): boolean {
-    return areServicesReady(this.#parts.driver.tree);
-  }
-
-  get restarts(): number {
-    return this.#assembly.history.value.restarts;
+    return areServicesReady(this.#deps.driver.tree);
   }
 
   get launcherPid(): number {
-    return this.#launcher.pid;
+    return this.#deps.launcher.pid;
+  }
+
+  get #isEnding(): boolean {
+    return this.#stage === "ending" || this.#stage === "all_gone";
+  }
+
+  untilStarted(): Promise<Outcome> {
+    return this.#startOutcome;
   }
 
   /** Resolves to what the launcher must be told last. */
   async run(): Promise<FromSupervisor> {
-    const { driver, runner, service, store } = this.#parts;
+    const { driver, launcher, mode, service, stages } = this.#deps;
     const ended = new Promise<FromSupervisor>((resolve) => {
       this.#end = resolve;
     });
-    const ticker = this.#startTicker();
-    runner.adopt();
-    runner.refresh();
-    const found = runner.runs.size + (await sweepUnadopted(this.#parts));
-    if (this.#mode.kind === "down") {
+    const ticker = setInterval(() => this.#tick(), CLOCK_TICK_MS);
+    const hasFound = await stages.recover();
+    if (mode.kind === "down") {
       const what = "`down` was asked for";
       driver.start([{ type: "recovered" }, { type: "shutdown", what }]);
-      this.shutdown({ what, keepHolds: false, exitCode: found > 0 ? 0 : 3 });
+      this.shutdown({ what, keepHolds: mode.keepHolds ?? false, exitCode: hasFound ? 0 : 3 });
     } else {
       await this.#listen();
-      this.#supervise(this.#mode);
+      this.#supervise(mode);
     }
-    this.#launcher.listen((news) => this.#onNews(news));
+    launcher.listen((news) => this.#onNews(news));
 
     const last = await ended;
     await service.close();
     clearInterval(ticker);
     driver.stop();
-    store.close();
+    stages.close(this.#stage === "all_gone");
     return last;
   }
 
+  /** Shuts down, because the root supervisor has given up. */
+  giveUp(failure: Failure): void {
+    const what = describeCause({ kind: "failure", failure }, "the root supervisor");
+    setImmediate(() => this.shutdown({ what, keepHolds: true, exitCode: 1 }));
+  }
+
   #onNews(news: LauncherNews): void {
-    if (news.type === "replaced") this.#parts.journal.notice(news.text);
+    if (news.type === "replaced") this.#deps.journal.notice(news.text);
+    else if (news.type === "lost" && process.env[KEPT_ALIVE_VARIABLE] === "1") this.#leaveForAdoption();
     else if (news.type === "lost")
       this.shutdown({ what: "the foreground `heartwood up` ended", keepHolds: true, exitCode: 0 });
     else {
@@ -99,102 +124,94 @@ export class Instance implements Lifetime {
     }
   }
 
+  /** Exits and leaves the children running. The init system is about to run `up` again, which adopts them. */
+  #leaveForAdoption(): void {
+    if (this.#isEnding) return;
+    this.#stage = "ending";
+    this.#deps.journal.notice(
+      "the foreground `heartwood up` ended, and the children are left for the next to adopt",
+    );
+    this.#end(this.#deps.stages.handOver().then(() => ({ type: "finished", exitCode: 1, message: "" })));
+  }
+
   shutdown(request: ShutdownRequest): number {
-    const { history } = this.#assembly;
-    // During an upgrade it is only stored, and the next supervisor carries it out.
+    const { history } = this.#deps;
+    // During an upgrade the request is only stored, and the next supervisor carries it out.
     if (!this.shuttingDown) history.set({ ...history.value, shutdown: request });
-    if (!this.#ending) {
-      this.#ending = true;
-      this.#parts.journal.notice(`shutting down because ${request.what}`);
+    if (!this.#isEnding) {
+      this.#stage = "ending";
+      this.#deps.journal.notice(`shutting down because ${request.what}`, "", { token: request.token });
       this.#end(this.#finish(request));
     }
-    return shutdownTimeoutMs(this.#parts.catalog.config);
+    return shutdownTimeoutMs(this.#deps.applied.config);
   }
 
   kill(): void {
-    if (!this.#hurry.signal.aborted) this.#parts.journal.notice("everything is being killed, as was asked");
-    this.#hurry.abort();
+    if (!this.#killNow.signal.aborted) this.#deps.journal.notice("everything is being killed, as was asked");
+    this.#killNow.abort();
   }
 
-  upgrade(installation: Installation): void {
-    if (this.#ending) throw new RpcError(Status.FAILED_PRECONDITION, "UPGRADING", "an upgrade is under way");
-    const { history } = this.#assembly;
-    history.commit({ ...history.value, upgrades: history.value.upgrades + 1 });
-    this.#ending = true;
-    this.#end(prepareHandover(this.#parts).then(() => ({ type: "upgrade", installation })));
+  upgrade(installation: Installation, token?: string): void {
+    if (this.#isEnding)
+      throw new RpcError(Status.FAILED_PRECONDITION, "UPGRADING", "an upgrade is under way");
+    const { history } = this.#deps;
+    history.commit({ ...history.value, upgrades: history.value.upgrades + 1, upgrading: true });
+    if (token) this.#deps.journal.notice(`\`upgrade\` was asked for${byToken(token)}`, "", { token });
+    this.#stage = "ending";
+    this.#end(this.#deps.stages.handOver().then(() => ({ type: "upgrade", installation })));
   }
 
-  async #finish({ what, keepHolds, exitCode }: ShutdownRequest): Promise<FromSupervisor> {
-    const { catalog, driver, folder, pools } = this.#parts;
-    folder.writeTrouble("Heartwood was killed before it had stopped everything; run `heartwood down` again");
-    const survivors = await shutDown(this.#parts, what, this.#mode.kind !== "down", this.#hurry);
-    catalog.leave(afterShutdown(catalog.settings, keepHolds));
-    if (!keepHolds) {
-      driver.stop();
-      driver.forget();
-      pools.forgetStops();
-    }
-    const trouble =
-      survivors.length > 0 ? `these processes outlasted SIGKILL: ${survivors.join(", ")}` : undefined;
-    folder.writeTrouble(trouble);
+  async #finish(request: ShutdownRequest): Promise<FromSupervisor> {
+    const { what, exitCode } = request;
+    const trouble = await this.#deps.stages.shutDown(request, this.#killNow);
     if (trouble) return { type: "finished", exitCode: 1, message: trouble };
+    this.#stage = "all_gone";
     return { type: "finished", exitCode, message: exitCode === 1 ? `shut down because ${what}` : "" };
   }
 
-  /** A supervisor that resumes has children to look after, so it does not wait for a port that was taken meanwhile. */
+  /**
+   * If the port is taken, `up` fails. A supervisor that replaces another has children to look after, so it carries on
+   * and keeps trying in the background.
+   */
   async #listen(): Promise<void> {
-    const { service, journal } = this.#parts;
-    const listen = (): Promise<void> =>
-      service.listen(withApartPaths(service, supervisorImplementation(this.#parts, this)));
+    const { journal, mode, service, stages } = this.#deps;
     try {
-      await listen();
+      await stages.listen();
     } catch (error) {
-      if (this.#mode.kind === "up") throw error;
+      if (mode.kind === "up") throw error;
       journal.notice(`the supervisor cannot listen, and will keep trying: ${messageOf(error)}`);
       const listening = childController(service.signal);
-      void keepOpen(listening.signal, () => listen().then(() => listening.abort()));
+      void keepOpen(listening.signal, () => stages.listen().then(() => listening.abort()));
     }
   }
 
-  #supervise(mode: Exclude<Mode, { kind: "down" }>): void {
-    const { catalog, driver, folder, journal, service } = this.#parts;
-    const { history, portNotice } = this.#assembly;
-    driver.observe({
-      act: ({ effects }) => {
-        for (const effect of effects) {
-          if (effect.type !== "give_up") continue;
-          const what = describeCause({ kind: "failure", failure: effect.failure }, "the root supervisor");
-          setImmediate(() => this.shutdown({ what, keepHolds: true, exitCode: 1 }));
-        }
-      },
-    });
-    begin(this.#assembly, mode);
-    if (portNotice) this.#launcher.tell({ type: "notice", text: portNotice });
-    this.#launcher.tell({ type: "listening" });
+  #supervise(mode: Supervising): void {
+    const { applied, changes, driver, history, journal, launcher, portNotice, service, stages } = this.#deps;
+    if (!this.#isEnding) this.#stage = "supervising";
+    const watch = changes.watch(CAME_UP);
+    watch.includeAdopted();
+    stages.begin(mode);
+    if (portNotice) launcher.tell({ type: "notice", text: portNotice });
+    launcher.tell({ type: "listening" });
     if (history.value.shutdown) this.shutdown(history.value.shutdown);
-    void watchFiles({ catalog, driver, journal, stateDir: folder.path }, service.signal);
-    for (const name of SYSTEM_SERVICES) void watchService(service, driver, name);
-    void untilStarted(this.#parts, mode.kind === "up").then((problem) => {
+    this.#startOutcome = untilStarted(driver, journal, mode.kind === "up").then((problem) => {
       if (problem !== undefined) this.shutdown({ what: problem, keepHolds: true, exitCode: 1 });
-      this.started = !this.#ending;
-      if (this.started) this.#launcher.tell({ type: "started" });
+      this.started = !this.#isEnding;
+      if (this.started) launcher.tell({ type: "started" });
+      return watch.outcome(
+        { paths: [ROOT], pools: applied.config.pools, includesEarlier: true },
+        service.signal,
+      );
     });
+    // Nobody may ever ask for it, so its failure must not go unhandled.
+    this.#startOutcome.catch(() => {}).finally(() => changes.forget(watch));
   }
 
-  #startTicker(): NodeJS.Timeout {
-    const { driver, folder, logs, store, usage } = this.#parts;
-    let ticks = 0;
-    return setInterval(() => {
-      driver.clock.nowMs();
-      this.#launcher.tell({ type: "alive" });
-      logs.tidy((path) => driver.tree.nodes.has(path));
-      usage.sample(SAMPLE_AFTER_MS);
-      if (++ticks % TICKS_PER_SAVE === 0) driver.saveCounters();
-      store.flush();
-      // With its lock file gone, nothing could reach this instance or keep a second one from starting.
-      if (driver.tree.nodes.size > 0 && !ownsFolder(folder)) {
-        this.shutdown({ what: "its state folder was removed", keepHolds: false, exitCode: 1 });
-      }
-    }, CLOCK_TICK_MS);
+  #tick(): void {
+    const { driver, launcher, stages } = this.#deps;
+    driver.clock.nowMs();
+    launcher.tell({ type: "alive" });
+    const what = stages.tick(this.#stage === "supervising");
+    if (what && driver.tree.nodes.size > 0) this.shutdown({ what, keepHolds: false, exitCode: 1 });
   }
 }

@@ -2,59 +2,101 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { childController } from "../../../lib/async/wait.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
-import type { Parts } from "../parts.ts";
-import { sweep } from "../process/sweep.ts";
+import { removeRuntimeFolder } from "../../../lib/instance/runtime-folder.ts";
+import type { ProcessHost } from "../../../lib/os/os.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
+import { afterShutdown } from "../config/settings.ts";
+import type { Jobs } from "../jobs/jobs.ts";
+import type { TroubleReporter } from "../peers/incidents.ts";
+import type { Pools } from "../pools/pools.ts";
+import type { ShutdownRequest } from "../rpc/instance.ts";
+import { killLeftovers } from "../runs/leftovers.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
 import { isLive, TOP } from "../tree/model.ts";
-import { ownsFolder } from "./ownership.ts";
+import type { StateKeeper } from "./state-keeper.ts";
 
 const LAST_RESORT_MS = 3000;
-/** A restart-manager that is stuck must not use up the children's time to stop. It is told at the next start. */
-const TELLING = { mostMs: 1000, shareOfTimeout: 0.1 } as const;
+/**
+ * How long to wait for the restart-manager to hear of the shutdown. One that is stuck must not use up the children's
+ * time to stop, and is told at the next start instead.
+ */
+const NOTIFY_LIMIT = { mostMs: 1000, shareOfTimeout: 0.1 } as const;
+
+interface ShutdownDeps {
+  readonly service: Service;
+  readonly host: ProcessHost;
+  readonly driver: Driver;
+  readonly applied: AppliedConfig;
+  readonly journal: Journal;
+  readonly runner: Runner;
+  readonly pools: Pools;
+  readonly jobs: Jobs;
+  readonly reporter: TroubleReporter;
+  readonly keeper: StateKeeper;
+}
 
 /**
- * Drains the pools, stops everything in reverse order, and kills what is left when `hurry` fires or time
- * is up. Resolves to the pids that even that did not end.
+ * Drains the pools, stops everything in reverse order, and kills what is left when `killNow` fires or time
+ * is up. Resolves to what is wrong if even that did not end every process.
  */
 export async function shutDown(
-  parts: Parts,
-  what: string,
+  { applied, driver, host, jobs, journal, keeper, pools, reporter, runner, service }: ShutdownDeps,
+  { what, keepHolds }: ShutdownRequest,
   drain: boolean,
-  hurry: AbortController,
-): Promise<number[]> {
-  const { catalog, driver, folder, host, jobs, journal, pools, runner, service, troubles } = parts;
-  const timeoutMs = shutdownTimeoutMs(catalog.config);
-  void driver.clock.sleep(timeoutMs, hurry.signal).then(() => {
-    if (!hurry.signal.aborted)
+  killNow: AbortController,
+): Promise<string | undefined> {
+  const { folder } = service;
+  folder.writeTrouble("Heartwood was killed before it had stopped everything; run `heartwood down` again");
+  const timeoutMs = shutdownTimeoutMs(applied.config);
+  void driver.clock.sleep(timeoutMs, killNow.signal).then(() => {
+    if (!killNow.signal.aborted)
       journal.notice(
         `the shutdown has taken its ${formatDuration(timeoutMs)}, so everything is being killed`,
       );
-    hurry.abort();
+    killNow.abort();
   });
   service.setServing(false);
   jobs.halt();
-  if (drain) await pools.drain(hurry.signal);
-  const tellingMs = Math.min(TELLING.mostMs, timeoutMs * TELLING.shareOfTimeout);
-  const telling = driver.clock.abortAfter(tellingMs, childController(hurry.signal));
-  await troubles.untilTold(telling.signal);
-  telling.abort();
+  if (drain) await pools.drain(killNow.signal);
+  const notifyMs = Math.min(NOTIFY_LIMIT.mostMs, timeoutMs * NOTIFY_LIMIT.shareOfTimeout);
+  const notifying = driver.clock.abortAfter(notifyMs, childController(killNow.signal));
+  await reporter.tellShutdown(notifying.signal);
+  notifying.abort();
   driver.dispatch({ type: "shutdown", what });
-  const isDown = (): boolean => !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" });
-  await driver.stepped.until(isDown, hurry.signal);
-  hurry.abort();
+  const isDown = (): boolean =>
+    !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" }) && !runner.hasLingering;
+  await driver.stepped.until(isDown, killNow.signal);
+  killNow.abort();
 
   const lastResort = driver.clock.abortAfter(LAST_RESORT_MS);
-  for (const { run } of runner.runs.values()) run.kill();
-  // A folder that was removed may have been made again, and then the mark is another instance's too.
-  const { survivors } = await sweep(
+  runner.killAll(what);
+  // If we have lost the state folder, another instance may now use it and the same mark. So no marked process is
+  // killed.
+  const { survivors } = await killLeftovers(
     host,
-    () => !ownsFolder(folder),
+    () => !keeper.ownsFolder,
     lastResort.signal,
     () => host.strays(),
   );
   await driver.stepped.until(isDown, lastResort.signal);
   lastResort.abort();
-  // Lets those who follow the logs and events have the last of them.
+  runner.sockets.releaseAll();
+  // Lets the clients that follow the logs and events receive the last of them.
   journal.wakeWatchers();
   await nextTurn();
-  return survivors.map(({ pid }) => pid);
+  const pids = [...new Set([...survivors, ...runner.survivors.living].map(({ pid }) => pid))];
+
+  applied.leave(afterShutdown(applied.settings, keepHolds));
+  if (!keepHolds) {
+    driver.stop();
+    driver.forget();
+    pools.forgetStops();
+  }
+  const trouble = pids.length > 0 ? `these processes outlasted SIGKILL: ${pids.join(", ")}` : undefined;
+  folder.writeTrouble(trouble);
+  if (trouble === undefined) removeRuntimeFolder(folder.id);
+  return trouble;
 }

@@ -1,11 +1,11 @@
-import { Counter, Gauge, type Registry } from "prom-client";
 import { type Caps, RESOURCES, type Resource } from "../../../lib/os/confinement.ts";
-import type { Breach } from "./core/breach.ts";
+import type { Metrics } from "../../../lib/service/metrics.ts";
+import type { Breach } from "../state/core/entry.ts";
 
 const UNITS = "Bytes for memory, percent of one core for cpu, else a count.";
 
 /** A running family, or all of them together, whose path is empty. */
-export interface Standing {
+export interface LimitUsage {
   readonly path: string;
   readonly caps: Caps;
   readonly used: Caps;
@@ -16,15 +16,15 @@ export class LimitMetrics {
   readonly #breaches = new Map<string, Map<Resource, { count: number; measured: number }>>();
 
   /** A path that no longer `exists` loses its series. */
-  constructor(registry: Registry, standings: () => Standing[], exists: (path: string) => boolean) {
+  constructor(metrics: Metrics, usages: () => LimitUsage[], exists: (path: string) => boolean) {
     this.#exists = exists;
-    const common = { labelNames: ["path", "resource"], registers: [registry] };
+    const labelNames = ["path", "resource"];
     const limits = () =>
-      standings().flatMap((standing) =>
-        RESOURCES.filter((resource) => standing.caps[resource] !== undefined).map((resource) => ({
-          labels: { path: standing.path, resource },
-          caps: standing.caps[resource] ?? 0,
-          used: standing.used[resource] ?? 0,
+      usages().flatMap((usage) =>
+        RESOURCES.filter((resource) => usage.caps[resource] !== undefined).map((resource) => ({
+          labels: { path: usage.path, resource },
+          caps: usage.caps[resource] ?? 0,
+          used: usage.used[resource] ?? 0,
         })),
       );
     const breaches = () => {
@@ -33,40 +33,28 @@ export class LimitMetrics {
         [...byResource].map(([resource, tally]) => ({ labels: { path, resource }, ...tally })),
       );
     };
-    const gauge = <Row extends { labels: Record<string, string> }>(
-      name: string,
-      help: string,
-      rows: () => Row[],
-      amountOf: (row: Row) => number,
-    ): Gauge =>
-      new Gauge({
-        name,
-        help: `${help} ${UNITS}`,
-        ...common,
-        collect() {
-          this.reset();
-          for (const row of rows()) this.set(row.labels, amountOf(row));
-        },
-      });
-    gauge("heartwood_limit_allowed", "Each limit of each running family.", limits, ({ caps }) => caps);
-    gauge("heartwood_limit_used", "What the family uses of that limit.", limits, ({ used }) => used);
-    gauge(
-      "heartwood_limit_breach_measured",
-      "What was measured at the last breach.",
-      breaches,
-      (row) => row.measured,
+    metrics.gauges("heartwood_limit_allowed", `Each limit of each running family. ${UNITS}`, labelNames, () =>
+      limits().map(({ labels, caps }) => [labels, caps]),
     );
-    new Counter({
-      name: "heartwood_limit_breaches_total",
-      help: "Breaches of a limit, whatever was done about them.",
-      ...common,
-      collect() {
-        this.reset();
+    metrics.gauges("heartwood_limit_used", `What the family uses of that limit. ${UNITS}`, labelNames, () =>
+      limits().map(({ labels, used }) => [labels, used]),
+    );
+    metrics.gauges(
+      "heartwood_limit_breach_measured",
+      `What was measured at the last breach. ${UNITS}`,
+      labelNames,
+      () => breaches().map(({ labels, measured }) => [labels, measured]),
+    );
+    metrics.totals(
+      "heartwood_limit_breaches_total",
+      "Breaches of a limit, whatever was done about them.",
+      labelNames,
+      () => [
         // A series that first appears at 1 shows no increase.
-        for (const { labels } of limits()) if (labels.path !== "") this.inc(labels, 0);
-        for (const { labels, count } of breaches()) this.inc(labels, count);
-      },
-    });
+        ...limits().flatMap(({ labels }) => (labels.path === "" ? [] : [[labels, 0] as const])),
+        ...breaches().map(({ labels, count }) => [labels, count] as const),
+      ],
+    );
   }
 
   count(path: string, { resource, measured }: Breach): void {

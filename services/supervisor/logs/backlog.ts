@@ -1,7 +1,7 @@
 // Reads back what the log files hold, a block at a time, so that memory stays flat.
-import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
-import { dirname } from "node:path";
-import { namesIn, rotatedName, rotatedSequences, STAMP_LENGTH } from "./files.ts";
+import { STAMP_LENGTH } from "./files.ts";
+import { readBlock, type Segment, segmentsByPath } from "./segments.ts";
+import { segmentsUntil } from "./spans.ts";
 
 const BLOCK_BYTES = 32 * 1024;
 
@@ -12,58 +12,14 @@ export interface Piece {
   readonly text: string;
 }
 
-/** A file as it was when the read began. It may have been rotated since, so it has two possible names. */
-interface Segment {
-  readonly names: readonly string[];
-  /** Too large for a number on Windows. */
-  readonly inode: bigint;
-  readonly sizeBytes: number;
-}
-
 export interface BacklogRequest {
   readonly lines: number | null;
   readonly sinceWallMs: number | null;
+  readonly untilWallMs?: number | null;
 }
 
 /** Null marks a place where the reader should let other work run. */
 export type Backlog = Generator<Piece | null>;
-
-function segmentsOf(file: string, names: readonly string[]): Segment[] {
-  const sequences = rotatedSequences(file, names);
-  const all = [
-    ...sequences.map((sequence) => [rotatedName(file, sequence)]),
-    [file, rotatedName(file, (sequences.at(-1) ?? 0) + 1)],
-  ];
-  return all.flatMap((names) => {
-    try {
-      const stats = statSync(names[0] ?? file, { throwIfNoEntry: false, bigint: true });
-      return stats?.isFile() ? [{ names, inode: stats.ino, sizeBytes: Number(stats.size) }] : [];
-    } catch {
-      // One log that cannot be reached must not hide the others. `status` warns of it.
-      return [];
-    }
-  });
-}
-
-/** Empty if rotation has removed the file. */
-function readBlock(segment: Segment, start: number, end: number): string {
-  for (const name of segment.names) {
-    let fd: number;
-    try {
-      fd = openSync(name, "r");
-    } catch {
-      continue;
-    }
-    try {
-      if (fstatSync(fd, { bigint: true }).ino !== segment.inode) continue;
-      const block = Buffer.allocUnsafe(end - start);
-      return block.toString("latin1", 0, readSync(fd, block, 0, block.length, start));
-    } finally {
-      closeSync(fd);
-    }
-  }
-  return "";
-}
 
 /** Where the last `lines` lines begin: a segment's index, and an offset in it. */
 function* findStart(segments: readonly Segment[], lines: number): Generator<null, [number, number]> {
@@ -86,9 +42,10 @@ function* findStart(segments: readonly Segment[], lines: number): Generator<null
 
 function* readChild(
   path: string,
-  segments: readonly Segment[],
-  { lines, sinceWallMs }: BacklogRequest,
+  all: readonly Segment[],
+  { lines, sinceWallMs, untilWallMs = null }: BacklogRequest,
 ): Backlog {
+  const segments = segmentsUntil(all, untilWallMs);
   const [first, firstOffset] = lines === null ? [0, 0] : yield* findStart(segments, lines);
   let [stamp, wallMs] = ["", 0];
   for (const [index, segment] of segments.slice(first).entries()) {
@@ -118,15 +75,27 @@ function* readChild(
   }
 }
 
-function* merge(sources: readonly Backlog[]): Backlog {
+/** What a source gives between its pieces. The reader awaits a promise before it reads on. */
+export type Pause = null | Promise<void>;
+
+export function isPiece(item: Piece | Pause): item is Piece {
+  return item !== null && !(item instanceof Promise);
+}
+
+/** Orders the sources' pieces by time, and passes their pauses on. */
+export function* merge<Item extends Piece | Pause>(sources: readonly Generator<Item>[]): Generator<Item> {
   // Latest first, so that the next piece to give is at the end.
-  const heads: { piece: Piece; source: Backlog }[] = [];
-  function* advance(source: Backlog): Generator<null> {
-    let next = source.next();
-    for (; !next.done && next.value === null; next = source.next()) yield null;
-    if (next.done || next.value === null) return;
-    const piece = next.value;
-    heads.splice(heads.findLastIndex((head) => head.piece.wallMs >= piece.wallMs) + 1, 0, { piece, source });
+  const heads: { piece: Item & Piece; source: Generator<Item> }[] = [];
+  function* advance(source: Generator<Item>): Generator<Item> {
+    for (let next = source.next(); !next.done; next = source.next()) {
+      const piece = next.value;
+      if (isPiece(piece)) {
+        const place = heads.findLastIndex((head) => head.piece.wallMs >= piece.wallMs) + 1;
+        heads.splice(place, 0, { piece, source });
+        return;
+      }
+      yield piece;
+    }
   }
   for (const source of sources.toReversed()) yield* advance(source);
   for (let head = heads.pop(); head; head = heads.pop()) {
@@ -137,11 +106,5 @@ function* merge(sources: readonly Backlog[]): Backlog {
 
 /** The children's stored output up to this very moment, merged by time. `files` maps paths to log files. */
 export function readBacklog(files: ReadonlyMap<string, string>, request: BacklogRequest): Backlog {
-  const listings = new Map<string, string[]>();
-  const sources = [...files].map(([path, file]) => {
-    const names = listings.get(dirname(file)) ?? namesIn(dirname(file));
-    listings.set(dirname(file), names);
-    return readChild(path, segmentsOf(file, names), request);
-  });
-  return merge(sources);
+  return merge(segmentsByPath(files).map(([path, segments]) => readChild(path, segments, request)));
 }

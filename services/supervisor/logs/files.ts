@@ -10,6 +10,11 @@ export function stampOf(wallMs: number): string {
   return `${new Date(wallMs).toISOString()} `;
 }
 
+/** The time in a stored line's stamp. NaN for a line that another program put in the file. */
+export function timeOf(line: string): number {
+  return line[STAMP_LENGTH - 2] === "Z" ? Date.parse(line.slice(0, STAMP_LENGTH - 1)) : Number.NaN;
+}
+
 export function withSuffix(file: string, suffix: string): string {
   return join(dirname(file), basename(file, extname(file)) + suffix + extname(file));
 }

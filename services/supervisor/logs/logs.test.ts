@@ -92,3 +92,25 @@ test("a follower that stops reading costs bounded memory, and is told how much i
   over.abort();
   logs.tidy(() => false);
 });
+
+test("a follower is shown a line that has no newline yet, in whole characters, and then its rest", async () => {
+  const logs = new Logs();
+  const target = { file: join(folderOf(), "a.log"), maxSizeBytes: 1000, maxFiles: 1 };
+  const over = new AbortController();
+  logs.append("a", target, "Name? ");
+  const follower = logs.read(
+    new Map([["a", target.file]]),
+    { lines: 5, sinceWallMs: null },
+    () => true,
+    over.signal,
+  );
+  const next = async () => (await follower.next()).value.lines;
+  const [{ wallMs, ...prompt }] = await next();
+  expect(prompt).toEqual({ path: "a", text: "Name? ", partial: true });
+  logs.append("a", target, "Zo\xc3");
+  expect(await next()).toEqual([{ path: "a", wallMs, text: "Zo", partial: true }]);
+  logs.append("a", target, "\xab\n");
+  expect(await next()).toEqual([{ path: "a", wallMs, text: "\xc3\xab", partial: false }]);
+  over.abort();
+  logs.tidy(() => false);
+});

@@ -1,61 +1,37 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
+import { abortAfterWallTime } from "../../../lib/async/wait.ts";
 import { codeOf, messageOf } from "../../../lib/errors.ts";
-import { type BacklogRequest, type Piece, readBacklog } from "./backlog.ts";
+import { type BacklogRequest, isPiece, type Pause, type Piece, readBacklog } from "./backlog.ts";
+import { type Line, Lines } from "./lines.ts";
 import { LogFile, type LogTarget } from "./log-file.ts";
+import type { LineFilter } from "./search/filter.ts";
+import { searchBacklog } from "./search/search.ts";
 
 /** What one follower may have waiting. Past it, new output is skipped for that follower alone. */
 const FOLLOWER_BYTES = 4 * 1024 ** 2;
 /** Roughly what a piece costs besides its text. */
 const PIECE_BYTES = 64;
-const LINE_BYTES = 64 * 1024;
+/** How long a follower waits for a line's newline, before it is given what there is. */
+const NEWLINE_PATIENCE_MS = 300;
 const BATCH = { lines: 1000, bytes: 256 * 1024 } as const;
-
-export interface Line extends Piece {
-  /** Whether the line goes on. `text` has no newline either way. */
-  readonly partial: boolean;
-}
 
 export interface Batch {
   readonly lines: readonly Line[];
   readonly skippedBytes: number;
 }
 
-interface Follower {
-  readonly wants: (path: string) => boolean;
-  readonly queue: Piece[];
-  readonly bell: Bell;
-  queuedBytes: number;
-  skippedBytes: number;
+export interface ReadRequest extends BacklogRequest {
+  /** With it, only whole lines are given. */
+  readonly filter?: LineFilter;
 }
 
-/** Joins each child's pieces into lines, so that two children's lines never mix. */
-class Lines {
-  readonly #open = new Map<string, Piece>();
-
-  *of({ path, wallMs, text }: Piece): Generator<Line> {
-    for (let start = 0; start < text.length; ) {
-      const newline = text.indexOf("\n", start);
-      const end = newline === -1 ? text.length : newline;
-      const before = this.#open.get(path);
-      const line = {
-        path,
-        wallMs: before?.wallMs ?? wallMs,
-        text: (before?.text ?? "") + text.slice(start, end),
-      };
-      this.#open.delete(path);
-      if (newline !== -1 || line.text.length >= LINE_BYTES) yield { ...line, partial: newline === -1 };
-      else this.#open.set(path, line);
-      start = end + 1;
-    }
-  }
-
-  /** The lines that have begun and not ended. */
-  flush(): Line[] {
-    const lines = [...this.#open.values()].map((piece) => ({ ...piece, partial: false }));
-    this.#open.clear();
-    return lines;
-  }
+interface Follower {
+  readonly wants: (path: string, wallMs: number) => boolean;
+  readonly queue: Piece[];
+  readonly notifier: Notifier;
+  queuedBytes: number;
+  skippedBytes: number;
 }
 
 /** Every child's output: to its file, and to whoever follows it. */
@@ -87,14 +63,14 @@ export class Logs {
       this.#failing.set(path, codeOf(error) === "ENOSPC" ? "the disk is full" : messageOf(error));
     }
     for (const follower of this.#followers) {
-      if (!follower.wants(path)) continue;
+      if (!follower.wants(path, wallMs)) continue;
       if (follower.skippedBytes > 0 || follower.queuedBytes > FOLLOWER_BYTES)
         follower.skippedBytes += text.length;
       else {
         follower.queue.push({ path, wallMs, text });
         follower.queuedBytes += text.length + PIECE_BYTES;
       }
-      follower.bell.ring();
+      follower.notifier.notify();
     }
   }
 
@@ -125,36 +101,63 @@ export class Logs {
   /** The stored lines of `files`; then, if `follow` is given, the new lines of every path that it accepts. */
   async *read(
     files: ReadonlyMap<string, string>,
-    request: BacklogRequest,
+    request: ReadRequest,
     follow: ((path: string) => boolean) | null,
     signal: AbortSignal,
   ): AsyncGenerator<Batch> {
+    const { filter, sinceWallMs, untilWallMs = null } = request;
+    const lines = new Lines();
+    const openLines: Piece[] = [];
     // Both begin in the same turn, so no line is missed and none comes twice.
-    const backlog = readBacklog(files, request);
+    const backlog = filter
+      ? searchBacklog(files, request, filter, follow ? (piece) => openLines.push(piece) : undefined)
+      : readBacklog(files, request);
+    const following = follow ? abortAfterWallTime(signal, untilWallMs) : signal;
+    // New output is judged only by a start that is still to come, or a clock that is set back would hide it.
+    const notBeforeMs = sinceWallMs !== null && sinceWallMs > Date.now() ? sinceWallMs : 0;
+    const isInTime = (wallMs: number, startMs: number | null): boolean =>
+      wallMs >= (startMs ?? 0) && wallMs <= (untilWallMs ?? wallMs);
     const follower: Follower = {
-      wants: follow ?? (() => false),
+      wants: (path, wallMs) => follow !== null && isInTime(wallMs, notBeforeMs) && follow(path),
       queue: [],
-      bell: new Bell(),
+      notifier: new Notifier(),
       queuedBytes: 0,
       skippedBytes: 0,
     };
     this.#followers.add(follower);
-    const lines = new Lines();
     function* queued(): Generator<Piece> {
+      yield* openLines.splice(0).filter(({ wallMs }) => isInTime(wallMs, sinceWallMs));
       for (let piece = follower.queue.shift(); piece; piece = follower.queue.shift()) {
         follower.queuedBytes -= piece.text.length + PIECE_BYTES;
         yield piece;
       }
     }
+    let patience: NodeJS.Timeout | undefined;
+    let isOverdue = false;
+    const hasNews = (): boolean => follower.queue.length > 0 || follower.skippedBytes > 0 || isOverdue;
     try {
       yield* batches(backlog, lines, signal);
-      if (!follow) yield { lines: lines.flush(), skippedBytes: 0 };
-      // What is queued when the signal fires is still sent: a shutdown's last lines matter.
-      while (
-        follow &&
-        (await follower.bell.until(() => follower.queue.length > 0 || follower.skippedBytes > 0, signal))
-      ) {
-        yield* batches(queued(), lines, undefined);
+      if (!follow) yield* batchesOf(lines.flush());
+      while (follow) {
+        if (filter || !lines.hasUnfinished) {
+          clearTimeout(patience);
+          patience = undefined;
+        } else {
+          patience ??= setTimeout(() => {
+            isOverdue = true;
+            follower.notifier.notify();
+          }, NEWLINE_PATIENCE_MS);
+        }
+        // What is queued when the signal fires is still sent: a shutdown's last lines matter.
+        if (!(await follower.notifier.until(hasNews, following))) return;
+        for await (const batch of batches(queued(), lines, undefined)) {
+          const wanted = filter ? await filtered(batch.lines, filter) : batch.lines;
+          if (wanted.length > 0) yield { ...batch, lines: wanted };
+        }
+        if (isOverdue) {
+          [isOverdue, patience] = [false, undefined];
+          yield* batchesOf(lines.unfinished());
+        }
         const { skippedBytes } = follower;
         if (skippedBytes === 0 || follower.queue.length > 0) continue;
         follower.skippedBytes = 0;
@@ -162,22 +165,36 @@ export class Logs {
         yield { lines: [], skippedBytes };
       }
     } finally {
+      clearTimeout(patience);
       this.#followers.delete(follower);
     }
   }
 }
 
+/** Each part of a very long line counts as a line. */
+async function filtered(lines: readonly Line[], filter: LineFilter): Promise<Line[]> {
+  const found = new Set(
+    await filter.match(Buffer.from(lines.map(({ text }) => `${text}\n`).join(""), "latin1"), false),
+  );
+  return lines.filter((_, number) => found.has(number)).map((line) => ({ ...line, partial: false }));
+}
+
+/** Each of a thousand children may have an unfinished line, which together would not fit one message. */
+function* batchesOf(lines: readonly Line[]): Generator<Batch> {
+  for (const line of lines) yield { lines: [line], skippedBytes: 0 };
+}
+
 async function* batches(
-  pieces: Iterable<Piece | null>,
+  pieces: Iterable<Piece | Pause>,
   lines: Lines,
   signal: AbortSignal | undefined,
 ): AsyncGenerator<Batch> {
   let batch: Line[] = [];
   let bytes = 0;
   for (const piece of pieces) {
+    if (!isPiece(piece)) await (piece ?? nextTurn());
     if (signal?.aborted) return;
-    if (piece === null) await nextTurn();
-    for (const line of piece ? lines.of(piece) : []) {
+    for (const line of isPiece(piece) ? lines.of(piece) : []) {
       batch.push(line);
       bytes += line.text.length;
       if (batch.length < BATCH.lines && bytes < BATCH.bytes) continue;

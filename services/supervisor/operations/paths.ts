@@ -1,22 +1,12 @@
 import { suggestion } from "../../../lib/config/values.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
-import { isWithin } from "../../../lib/tree-path.ts";
-import { OWN_PATH } from "../parts.ts";
 import { type Node, ROOT, TOP, type Tree } from "../tree/model.ts";
-
-function isOwn(path: string): boolean {
-  return /^(system|pools|jobs)(\/|$)/.test(path);
-}
-
-/** As `isWithin`, but the root's scope is only the user's tree. */
-export function isInScope(path: string, scope: string): boolean {
-  return scope === ROOT ? !isOwn(path) : isWithin(path, scope);
-}
+import { SUPERVISOR_PATH } from "../tree/scope.ts";
 
 /** Takes a path as people type it, with a slash at either end, and checks that something is there. */
 export function existingPath(tree: Tree, given: string): string {
   const path = given === ROOT ? given : given.replace(/^\/|\/$/g, "");
-  if (path === OWN_PATH || tree.nodes.has(path)) return path;
+  if (path === SUPERVISOR_PATH || tree.nodes.has(path)) return path;
   const known = [...tree.nodes.keys()].filter((key) => key !== TOP && key !== ROOT);
   const nested = known.find((key) => key.endsWith(`/${path}`));
   const hint = nested

@@ -1,17 +1,21 @@
 // Changes to what should run: add, remove, scale and reload. Each is stored before it is acted on.
-import { chmodSync, statSync } from "node:fs";
+
+import { dirname } from "node:path";
+import { byToken } from "../../../lib/access/tokens.ts";
 import { ownEnvironment } from "../../../lib/config/environment.ts";
+import { fillValues } from "../../../lib/config/filled-values.ts";
+import { MAX_REPLICAS } from "../../../lib/config/keys/child.ts";
 import { ConfigError, type LoadedConfig, loadConfig } from "../../../lib/config/load.ts";
 import { preflight } from "../../../lib/config/preflight.ts";
 import { describeProblem } from "../../../lib/config/resolve.ts";
-import { MAX_REPLICAS } from "../../../lib/config/schema.ts";
 import { keysOf, programsOf } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
 import { type Difference, differenceOf } from "../config/difference.ts";
 import { planOf } from "../config/plan.ts";
-import { canonical } from "../config/recipes.ts";
+import { canonical, digest } from "../config/recipes.ts";
 import {
   type AddedChild,
   type Effective,
@@ -19,11 +23,38 @@ import {
   replicasInFile,
   type Settings,
   withFile,
+  withReplicas,
   writtenAt,
 } from "../config/settings.ts";
-import type { Parts } from "../parts.ts";
-import { settle, throwIfRollHalted } from "./control.ts";
+import type { Jobs } from "../jobs/jobs.ts";
+import type { Pools } from "../pools/pools.ts";
+import type { PoolsReading } from "../problems/readings.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { Enforcer } from "../spend/enforcer.ts";
+import type { Ledger } from "../spend/ledger.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import type { Changes, Waiting } from "./changes.ts";
+import type { Checks } from "./checks.ts";
+import { NOTHING_WRONG, type Outcome, unappliedChanges } from "./core/outcome.ts";
+import { withEnvChanges } from "./env-changes.ts";
 import { existingPath, refusal } from "./paths.ts";
+
+export interface ReconfigureDeps {
+  readonly driver: Driver;
+  readonly applied: AppliedConfig;
+  readonly journal: Journal;
+  readonly runner: Runner;
+  readonly pools: Pools;
+  readonly jobs: Jobs;
+  readonly ledger: Ledger;
+  readonly enforcer: Enforcer;
+  readonly changes: Changes;
+  readonly checks: Checks;
+  readonly readPools: () => Promise<PoolsReading>;
+  /** Makes every part of the supervisor read the applied config again. */
+  readonly refresh: () => void;
+}
 
 function invalid(message: string): RpcError {
   return new RpcError(Status.INVALID_ARGUMENT, "BAD_CONFIG", message);
@@ -37,45 +68,63 @@ function effective(settings: Settings): Effective {
   }
 }
 
-/** A child that runs as another user must pass through the state folder to the router's socket. It can read nothing there. */
-export function openFolderToUsers({ catalog, folder }: Pick<Parts, "catalog" | "folder">): void {
-  const { root, pools, jobs } = catalog.config;
-  if ([...programsOf(root), ...pools, ...jobs].some(({ user }) => user !== null) && process.geteuid?.() === 0)
-    chmodSync(folder.path, statSync(folder.path).mode | 0o011);
+function apply(
+  deps: ReconfigureDeps,
+  settings: Settings,
+  next: Effective,
+  what: string,
+  token?: string,
+): void {
+  const { applied, driver, pools, jobs } = deps;
+  applied.apply(settings, next);
+  deps.refresh();
+  driver.dispatch(
+    { type: "configure", plan: planOf(next.config, settings.envRevisions), what, token },
+    { type: "configure", plan: pools.plan, what, token },
+    { type: "configure", plan: jobs.plan, what, token },
+    ...deps.enforcer.events("config"),
+  );
+  deps.ledger.announce("config");
 }
 
-function apply(parts: Parts, settings: Settings, next: Effective, what: string): void {
-  const { catalog, driver, runner, pools, jobs } = parts;
-  catalog.apply(settings, next);
-  openFolderToUsers(parts);
-  pools.refresh();
-  jobs.refresh();
-  runner.refresh();
-  driver.dispatch(
-    { type: "configure", plan: planOf(next.config), what },
-    { type: "configure", plan: pools.plan, what },
-    { type: "configure", plan: jobs.plan, what },
-  );
+/** An added child's numbers are filled in as the file's are, from the environment that it will run in. */
+function withValuesFilledIn(
+  { file, written: { env, env_file } }: Settings,
+  { path, definition, environment }: Omit<AddedChild, "temporary">,
+): Pick<AddedChild, "definition" | "templates"> {
+  const alone = { env, env_file, children: { child: definition } };
+  const { written, templates, problems } = fillValues(alone, dirname(file), environment ?? ownEnvironment());
+  const placed = problems.map(({ at, message }) => ({ at: [...keysOf(path), ...at.slice(2)], message }));
+  if (placed.length > 0) throw invalid(placed.map(describeProblem).join("\n"));
+  return {
+    definition: writtenAt(written, ["children", "child"]) as AddedChild["definition"],
+    templates: templates.map(({ at, text }) => ({ at: at.slice(2), text })),
+  };
 }
 
 export async function addChild(
-  parts: Parts,
+  deps: ReconfigureDeps,
   child: Omit<AddedChild, "temporary">,
-  signal: AbortSignal,
-): Promise<void> {
-  const { catalog, driver } = parts;
+  waiting: Waiting,
+): Promise<Outcome> {
+  const { applied, driver } = deps;
   const { path, requestId } = child;
-  const { settings } = catalog;
+  const { settings } = applied;
   const existing = settings.added.find((added) => added.path === path);
-  if (requestId === "" || existing?.requestId !== requestId) {
+  const what = `\`add ${path}\` was asked for${byToken(waiting.token)}`;
+  const isRepeat = requestId !== "" && existing?.requestId === requestId;
+  const joins = isRepeat ? [driver.tree.nodes.get(path) ?? []].flat() : [];
+  return deps.changes.carryOut({ what, joins }, waiting, () => {
+    if (isRepeat) return { paths: [path], includesEarlier: true };
     if (existing || driver.tree.nodes.has(path))
       throw new RpcError(Status.ALREADY_EXISTS, "CHILD_EXISTS", `there is already a child at ${path}`);
+    const filled = withValuesFilledIn(settings, child);
     const withChild = (temporary: boolean): Settings => ({
       ...settings,
-      added: [...settings.added, { ...child, temporary }],
+      added: [...settings.added, { ...child, ...filled, temporary }],
     });
     const next = effective(withChild(false));
-    const own = preflight(next.config, ownEnvironment()).filter(({ at }) =>
+    const own = preflight(next.config, child.environment ?? ownEnvironment()).filter(({ at }) =>
       keysOf(path).every((key, index) => at[index] === key),
     );
     const problem = next.dormant.get(path) ?? own.map(describeProblem).join("\n");
@@ -83,15 +132,16 @@ export async function addChild(
     const temporary = programsOf(next.config.root).some(
       (program) => program.path === path && program.restart.policy === "temporary",
     );
-    apply(parts, withChild(temporary), next, `\`add ${path}\` was asked for`);
-  }
-  await settle(parts, [path], signal);
+    apply(deps, withChild(temporary), next, what, waiting.token);
+    deps.changes.attribute(waiting.token, path, "was added");
+    return { paths: [path] };
+  });
 }
 
-export async function removeChild(parts: Parts, given: string, signal: AbortSignal): Promise<void> {
-  const { settings } = parts.catalog;
+export async function removeChild(deps: ReconfigureDeps, given: string, waiting: Waiting): Promise<Outcome> {
+  const { settings } = deps.applied;
   const isAdded = (path: string): boolean => settings.added.some((added) => added.path === path);
-  const path = isAdded(given) ? given : existingPath(parts.driver.tree, given);
+  const path = isAdded(given) ? given : existingPath(deps.driver.tree, given);
   if (!isAdded(path)) {
     throw refusal(
       "NOT_ADDED",
@@ -102,22 +152,26 @@ export async function removeChild(parts: Parts, given: string, signal: AbortSign
     items.filter((item) => !isWithin(item.path, path));
   const changed = { ...settings, added: without(settings.added), scales: without(settings.scales) };
   const next = effective(changed);
-  const dependant = [...next.dormant.keys()].find((other) => parts.catalog.child(other));
+  const dependant = [...next.dormant.keys()].find((other) => deps.applied.child(other));
   if (dependant) throw refusal("DEPENDED_ON", `${dependant} depends on ${path}; remove it first`);
-  apply(parts, changed, next, `\`remove ${path}\` was asked for`);
-  await settle(parts, [path], signal);
+  const what = `\`remove ${path}\` was asked for${byToken(waiting.token)}`;
+  return deps.changes.carryOut({ what }, waiting, () => {
+    apply(deps, changed, next, what, waiting.token);
+    deps.changes.attribute(waiting.token, path, "was removed");
+    return { paths: [path] };
+  });
 }
 
-/** Returns the path that was meant. */
+/** Returns the path that was meant, and what went wrong. */
 export async function scaleChild(
-  parts: Parts,
+  deps: ReconfigureDeps,
   given: string,
   replicas: number,
-  signal: AbortSignal,
-): Promise<string> {
-  const { catalog } = parts;
-  const path = existingPath(parts.driver.tree, given);
-  const program = catalog.child(path);
+  waiting: Waiting,
+): Promise<{ path: string; outcome: Outcome }> {
+  const { applied } = deps;
+  const path = existingPath(deps.driver.tree, given);
+  const program = applied.child(path);
   if (path.startsWith("pools/"))
     throw refusal(
       "POOL",
@@ -126,8 +180,10 @@ export async function scaleChild(
   if (program?.kind !== "program" || program.path !== path)
     throw refusal("NOT_SCALABLE", `${path} is not a program, so it has no replicas to scale`);
   if (replicas > MAX_REPLICAS) throw invalid(`there can be at most ${MAX_REPLICAS} replicas`);
-  if (replicas !== (program.replicas ?? 1)) {
-    const { settings } = catalog;
+  const what = `\`scale ${path} ${replicas}\` was asked for${byToken(waiting.token)}`;
+  const outcome = await deps.changes.carryOut({ what }, waiting, () => {
+    if (replicas === (program.replicas ?? 1)) return { paths: [path] };
+    const { settings } = applied;
     const owner = settings.added.find((added) => isWithin(path, added.path));
     if (owner && owner.path !== path)
       throw refusal(
@@ -138,24 +194,23 @@ export async function scaleChild(
     const changed: Settings = owner
       ? {
           ...settings,
-          added: settings.added.map((added) =>
-            added === owner ? { ...added, definition: { ...added.definition, replicas } } : added,
-          ),
+          added: settings.added.map((added) => (added === owner ? withReplicas(added, replicas) : added)),
         }
       : { ...settings, scales: [...settings.scales.filter((other) => other.path !== path), scale] };
     const next = effective(changed);
     const problem = next.dormant.get(path);
     if (problem) throw invalid(problem);
-    apply(parts, changed, next, `\`scale ${path} ${replicas}\` was asked for`);
-  }
-  await settle(parts, [path], signal);
-  return path;
+    apply(deps, changed, next, what, waiting.token);
+    deps.changes.attribute(waiting.token, path, `was scaled to ${replicas}`);
+    return { paths: [path] };
+  });
+  return { path, outcome };
 }
 
-function readAgain({ file, written }: Settings): LoadedConfig {
+function readAgain({ file, overlays = [], written }: Settings): LoadedConfig {
   let loaded: LoadedConfig;
   try {
-    loaded = loadConfig(file);
+    loaded = loadConfig(file, overlays);
   } catch (error) {
     throw error instanceof ConfigError ? invalid(error.message) : error;
   }
@@ -165,32 +220,69 @@ function readAgain({ file, written }: Settings): LoadedConfig {
   );
   if (fixed)
     throw invalid(
-      `${file}: ${fixed} has changed, which takes \`heartwood down\` and \`up\`; nothing was reloaded`,
+      `${[file, ...overlays].join(", ")}: ${fixed} has changed, which takes \`heartwood down\` and \`up\`; nothing was reloaded`,
     );
   return loaded;
 }
 
-export async function reload(parts: Parts, dryRun: boolean, signal: AbortSignal): Promise<Difference[]> {
-  const { catalog, driver, journal, pools } = parts;
-  const settings = withFile(catalog.settings, catalog.settings.file, readAgain(catalog.settings).written);
-  const next = effective(settings);
-  const differences = differenceOf(catalog.config, next.config);
-  if (dryRun) return differences;
-  apply(parts, settings, next, "the config was reloaded");
-  journal.notice(
-    `the config was reloaded, with ${differences.length} ${differences.length === 1 ? "change" : "changes"}`,
-  );
-  const paths = differences.map(({ path }) => path);
-  const rolling = paths.filter((path) => driver.tree.nodes.get(path)?.roll);
-  // A supervisor whose own settings changed has nothing to wait for.
-  await Promise.all([
-    pools.settle(),
-    settle(
-      parts,
-      paths.filter((path) => catalog.child(path)?.kind !== "supervisor"),
-      signal,
-    ),
-  ]);
-  for (const path of rolling) throwIfRollHalted(parts, path);
-  return differences;
+/** Says how many tasks each removed pool leaves behind. */
+async function withTasksLeft(
+  deps: ReconfigureDeps,
+  differences: readonly Difference[],
+): Promise<readonly Difference[]> {
+  const isRemovedPool = ({ path, kind }: Difference): boolean =>
+    kind === "removed" && isWithin(path, "pools");
+  const reading = differences.some(isRemovedPool) && (await deps.readPools());
+  if (!reading || !("value" in reading)) return differences;
+  return differences.map((difference) => {
+    const pool = reading.value.find(({ name }) => difference.path === `pools/${name}`);
+    return isRemovedPool(difference)
+      ? { ...difference, tasksLeft: pool ? pool.waiting + pool.dead : 0 }
+      : difference;
+  });
+}
+
+/** `checked` holds the recipes whose `check` hook has passed for this reload. */
+export async function reload(
+  deps: ReconfigureDeps,
+  dryRun: boolean,
+  waiting: Waiting,
+  checked: readonly string[] = [],
+): Promise<{ differences: readonly Difference[]; outcome: Outcome }> {
+  const { applied, driver, journal } = deps;
+  const read = withFile(applied.settings, applied.settings, readAgain(applied.settings));
+  const next = effective(read);
+  const { settings, differences } = withEnvChanges(deps, next.config, {
+    settings: read,
+    differences: differenceOf(applied.config, next.config),
+  });
+  if (dryRun) return { differences: await withTasksLeft(deps, differences), outcome: NOTHING_WRONG };
+  const unchecked = deps.checks
+    .ofReload(next.config, differences)
+    .filter((recipe) => !checked.includes(digest(recipe)));
+  if (unchecked.length > 0) {
+    await deps.checks.require(unchecked, "nothing was reloaded", waiting.signal);
+    // The file and the settings may have changed meanwhile, so they are read again.
+    return reload(deps, dryRun, waiting, [...checked, ...unchecked.map(digest)]);
+  }
+  const { token } = waiting;
+  const what = `the config was reloaded${byToken(token)}`;
+  const { failures, kills } = await deps.changes.carryOut({ what }, waiting, () => {
+    apply(deps, settings, next, what, token);
+    const count = `${differences.length} ${differences.length === 1 ? "change" : "changes"}`;
+    journal.notice(`${what}, with ${count}`, "", { token });
+    const begun = differences.filter(({ kind }) => kind === "added" || kind === "restarted");
+    return {
+      // A supervisor whose own settings changed has nothing to wait for.
+      paths: differences.map(({ path }) => path).filter((path) => applied.child(path)?.kind !== "supervisor"),
+      pools: applied.config.pools.filter(({ name }) => begun.some(({ path }) => path === `pools/${name}`)),
+    };
+  });
+  const unapplied = waiting.noWait
+    ? []
+    : unappliedChanges(driver.tree).filter(({ path }) => !failures.some((failure) => failure.path === path));
+  return {
+    differences: await withTasksLeft(deps, differences),
+    outcome: { failures: [...failures, ...unapplied], kills },
+  };
 }

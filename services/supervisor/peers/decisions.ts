@@ -6,12 +6,13 @@ import {
   RestartService,
   type Decision as WireDecision,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
-import type { Catalog } from "../config/catalog.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Driver } from "../state/driver.ts";
 import { type Decision, isUp, type Report } from "../tree/model.ts";
+import type { GrantedDecision, Step } from "../tree/step.ts";
 import { decisionFrom, type Grant, type Question } from "./grants.ts";
 import { keepStreamTo } from "./peer-stream.ts";
 
@@ -52,57 +53,33 @@ function fromWire({ action, delay, reason }: WireDecision): Decision | undefined
   return action === Action.ESCALATE ? { action: "escalate", reason } : undefined;
 }
 
-/** Sends each failure to the restart-manager, again on every new stream until it is answered. */
-export function connectDecisions(service: Service, driver: Driver, catalog: Catalog): void {
+export interface Decisions {
+  /** Sends a failure to the restart-manager, again on every new stream until it is answered. */
+  report(report: Report): void;
+  /** Asks whether the child's new run may be restarted at once if it fails. */
+  askInAdvance(path: string): void;
+  granted: GrantedDecision;
+  /** Forgets the children that the step has removed. */
+  tidy(step: Step): void;
+}
+
+export function connectDecisions(service: Service, driver: Driver, applied: AppliedConfig): Decisions {
   const peer = service.peer("restart-manager");
   const outstanding = new Map<number, Question>();
   const unsent = new Set<number>();
   /** The children with a run that the open stream has yet to ask about. */
   const unasked = new Set<string>();
   const asked = new Map<string, Question & { grant?: Grant }>();
-  const bell = new Bell();
+  const notifier = new Notifier();
 
   const withPolicy = (report: Report): Question => ({
     report,
-    policy: (catalog.child(report.path) ?? catalog.config.root).restart,
-  });
-
-  driver.foreseen = (report) => {
-    const question = asked.get(report.path);
-    return question?.grant && decisionFrom(question, question.grant, withPolicy(report));
-  };
-
-  driver.observe({
-    act({ effects, changed, tree }) {
-      for (const path of changed) {
-        if (tree.nodes.has(path)) continue;
-        asked.delete(path);
-        unasked.delete(path);
-      }
-      for (const effect of effects) {
-        if (effect.type === "spawn") {
-          unasked.add(effect.path);
-          bell.ringSoon();
-        }
-        if (effect.type !== "report") continue;
-        const { path, run, undecided } = effect.report;
-        if (undecided) peer.recordUnanswered();
-        outstanding.set(run, withPolicy(effect.report));
-        unsent.add(run);
-        for (const oldest of outstanding.keys()) {
-          if (outstanding.size <= MAX_OUTSTANDING) break;
-          outstanding.delete(oldest);
-          unsent.delete(oldest);
-        }
-        if (tree.nodes.get(path)?.phase.kind === "deciding") bell.ring();
-        else bell.ringSoon();
-      }
-    },
+    policy: (applied.child(report.path) ?? applied.config.root).restart,
   });
 
   const ask = (path: string): WireReport[] => {
     const node = driver.tree.nodes.get(path);
-    if (!node || !isUp(node.phase) || node.spec.restart === "temporary" || !catalog.recipe(path)) return [];
+    if (!node || !isUp(node.phase) || node.spec.restart === "temporary" || !applied.recipe(path)) return [];
     const { lastRun: run, historyFrom, ageMs, trial } = node;
     const question = withPolicy({
       path,
@@ -122,7 +99,7 @@ export function connectDecisions(service: Service, driver: Driver, catalog: Cata
     const reports = takeSome(unsent)
       .flatMap((run) => outstanding.get(run) ?? [])
       .map(toWire);
-    // A question is judged on the failures before it, so it must not overtake one.
+    // The answer to a question depends on the failures before it, so all reports are sent first.
     const questions = unsent.size === 0 ? takeSome(unasked).flatMap(ask) : [];
     if (reports.length + questions.length > 0) return { reports, questions };
     return unsent.size + unasked.size > 0 ? take() : undefined;
@@ -132,7 +109,7 @@ export function connectDecisions(service: Service, driver: Driver, catalog: Cata
     for (const answer of decisions) {
       const { path, run } = answer;
       const decision = fromWire(answer);
-      // A late decision does not answer the report that says we went on without it.
+      // If we restarted without a decision and reported that, a late decision is not the answer to the second report.
       if (!decision || !outstanding.get(run)?.report.undecided) outstanding.delete(run);
       if (decision && driver.tree.nodes.get(path)?.lastRun === run)
         driver.post({ type: "decided", path, run, decision });
@@ -149,9 +126,41 @@ export function connectDecisions(service: Service, driver: Driver, catalog: Cata
     for (const path of driver.tree.nodes.keys()) unasked.add(path);
     const client = peer.client(RestartService);
     try {
-      for await (const response of client.decide(bell.stream(take, signal), { signal })) onResponse(response);
+      for await (const response of client.decide(notifier.stream(take, signal), { signal }))
+        onResponse(response);
     } finally {
       asked.clear();
     }
   });
+
+  return {
+    report(report) {
+      const { path, run, undecided } = report;
+      if (undecided) peer.recordUnanswered();
+      outstanding.set(run, withPolicy(report));
+      unsent.add(run);
+      for (const oldest of outstanding.keys()) {
+        if (outstanding.size <= MAX_OUTSTANDING) break;
+        outstanding.delete(oldest);
+        unsent.delete(oldest);
+      }
+      if (driver.tree.nodes.get(path)?.phase.kind === "deciding") notifier.notify();
+      else notifier.notifySoon();
+    },
+    askInAdvance(path) {
+      unasked.add(path);
+      notifier.notifySoon();
+    },
+    granted(report) {
+      const question = asked.get(report.path);
+      return question?.grant && decisionFrom(question, question.grant, withPolicy(report));
+    },
+    tidy({ changed, tree }) {
+      for (const path of changed) {
+        if (tree.nodes.has(path)) continue;
+        asked.delete(path);
+        unasked.delete(path);
+      }
+    },
+  };
 }

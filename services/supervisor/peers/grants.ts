@@ -11,11 +11,17 @@ export interface Question {
 
 export interface Grant {
   readonly reason: string;
-  /** At this age an earlier restart leaves the window, and the reason would count wrongly. */
+  /**
+   * The grant lapses when the child reaches this age. An earlier restart then leaves the window, so the count in
+   * `reason` would be wrong.
+   */
   readonly untilAgeMs: number | null;
 }
 
-/** The decision on a failure, if it is the very one that the restart-manager would make. */
+/**
+ * The decision that a grant gives for this failure. Undefined unless the restart-manager would decide exactly the
+ * same.
+ */
 export function decisionFrom(
   asked: Question,
   grant: Grant,
@@ -29,7 +35,7 @@ export function decisionFrom(
   const isAsAsked =
     report.run === asked.report.run &&
     report.historyFrom === asked.report.historyFrom &&
-    // A reload makes every policy anew, changed or not.
+    // Compared by value, since a reload makes a new object of every policy.
     isDeepStrictEqual(policy, asked.policy);
   const holds = isPlain && isAsAsked && report.ageMs < (grant.untilAgeMs ?? Number.POSITIVE_INFINITY);
   return holds ? { action: "restart", delayMs: 0, reason: grant.reason } : undefined;

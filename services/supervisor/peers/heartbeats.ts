@@ -6,27 +6,39 @@ import {
   type Verdict,
   type WatchSchema,
 } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Recipe } from "../config/recipes.ts";
-import type { Runner } from "../process/runner.ts";
+import type { Secrets } from "../config/secrets.ts";
+import type { Notified } from "../runs/notify/core/message.ts";
+import { heartbeatOf } from "../runs/notify/core/watchdog.ts";
+import type { Runner } from "../runs/runner.ts";
 import type { Driver } from "../state/driver.ts";
-import { isUp } from "../tree/model.ts";
+import { runsOf } from "../tree/model.ts";
+import type { Step } from "../tree/step.ts";
 import { untilChildrenAreHeard } from "./apart.ts";
 import { keepStreamTo } from "./peer-stream.ts";
 
 interface Watched {
   readonly run: number;
   readonly ready: boolean;
+  /** The timeout that the run has set for itself. */
+  readonly watchdogMs: number | undefined;
+  readonly countsTasks: boolean;
   readonly watch: MessageInitShape<typeof WatchSchema>;
-  /** The collector's last word on this run, while its stream lasts. */
+  /** The collector's latest verdict on this run. It is cleared when the stream ends. */
   verdict: Verdict | undefined;
 }
 
 /** Silence counts once a child is ready, and before that only if a heartbeat is what makes it ready. */
-function watchOf({ path, program }: Recipe, run: number, ready: boolean): Watched["watch"] | undefined {
-  const { heartbeat } = program;
+function watchOf(
+  { path, program }: Recipe,
+  run: number,
+  ready: boolean,
+  notified?: Notified,
+): Watched["watch"] | undefined {
+  const heartbeat = heartbeatOf(program, notified);
   if (!heartbeat) return undefined;
   const awaited = program.ready.kind === "heartbeat";
   return {
@@ -42,97 +54,153 @@ function watchOf({ path, program }: Recipe, run: number, ready: boolean): Watche
 export class Heartbeats {
   readonly #driver: Driver;
   readonly #runner: Runner;
-  readonly #watched = new Map<string, Watched>();
-  readonly #bell = new Bell();
+  readonly #secrets: Secrets;
+  readonly #recipeOf: (path: string) => Recipe | undefined;
+  #hasStepped = false;
+  /** By path, the current run first. */
+  readonly #watched = new Map<string, readonly Watched[]>();
+  /** The watched paths whose progress is judged by their tasks. */
+  readonly #countingTasks = new Set<string>();
+  readonly #notifier = new Notifier();
   /** What the open stream has yet to be told. Null while there is none. */
-  #unsent: { complete: boolean; paths: Set<string>; endedRuns: number[]; probe: number } | null = null;
+  #unsent: { complete: boolean; watches: Map<number, Watched>; endedRuns: number[]; probe: number } | null =
+    null;
+  #sentSecrets: object | undefined;
 
   constructor(
     service: Service,
     driver: Driver,
     runner: Runner,
+    secrets: Secrets,
     recipeOf: (path: string) => Recipe | undefined,
   ) {
     this.#driver = driver;
     this.#runner = runner;
-    let first = true;
-    driver.observe({
-      act: ({ changed, tree }) => {
-        for (const path of first ? tree.nodes.keys() : changed) this.#update(path, recipeOf);
-        first = false;
-      },
-    });
+    this.#secrets = secrets;
+    this.#recipeOf = recipeOf;
+    secrets.onChange(() => this.#notifier.notify());
+    runner.notifications.onHeartbeat = (path) => {
+      this.#update(path);
+      this.#notifier.notify();
+    };
     keepStreamTo(service, driver, "heartbeat-collector", async (signal) => {
-      const unsent = { complete: true, paths: new Set(this.#watched.keys()), endedRuns: [], probe: 0 };
+      const watches = new Map([...this.#watched.values()].flat().map((each) => [each.run, each]));
+      const unsent = { complete: true, watches, endedRuns: [], probe: 0 };
       this.#unsent = unsent;
       try {
-        const requests = this.#bell.stream(() => this.#take(), signal);
-        for await (const { verdicts, probe } of service
+        const requests = this.#notifier.stream(() => this.#take(), signal);
+        for await (const { verdicts, probe, cutOff } of service
           .peer("heartbeat-collector")
           .client(HeartbeatService)
           .judge(requests, { signal })) {
           for (const verdict of verdicts) this.#onVerdict(verdict);
+          if (!cutOff) this.#tellTasks();
           if (probe === 0) continue;
           void untilChildrenAreHeard(service, signal).then(() => {
             unsent.probe = probe;
-            this.#bell.ring();
+            this.#notifier.notify();
           });
         }
       } finally {
         this.#unsent = null;
-        for (const watched of this.#watched.values()) watched.verdict = undefined;
+        for (const watched of [...this.#watched.values()].flat()) watched.verdict = undefined;
       }
     });
   }
 
+  /** The first step brings in the adopted runs too. */
+  follow({ changed, tree }: Step): void {
+    for (const path of this.#hasStepped ? changed : tree.nodes.keys()) this.#update(path);
+    this.#hasStepped = true;
+  }
+
   levelOf(path: string): Level {
-    return this.#watched.get(path)?.verdict?.level ?? Level.UNSPECIFIED;
+    return this.#watched.get(path)?.[0]?.verdict?.level ?? Level.UNSPECIFIED;
   }
 
   isLate(path: string): boolean {
-    return this.#watched.get(path)?.verdict?.late ?? false;
+    return this.#watched.get(path)?.some(({ verdict }) => verdict?.late) ?? false;
   }
 
-  #update(path: string, recipeOf: (path: string) => Recipe | undefined): void {
-    const phase = this.#driver.tree.nodes.get(path)?.phase;
-    const up = phase && isUp(phase) ? { run: phase.run, ready: phase.kind === "running" } : undefined;
-    const before = this.#watched.get(path);
-    if (before?.run === up?.run && before?.ready === up?.ready) return;
-    const sameRun = before?.run === up?.run;
-    if (before && !sameRun) this.#unsent?.endedRuns.push(before.run);
-    const recipe = this.#runner.at(path)?.run.recipe ?? recipeOf(path);
-    const watch = up && recipe && watchOf(recipe, up.run, up.ready);
-    if (watch) {
-      this.#watched.set(path, { ...up, watch, verdict: sameRun ? before?.verdict : undefined });
-      this.#unsent?.paths.add(path);
-    } else {
-      this.#watched.delete(path);
+  #update(path: string): void {
+    const node = this.#driver.tree.nodes.get(path);
+    const up = node
+      ? runsOf(node).filter(
+          (each) => each.kind === "running" || (each.kind === "starting" && !each.isPreparing),
+        )
+      : [];
+    const before = this.#watched.get(path) ?? [];
+    const countsTasks = node?.spec.kind === "process" && node.spec.countsTasks === true;
+    const after = up.flatMap(({ run, readyAtMs }): Watched | [] => {
+      const ready = readyAtMs !== null;
+      const known = before.find((each) => each.run === run);
+      const notified = this.#runner.runs.get(run)?.run.record.notified;
+      const watchdogMs = notified?.watchdogMs;
+      if (known?.ready === ready && known.watchdogMs === watchdogMs && known.countsTasks === countsTasks)
+        return known;
+      const recipe = this.#runner.runs.get(run)?.run.recipe ?? this.#recipeOf(path);
+      const watch = recipe && watchOf(recipe, run, ready, notified);
+      return watch
+        ? { run, ready, watchdogMs, countsTasks, watch: { ...watch, countsTasks }, verdict: known?.verdict }
+        : [];
+    });
+    if (after.length === before.length && after.every((each, index) => each === before[index])) return;
+    for (const { run } of before) {
+      if (after.some((each) => each.run === run)) continue;
+      this.#unsent?.endedRuns.push(run);
+      this.#unsent?.watches.delete(run);
     }
-    if (before || watch) this.#bell.ring();
+    if (after.length > 0) this.#watched.set(path, after);
+    else this.#watched.delete(path);
+    if (countsTasks && after.length > 0) this.#countingTasks.add(path);
+    else this.#countingTasks.delete(path);
+    for (const each of after) if (!before.includes(each)) this.#unsent?.watches.set(each.run, each);
+    this.#notifier.notify();
   }
 
   #take(): MessageInitShape<typeof JudgeRequestSchema> | undefined {
     const unsent = this.#unsent;
+    if (!unsent) return undefined;
+    const hidden = this.#secrets.values;
+    const hasNewValues = unsent.complete || hidden !== this.#sentSecrets;
+    const beats = this.#runner.notifications
+      .takeBeats()
+      .filter(({ path }) => this.#watched.has(path))
+      .map(({ path, run, busyMs }) => ({ path, run, heartbeat: { busySeconds: busyMs / 1000 } }));
     if (
-      !unsent ||
-      !(unsent.complete || unsent.paths.size > 0 || unsent.endedRuns.length > 0 || unsent.probe > 0)
+      !(
+        hasNewValues ||
+        beats.length > 0 ||
+        unsent.watches.size > 0 ||
+        unsent.endedRuns.length > 0 ||
+        unsent.probe > 0
+      )
     )
       return undefined;
-    const { complete, paths, endedRuns, probe } = unsent;
-    Object.assign(unsent, { complete: false, paths: new Set(), endedRuns: [], probe: 0 });
+    this.#sentSecrets = hidden;
+    const { complete, watches, endedRuns, probe } = unsent;
+    Object.assign(unsent, { complete: false, watches: new Map(), endedRuns: [], probe: 0 });
     return {
       complete,
-      watches: [...paths].flatMap((path) => this.#watched.get(path)?.watch ?? []),
+      watches: [...watches.values()].map(({ watch }) => watch),
       endedRuns,
+      beats,
       probe,
+      hiddenValues: hasNewValues ? hidden : {},
     };
+  }
+
+  #tellTasks(): void {
+    for (const path of this.#countingTasks)
+      for (const { run, verdict } of this.#watched.get(path) ?? [])
+        this.#runner.runs.get(run)?.monitor.guardrails?.progress?.noteTasks(verdict?.tasks);
   }
 
   #onVerdict(verdict: Verdict): void {
     const { run, level, heard, allowedSilence } = verdict;
     const supervised = this.#runner.runs.get(run);
-    const watched = supervised && this.#watched.get(supervised.run.path);
-    if (!supervised || watched?.run !== run) return;
+    const watched = supervised && this.#watched.get(supervised.run.path)?.find((each) => each.run === run);
+    if (!supervised || !watched) return;
     watched.verdict = verdict;
     if (heard) supervised.monitor.noteHeartbeat();
     if (level !== Level.CRITICAL) return;

@@ -1,248 +1,190 @@
+import { isDeepStrictEqual } from "node:util";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
   IncidentKind,
   type ReportTroublesRequestSchema,
+  ResolvedBy,
   RestartService,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
-import { sleep } from "../../../lib/async/wait.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { keepNewest } from "../../../lib/bounded.ts";
 import type { Config } from "../../../lib/config/types.ts";
+import { incidentSettingsOf } from "../../../lib/incidents/settings.ts";
 import type { Client } from "../../../lib/rpc/client.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
+import type { Secrets } from "../config/secrets.ts";
 import type { Trouble as JobTrouble } from "../jobs/core/model.ts";
+import type { Jobs } from "../jobs/jobs.ts";
 import { jobPath, parseJobPath } from "../jobs/paths.ts";
-import type { BreachNews } from "../limits/limiter.ts";
-import type { Parts } from "../parts.ts";
-import { Shelf } from "../state/store.ts";
-import { originOf } from "../tree/model.ts";
-import type { Step } from "../tree/step.ts";
-import {
-  afterBreach,
-  afterNote,
-  type Dossier,
-  EMPTY,
-  type Kind,
-  review,
-  type Witness,
-} from "./incident-rules.ts";
-import { incidentSettingsOf } from "./incident-settings.ts";
+import type { Kind, Resolution } from "../problems/core/troubles.ts";
+import type { Troubles } from "../problems/troubles.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { TreeReader } from "../state/driver.ts";
 import { keepStreamTo } from "./peer-stream.ts";
 
-const REVIEW_MS = 250;
 const BATCH_CHILDREN = 100;
-/** A failure is among its child's last few events when its trouble is raised. */
-const EVENTS_READ = 20;
 /** Past this many, the oldest untold recovery is forgotten. Its incident still resolves, with no reason. */
 const MAX_RECOVERIES = 20_000;
 
-const KIND_CODES: Readonly<Record<Kind | JobTrouble["kind"], IncidentKind>> = {
-  parked: IncidentKind.PARKED,
-  setup_failed: IncidentKind.SETUP_FAILED,
-  escalated: IncidentKind.ESCALATED,
-  flapping: IncidentKind.FLAPPING,
-  limit_breached: IncidentKind.LIMIT_BREACHED,
-  job_failed: IncidentKind.JOB_FAILED,
-  job_overdue: IncidentKind.JOB_OVERDUE,
-};
+interface ReporterDeps {
+  readonly service: Service;
+  readonly driver: TreeReader;
+  readonly applied: AppliedConfig;
+  readonly troubles: Troubles;
+  readonly jobs: Jobs;
+  readonly runner: Runner;
+  readonly secrets: Secrets;
+}
 
-type Needs = Pick<Parts, "service" | "driver" | "catalog" | "journal" | "store" | "jobs" | "limiter">;
 type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
+type Recovery = NonNullable<Request["recoveries"]>[number];
 
-/** The troubles of the tree and the jobs. They are stored with the step that raises them, and outlast a shutdown. */
-export class Troubles {
-  readonly #parts: Needs;
-  readonly #shelf: Shelf<Dossier>;
-  readonly #dossiers: Map<string, Dossier>;
-  readonly #changed = new Bell();
+/** Keeps the restart-manager told of the troubles of the tree and the jobs, for which it opens incidents. */
+export class TroubleReporter {
+  readonly #deps: ReporterDeps;
+  readonly #changed = new Notifier();
   /** The children whose troubles the current stream has yet to tell. */
   #untold = new Set<string>();
-  readonly #recoveries = new Map<string, { path: string; kind: IncidentKind; resolution: string }>();
-  /** When each dossier's subject was last seen over a limit. */
-  readonly #breachedAtMs = new Map<string, number>();
-  #stream: { unanswered: number } | null = null;
+  #recoveries = new Map<string, Recovery>();
+  #isShuttingDown = false;
+  /** The open stream. `unanswered` holds the recoveries of each request that has no response yet. */
+  #stream: { unanswered: Map<string, Recovery>[]; toldShutdown: boolean } | null = null;
 
-  constructor(parts: Needs) {
-    this.#parts = parts;
-    this.#shelf = new Shelf(parts.store, "dossier");
-    this.#dossiers = this.#shelf.load();
-    for (const path of this.#dossiers.keys()) this.#breachedAtMs.set(path, parts.driver.clock.nowMs());
-    parts.limiter.onBreach((news) => this.#onBreach(news));
-    parts.jobs.ledger.onTroubles((name, over, resolution) => {
-      const path = jobPath(name);
-      for (const { kind } of over) this.#recovered(path, kind, resolution);
+  constructor(deps: ReporterDeps) {
+    const { driver, jobs, service, troubles } = deps;
+    this.#deps = deps;
+    const onChange = (path: string): void => {
       this.#untold.add(path);
-      this.#changed.ring();
-    });
-  }
-
-  record({ tree, effects }: Step): void {
-    const { driver, journal } = this.#parts;
-    const witness: Witness = (path, run) => {
-      const entry = journal
-        .about(path, null, EVENTS_READ)
-        .find((each) => each.kind === "failed" && each.run === run);
-      return { message: entry?.message ?? "failed", lastLines: entry?.lastLines ?? [] };
+      this.#changed.notifySoon();
     };
-    for (const effect of effects) {
-      if (effect.type !== "note") continue;
-      const { note } = effect;
-      const job = parseJobPath(note.path);
-      if (job && note.kind === "exited") this.#onJobSuccess(jobPath(job.name), note.run);
-      // A job's runs are judged by their job, however many of them fail.
-      if (job) continue;
-      const node = tree.nodes.get(note.path);
-      if (node)
-        this.#put(note.path, afterNote(this.#get(note.path), note, node, driver.clock.nowMs(), witness));
-      if (note.kind !== "failed" || note.failure.fault.kind !== "gave_up") continue;
-      // These failures have spent a supervisor's budget, so they are its trouble and not the child's too.
-      const { path } = originOf(note.failure);
-      this.#put(path, { ...this.#get(path), failures: [] });
-    }
+    troubles.listener = { onChange, onRecovery: (...recovery) => this.#recovered(...recovery) };
+    jobs.jobStore.onTroubles((name, over, why, by) => {
+      for (const { kind } of over) this.#recovered(jobPath(name), kind, { why, by });
+      onChange(jobPath(name));
+    });
+    keepStreamTo(service, driver, "restart-manager", (signal) =>
+      this.#report(service.peer("restart-manager").client(RestartService), signal),
+    );
   }
 
-  /** Looks for recoveries for as long as there is anything to recover from. */
-  async watch(signal: AbortSignal): Promise<void> {
-    const { driver, store } = this.#parts;
-    while (await this.#changed.until(() => this.#dossiers.size > 0, signal)) {
-      await sleep(REVIEW_MS, signal);
-      if (signal.aborted) return;
-      const nowMs = driver.clock.nowMs();
-      for (const [path, before] of this.#dossiers) {
-        const { dossier, recoveries } = review(
-          before,
-          driver.tree,
-          path,
-          nowMs,
-          nowMs - (this.#breachedAtMs.get(path) ?? 0),
-        );
-        for (const { kind, why } of recoveries) this.#recovered(path, kind, why);
-        this.#put(path, dossier);
-      }
-      // Stored before it is told, or the next supervisor would open the incident again.
-      if (!this.#shelf.isEmpty() && !store.problem) store.flush();
-    }
-  }
-
-  /** Keeps one stream told until it ends. */
-  async report(client: Client<typeof RestartService>, signal: AbortSignal): Promise<void> {
-    const stream = { unanswered: 0 };
+  /** Reports the troubles over one stream, until that ends. */
+  async #report(client: Client<typeof RestartService>, signal: AbortSignal): Promise<void> {
+    const stream = { unanswered: [] as Map<string, Recovery>[], toldShutdown: false };
     this.#stream = stream;
     try {
-      const requests = this.#requests(() => stream.unanswered++, signal);
+      const requests = this.#requests((recoveries) => {
+        stream.unanswered.push(recoveries);
+        stream.toldShutdown = this.#isShuttingDown;
+      }, signal);
       for await (const _ of client.reportTroubles(requests, { signal })) {
-        stream.unanswered--;
-        this.#changed.ring();
+        stream.unanswered.shift();
+        this.#changed.notify();
       }
     } finally {
+      // Unconfirmed recoveries are sent again. Without them, the next stream would resolve their incidents with no
+      // reason.
+      this.#recoveries = new Map([...stream.unanswered, this.#recoveries].flatMap((each) => [...each]));
       this.#stream = null;
-      this.#changed.ring();
+      this.#changed.notify();
     }
   }
 
-  /** Resolves once the restart-manager has taken in every trouble so far, or cannot be told. */
-  async untilTold(signal: AbortSignal): Promise<void> {
-    this.#changed.ring();
+  /** Resolves once the restart-manager knows of the shutdown and of every trouble so far, or cannot be told. */
+  async tellShutdown(signal: AbortSignal): Promise<void> {
+    this.#isShuttingDown = true;
+    this.#changed.notify();
     await this.#changed.until(
-      () => !this.#stream || (!this.#hasNews() && this.#stream.unanswered === 0),
+      () => !this.#stream || (!this.#hasNews() && this.#stream.unanswered.length === 0),
       signal,
     );
   }
 
   #hasNews(): boolean {
-    return this.#untold.size > 0 || this.#recoveries.size > 0;
+    return (
+      this.#untold.size > 0 ||
+      this.#recoveries.size > 0 ||
+      (this.#isShuttingDown && !this.#stream?.toldShutdown)
+    );
   }
 
   /** The requests of one stream: the settings and every trouble, and then each change. */
-  #requests(onRequest: () => void, signal: AbortSignal): AsyncIterable<Request> {
-    const { catalog, jobs } = this.#parts;
+  #requests(
+    onRequest: (recoveries: Map<string, Recovery>) => void,
+    signal: AbortSignal,
+  ): AsyncIterable<Request> {
+    const { applied, jobs, secrets, troubles } = this.#deps;
     let toldConfig: Config | undefined;
+    let toldSettings: Request["settings"];
     let toldAll = false;
-    this.#untold = new Set([...this.#dossiers.keys(), ...[...jobs.ledger.states.keys()].map(jobPath)]);
-    void (async () => {
-      while (!signal.aborted) {
-        await catalog.changed.wait(signal);
-        this.#changed.ring();
-      }
-    })();
+    this.#untold = new Set([...troubles.histories.keys(), ...[...jobs.jobStore.states.keys()].map(jobPath)]);
+    void applied.changed.forwardTo(this.#changed, signal);
     return this.#changed.stream((): Request | undefined => {
-      const isNewConfig = toldConfig !== catalog.config;
+      const isNewConfig = toldConfig !== applied.config;
       if (!isNewConfig && !this.#hasNews() && toldAll) return undefined;
-      onRequest();
-      toldConfig = catalog.config;
+      const recoveries = this.#recoveries;
+      this.#recoveries = new Map();
+      onRequest(recoveries);
+      toldConfig = applied.config;
       const paths = [...this.#untold].slice(0, BATCH_CHILDREN);
       for (const path of paths) this.#untold.delete(path);
-      const recoveries = [...this.#recoveries.values()];
-      this.#recoveries.clear();
+      // A child may be quoting a value that has come into an env file since the last reload.
+      const settings = incidentSettingsOf(applied.config, secrets.refresh());
+      const isNew = isNewConfig || !isDeepStrictEqual(settings, toldSettings);
+      toldSettings = settings;
       toldAll ||= this.#untold.size === 0;
       return {
         source: "supervisor",
-        settings: isNewConfig ? incidentSettingsOf(catalog) : undefined,
+        settings: isNew ? settings : undefined,
         troubles: paths.flatMap((path) => this.#describe(path)),
-        recoveries,
+        recoveries: [...recoveries.values()],
         complete: toldAll,
+        shuttingDown: this.#isShuttingDown,
       };
     }, signal);
   }
 
-  #onBreach(news: BreachNews): void {
-    const { subject, isNew } = news;
-    if (isNew) this.#put(subject, afterBreach(this.#get(subject), subject, news));
-    if (this.#dossiers.has(subject)) this.#breachedAtMs.set(subject, this.#parts.driver.clock.nowMs());
-  }
-
-  /** A job's dossier holds nothing but a breach. */
-  #onJobSuccess(path: string, run: number): void {
-    if (!this.#get(path).troubles.some((trouble) => trouble.run < run)) return;
-    this.#recovered(path, "limit_breached", "a later run succeeded within its limits");
-    this.#put(path, EMPTY);
-  }
-
-  #recovered(path: string, kind: keyof typeof KIND_CODES, resolution: string): void {
-    this.#recoveries.set(`${kind} ${path}`, { path, kind: KIND_CODES[kind], resolution });
+  #recovered(path: string, kind: Kind | JobTrouble["kind"], { why, by }: Resolution): void {
+    const recovery = {
+      path,
+      kind: IncidentKind[capitals(kind)],
+      resolution: why,
+      resolvedBy: ResolvedBy[capitals(by)],
+    };
+    this.#recoveries.set(`${kind} ${path}`, recovery);
     keepNewest(this.#recoveries, MAX_RECOVERIES);
+    this.#changed.notifySoon();
   }
 
   #describe(path: string): NonNullable<Request["troubles"]> {
-    const { catalog, jobs } = this.#parts;
+    const { applied, jobs, runner, troubles } = this.#deps;
     const name = parseJobPath(path)?.name;
     const ownerOf = (subject: string): string | undefined =>
-      (name === undefined ? catalog.child(subject) : catalog.job(name))?.owner ??
-      catalog.config.pools.find((pool) => subject === `pools/${pool.name}`)?.owner;
-    const ofJob = (name === undefined ? undefined : jobs.ledger.states.get(name)?.troubles) ?? [];
+      (name === undefined ? applied.child(subject) : applied.job(name))?.owner ??
+      applied.config.pools.find((pool) => subject === `pools/${pool.name}`)?.owner;
+    const job = name === undefined ? undefined : jobs.jobStore.states.get(name);
     return [
-      ...ofJob.map((trouble) => ({ ...trouble, cause: `${path} ${trouble.cause}`, culprit: path })),
-      ...this.#get(path).troubles,
-    ].map(({ kind, count, cause, lastLines, culprit }) => {
+      ...(job?.troubles ?? []).map((trouble) => ({
+        ...trouble,
+        cause: `${path} ${trouble.cause}`,
+        culprit: path,
+        lastLines:
+          (trouble.kind === "job_hung" && runner.lastLinesOf(job?.open[0]?.run ?? 0)) || trouble.lastLines,
+      })),
+      ...(troubles.histories.get(path)?.troubles ?? []),
+    ].map(({ kind, count, cause, lastLines, culprit, signature }) => {
       const owner = ownerOf(path) || ownerOf(culprit);
-      return { path, kind: KIND_CODES[kind], count, owner, cause, lastLines: [...lastLines] };
+      return {
+        path,
+        kind: IncidentKind[capitals(kind)],
+        count,
+        owner,
+        cause,
+        lastLines: lastLines.map(this.#deps.secrets.mask),
+        signature,
+        culprit,
+      };
     });
   }
-
-  #get(path: string): Dossier {
-    return this.#dossiers.get(path) ?? EMPTY;
-  }
-
-  #put(path: string, dossier: Dossier): void {
-    const before = this.#get(path);
-    if (dossier === before) return;
-    const isEmpty = dossier.troubles.length === 0 && dossier.failures.length === 0;
-    if (isEmpty) this.#breachedAtMs.delete(path);
-    if (isEmpty) this.#dossiers.delete(path);
-    else this.#dossiers.set(path, dossier);
-    this.#shelf.set(path, isEmpty ? undefined : dossier);
-    if (dossier.troubles.length > 0 && dossier.troubles !== before.troubles) this.#untold.add(path);
-    this.#changed.ringSoon();
-  }
-}
-
-/** Keeps the restart-manager told of what is wrong. Call it after the journal has been joined to the driver. */
-export function connectIncidents(parts: Needs): Troubles {
-  const { service, driver } = parts;
-  const troubles = new Troubles(parts);
-  driver.observe({ record: (step) => troubles.record(step) });
-  void troubles.watch(service.signal);
-  keepStreamTo(service, driver, "restart-manager", (signal) =>
-    troubles.report(service.peer("restart-manager").client(RestartService), signal),
-  );
-  return troubles;
 }

@@ -1,11 +1,14 @@
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { Service } from "../../../lib/service/service.ts";
-import type { Driver } from "../state/driver.ts";
+import type { TreeReader } from "../state/driver.ts";
 
-/** Keeps a stream open to one of our services. It waits out a start of our own, which is no failure for the breaker. */
+/**
+ * Keeps a stream open to one of our services. If we run that service, it first waits until the service is running, so
+ * that a normal start does not trip the circuit breaker.
+ */
 export function keepStreamTo(
   service: Service,
-  driver: Driver,
+  driver: TreeReader,
   name: ServiceName,
   session: (signal: AbortSignal) => Promise<void>,
 ): void {

@@ -3,16 +3,16 @@ import { sleep } from "../../../lib/async/wait.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
 import type { Service } from "../../../lib/service/service.ts";
-import { takesCensus } from "../census/census.ts";
 import type { Driver } from "../state/driver.ts";
+import { takesCensus } from "./census.ts";
 
-/** These probes are most of what an idle Heartwood costs. */
+/** The interval is long because these probes are most of the CPU time that an idle Heartwood uses. */
 const HEALTHY_INTERVAL_MS = 10_000;
 const TRY_MS = 1000;
 const REPLACE_AFTER_MS = 15_000;
 
-/** What the service has failed to show, as in "no answer", or undefined if all is well. */
-async function lackOf(service: Service, driver: Driver, name: ServiceName): Promise<string | undefined> {
+/** What is wrong with the service, such as "no answer", or undefined if all is well. */
+async function problemOf(service: Service, driver: Driver, name: ServiceName): Promise<string | undefined> {
   const options = { deadlineMs: TRY_MS, signal: service.signal };
   try {
     if (name !== "heartbeat-collector") {
@@ -36,14 +36,14 @@ export async function watchService(service: Service, driver: Driver, name: Servi
     const startedAtMs = driver.clock.nowMs();
     if (phase?.kind === "running") {
       const { run } = phase;
-      const lack = await lackOf(service, driver, name);
-      failing = !lack ? undefined : failing?.run === run ? failing : { run, sinceMs: startedAtMs };
+      const failure = await problemOf(service, driver, name);
+      failing = !failure ? undefined : failing?.run === run ? failing : { run, sinceMs: startedAtMs };
       if (failing && driver.clock.nowMs() - failing.sinceMs >= REPLACE_AFTER_MS) {
         driver.post({
           type: "faulted",
           path,
           run,
-          fault: { kind: "unhealthy", problem: `${lack} for ${REPLACE_AFTER_MS / 1000}s` },
+          fault: { kind: "unhealthy", problem: `${failure} for ${REPLACE_AFTER_MS / 1000}s` },
         });
       }
     }

@@ -3,60 +3,68 @@ import type {
   ManageWorkersRequest,
   ManageWorkersResponseSchema,
 } from "../../../gen/heartwood/supervisor/v1/workers_pb.ts";
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { childController } from "../../../lib/async/wait.ts";
-import { ownEnvironment } from "../../../lib/config/environment.ts";
-import { fillQueue } from "../../../lib/config/queue.ts";
+import { builtInResourceControls } from "../../../lib/config/limits.ts";
 import type { PoolConfig } from "../../../lib/config/types.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
 import { duplex } from "../../../lib/rpc/handlers.ts";
 import { parseWorkerPath, workerPath } from "../../../lib/tree-path.ts";
-import type { Catalog } from "../config/catalog.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
 import { plainGroup } from "../config/plan.ts";
-import { digest, inbornOf, POOL_RESTART_KEYS, type Recipe, workerRecipe } from "../config/recipes.ts";
+import { digest, poolDefinitionOf, type Recipe, workerRecipe } from "../config/recipes.ts";
+import type { Secrets } from "../config/secrets.ts";
+import type { Runner } from "../runs/runner.ts";
 import type { Driver } from "../state/driver.ts";
-import { Cell, type Store } from "../state/store.ts";
-import type { Plan } from "../tree/model.ts";
+import { type Store, StoredValue } from "../state/store.ts";
+import { type Plan, restsOver } from "../tree/model.ts";
+import type { Step } from "../tree/step.ts";
+import { workerPathsOf } from "./paths.ts";
+import { QueueAddresses } from "./queues.ts";
 import { poolSettingsOf } from "./settings.ts";
 import { type Worker, Workers } from "./workers.ts";
 
 interface PoolState {
   readonly definition: string;
-  /** Workers of earlier runs than this are to be replaced. */
+  /** A run id. Workers with a lower one are to be replaced. */
   readonly outdatedBelow: number;
   readonly stopped: boolean;
 }
 
-type Report = MessageInitShape<typeof ManageWorkersResponseSchema>;
+type Report = Exclude<MessageInitShape<typeof ManageWorkersResponseSchema>, { $typeName: string }>;
 
-export interface PoolParts {
+export interface PoolDeps {
   readonly driver: Driver;
   readonly store: Store;
-  readonly catalog: Catalog;
-  readonly killRun: (run: number) => void;
+  readonly applied: AppliedConfig;
+  readonly secrets: Secrets;
+  readonly runner: Runner;
 }
 
 /** The supervisor's side of the pools: it runs the workers that the pool-manager wants, and bounds its drains. */
 export class Pools {
-  readonly #parts: PoolParts;
+  readonly #deps: PoolDeps;
   readonly #workers: Workers;
-  readonly #states: Cell<readonly (readonly [string, PoolState])[]>;
+  readonly #states: StoredValue<readonly (readonly [string, PoolState])[]>;
   /** The config's pools, and those that a reload removed while their workers drain. */
   readonly #configs = new Map<string, PoolConfig>();
-  readonly #queues = new Map<string, ReturnType<typeof fillQueue>>();
+  readonly #queues: QueueAddresses;
   /** Pools that were just stopped, and whose outside workers may still be running tasks. */
   readonly #draining = new Set<string>();
-  readonly #changed = new Bell();
+  readonly #changed = new Notifier();
+  /** The names of the pools that were resting after the last step. */
+  #resting = "";
   #version = 0;
   #shuttingDown = false;
   #drained = false;
   #stream: AbortController | undefined;
 
-  constructor(parts: PoolParts) {
-    this.#parts = parts;
-    this.#workers = new Workers(parts.driver.tree);
-    this.#states = new Cell(parts.store, "pools", []);
-    parts.driver.observe({ act: (step) => this.#workers.follow(step) && this.#announce() });
+  constructor(deps: PoolDeps) {
+    this.#deps = deps;
+    this.#workers = new Workers(deps.driver.tree);
+    this.#states = new StoredValue(deps.store, "pools", []);
+    this.#queues = new QueueAddresses(deps.store);
+    deps.secrets.onChange(() => this.#announce());
   }
 
   get plan(): Plan {
@@ -66,44 +74,67 @@ export class Pools {
     return plainGroup("pools", "side_by_side", pools);
   }
 
+  follow(step: Step): void {
+    if (this.#workers.follow(step)) this.#announce();
+    const resting = [...this.#configs.keys()].filter((name) => this.#isResting(name)).join();
+    if (resting === this.#resting) return;
+    this.#resting = resting;
+    this.#announce();
+    void this.settle();
+  }
+
   configOf(name: string): PoolConfig | undefined {
     return this.#configs.get(name);
   }
 
+  /** Whether it is to start no task, for whatever reason. */
   isStopped(name: string): boolean {
+    return this.isStoppedByHand(name) || this.#isResting(name);
+  }
+
+  isStoppedByHand(name: string): boolean {
     return this.#stateOf(name)?.stopped ?? true;
+  }
+
+  #isResting(name: string): boolean {
+    return restsOver(this.#deps.driver.tree, `pools/${name}`).length > 0;
   }
 
   /** Every path at which a worker may have run, and so have a log. */
   get workerPaths(): string[] {
-    const spawning = [...this.#configs.values()].filter(({ source }) => source.kind !== "external");
-    return spawning.flatMap(({ name, maxWorkers }) =>
-      Array.from({ length: maxWorkers }, (_, index) => workerPath(name, index + 1)),
-    );
+    return workerPathsOf([...this.#configs.values()]);
+  }
+
+  /** The pool's live workers, less those that are on their way out. */
+  stayingWorkerPaths(name: string): string[] {
+    const staying = this.#workers.alive(name).filter((worker) => !this.#mustGo(worker));
+    return staying.map(({ slot }) => workerPath(name, slot));
   }
 
   recipe(path: string): Recipe | undefined {
     const name = parseWorkerPath(path);
     const pool = name && this.#configs.get(name.pool);
-    return pool && workerRecipe(this.#parts.catalog.config, pool, name.slot, thisInstallation());
+    return pool && workerRecipe(this.#deps.applied.config, pool, name.slot, thisInstallation());
   }
 
-  /** Takes in the catalog's pools. Call `settle` once the tree has the new plan. */
+  /** Takes in the applied config's pools. Call `settle` once the tree has the new plan. */
   refresh(): void {
-    const { catalog, driver } = this.#parts;
-    for (const pool of catalog.config.pools) {
-      this.#configs.set(pool.name, pool);
-      this.#queues.set(pool.name, fillQueue(catalog.config.folder, pool, ownEnvironment()));
-    }
+    const { applied, driver } = this.#deps;
+    const isFirst = this.#configs.size === 0;
+    for (const pool of applied.config.pools) this.#configs.set(pool.name, pool);
+    this.#queues.refresh(applied.config);
     this.#states.set(
-      catalog.config.pools.map((pool) => {
-        const definition = digest([
-          catalog.config.folder,
-          ...POOL_RESTART_KEYS.map((key) => pool[key]),
-          ...inbornOf(pool),
-        ]);
+      applied.config.pools.map((pool) => {
+        const envRevision = applied.settings.envRevisions?.[`pools/${pool.name}`];
+        const definition = poolDefinitionOf(applied.config.folder, pool, envRevision);
+        // Version 0.1 gave a pool the built-in profile of its name, and an upgrade must not replace its workers.
+        const former = poolDefinitionOf(applied.config.folder, {
+          ...builtInResourceControls(pool.name),
+          ...pool,
+        });
         const before = this.#stateOf(pool.name);
-        const outdatedBelow = before?.definition === definition ? before.outdatedBelow : driver.tree.nextRun;
+        const isSame = before?.definition === definition || (isFirst && before?.definition === former);
+        const outdatedBelow = before && isSame ? before.outdatedBelow : driver.tree.nextRun;
         return [pool.name, { definition, outdatedBelow, stopped: before?.stopped ?? false }];
       }),
     );
@@ -112,7 +143,7 @@ export class Pools {
 
   /** Marks the pool's workers for replacement, or stops or starts it. Call `settle` next. */
   change(name: string, how: "restart" | "stop" | "start"): void {
-    const { driver, store } = this.#parts;
+    const { driver, store } = this.#deps;
     const wasStopped = this.isStopped(name);
     const outdated = how === "restart" && { outdatedBelow: driver.tree.nextRun };
     this.#states.set(
@@ -129,37 +160,34 @@ export class Pools {
 
   /** Resolves when no stopped, removed or outdated worker is alive. Those that outstay the drain are stopped. */
   async settle(): Promise<void> {
-    const { driver, catalog } = this.#parts;
+    const { driver, applied } = this.#deps;
     const due = this.#workers.alive().filter((worker) => this.#mustGo(worker));
     const left = (): Worker[] => due.filter((worker) => !worker.end && this.#mustGo(worker));
-    const patience = driver.clock.abortAfter(catalog.config.shutdown.drainTimeoutMs);
+    const patience = driver.clock.abortAfter(applied.config.shutdown.drainTimeoutMs);
     const isDone = (): boolean => left().length === 0 && this.#draining.size === 0;
     if (!(await this.#changed.until(isDone, patience.signal))) {
       this.#draining.clear();
       for (const worker of left()) worker.evicted = true;
-      this.#replant("its pool's drain took too long");
+      this.#updatePlan("its pool's drain took too long");
       await this.#changed.until(() => due.every((worker) => worker.end || !worker.evicted));
     }
     patience.abort();
     const gone = [...this.#configs.keys()].filter(
       (name) => !this.#stateOf(name) && this.#workers.alive(name).length === 0,
     );
-    for (const name of gone) {
-      this.#configs.delete(name);
-      this.#queues.delete(name);
-    }
-    if (gone.length > 0) this.#replant("its pool was removed");
+    for (const name of gone) this.#configs.delete(name);
+    if (gone.length > 0) this.#updatePlan("its pool was removed");
   }
 
   /** Has the pool-manager refuse new tasks, and resolves when the running ones are done or time is up. */
   async drain(signal: AbortSignal): Promise<void> {
-    const { driver, catalog } = this.#parts;
+    const { driver, applied } = this.#deps;
     this.#shuttingDown = true;
     this.#announce();
     const outside =
       [...this.#configs.values()].some((pool) => pool.source.kind === "external") &&
       this.#stream !== undefined;
-    const patience = driver.clock.abortAfter(catalog.config.shutdown.drainTimeoutMs, childController(signal));
+    const patience = driver.clock.abortAfter(applied.config.shutdown.drainTimeoutMs, childController(signal));
     await this.#changed.until(
       () => this.#drained || (!outside && this.#workers.alive().length === 0),
       patience.signal,
@@ -172,15 +200,19 @@ export class Pools {
     this.#states.set([]);
   }
 
-  /** The body of ManageWorkers. A new stream ends the one before, whose sender must be dead. */
+  /** Serves ManageWorkers. A new stream ends the previous one, since the pool-manager that opened that must be dead. */
   manage(requests: AsyncIterable<ManageWorkersRequest>, signal: AbortSignal): AsyncIterable<Report> {
     this.#stream?.abort();
     this.#stream = childController(signal);
     let sent = -1;
+    let sentHidden: object | undefined;
     const take = (): Report | undefined => {
       if (sent === this.#version) return undefined;
       sent = this.#version;
-      return this.#report();
+      const names = this.#deps.secrets.values;
+      const isNew = names !== sentHidden;
+      sentHidden = names;
+      return this.#report(isNew ? { names } : undefined);
     };
     return duplex(
       requests,
@@ -193,21 +225,23 @@ export class Pools {
   #onRequest({ workers, killRuns, drained, drainedPools }: ManageWorkersRequest): void {
     const before = digest(this.#workers.all);
     this.#workers.want(workers.filter(({ pool, slot }) => slot > 0 && this.#configs.has(pool)));
-    for (const { run } of this.#workers.alive()) if (killRuns.includes(run)) this.#parts.killRun(run);
+    const because = "by the pool-manager: a task of its timed out or was cancelled, or it was not connected";
+    for (const { run } of this.#workers.alive())
+      if (killRuns.includes(run)) this.#deps.runner.runs.get(run)?.run.kill(because);
     for (const name of drainedPools) this.#draining.delete(name);
     this.#drained = this.#shuttingDown && drained;
-    if (digest(this.#workers.all) !== before) this.#replant("the pool-manager asked for that");
-    this.#changed.ring();
+    if (digest(this.#workers.all) !== before) this.#updatePlan("the pool-manager asked for that");
+    this.#changed.notify();
   }
 
-  #replant(what: string): void {
-    this.#parts.driver.dispatch({ type: "configure", plan: this.plan, what });
+  #updatePlan(what: string): void {
+    this.#deps.driver.dispatch({ type: "configure", plan: this.plan, what });
     this.#announce();
   }
 
   #announce(): void {
     this.#version += 1;
-    this.#changed.ring();
+    this.#changed.notify();
   }
 
   #stateOf(name: string): PoolState | undefined {
@@ -222,11 +256,18 @@ export class Pools {
     return this.isStopped(worker.pool) || this.#isOutdated(worker);
   }
 
-  #report(): Report {
+  #report(hidden: { names: Record<string, string> } | undefined): Report {
     return {
-      pools: [...this.#configs.values()].map((pool) =>
-        poolSettingsOf(pool, this.isStopped(pool.name), this.#queues.get(pool.name)),
+      hidden,
+      removedQueues: [...this.#queues.all].flatMap(([pool, queue]) =>
+        this.#configs.has(pool) ? [] : { pool, ...queue },
       ),
+      pools: [...this.#configs.values()].map((pool) => ({
+        ...poolSettingsOf(pool, this.isStopped(pool.name), this.#queues.all.get(pool.name)),
+        restReason: this.isStoppedByHand(pool.name)
+          ? ""
+          : (restsOver(this.#deps.driver.tree, `pools/${pool.name}`)[0]?.reason ?? ""),
+      })),
       workers: this.#workers.all.map((worker) => ({
         pool: worker.pool,
         slot: worker.slot,

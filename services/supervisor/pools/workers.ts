@@ -3,6 +3,7 @@ import { plainProcess } from "../config/plan.ts";
 import type { Plan, Tree } from "../tree/model.ts";
 import { isLive } from "../tree/model.ts";
 import type { Step } from "../tree/step.ts";
+import { notesOf } from "../tree/step.ts";
 import { describeFault, describeNote } from "../tree/wording.ts";
 
 export interface WorkerName {
@@ -20,7 +21,10 @@ export interface Worker extends WorkerName {
   end: { readonly reason: string; readonly onPurpose: boolean } | null;
 }
 
-/** Each worker that is wanted or still alive. An incarnation gets one run at most, whatever is asked. */
+/**
+ * The workers that are wanted or still alive. An incarnation, which is the pool-manager's id for one life of a
+ * worker, is spawned at most once.
+ */
 export class Workers {
   readonly #table = new Map<string, Worker>();
 
@@ -51,7 +55,7 @@ export class Workers {
   }
 
   want(names: readonly WorkerName[]): void {
-    // Of two that name one slot, the later counts.
+    // If two workers are wanted in the same slot, the later one wins.
     const wanted = new Set(
       new Map(names.map((name) => [`${name.pool}/${name.slot}`, this.#add(name)])).values(),
     );
@@ -60,12 +64,11 @@ export class Workers {
   }
 
   /** Follows the runs of workers through a step of the tree, and says whether any changed. */
-  follow({ effects, tree }: Step): boolean {
+  follow(step: Step): boolean {
     let changed = false;
-    for (const effect of effects) {
-      if (effect.type !== "note" || !effect.note.path.startsWith("pools/")) continue;
-      const { note } = effect;
-      const phase = tree.nodes.get(note.path)?.phase;
+    for (const note of notesOf(step)) {
+      if (!note.path.startsWith("pools/")) continue;
+      const phase = step.tree.nodes.get(note.path)?.phase;
       if (note.kind === "started" && phase && isLive(phase)) {
         const worker = this.#table.get(`${note.path} ${phase.definition}`);
         if (worker) Object.assign(worker, { run: note.run, end: null });

@@ -1,123 +1,229 @@
 // The rows of `status`.
+
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { Level } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import {
+  CauseKind,
+  type Child,
   ChildKind,
   type ChildSchema,
   ChildState,
   Health,
+  Role,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
+import type { Jobs } from "../jobs/jobs.ts";
 import { JOBS, parseJobPath } from "../jobs/paths.ts";
-import { describeBreach } from "../limits/core/breach.ts";
-import { isInScope } from "../operations/paths.ts";
-import { type Lifetime, OWN_PATH, type Parts } from "../parts.ts";
-import { apartRows } from "../peers/apart.ts";
-import { OWN_RUN } from "../process/usage.ts";
-import { isLive, isReplicaSet, ROOT, TOP } from "../tree/model.ts";
-import { type View, viewTree } from "../tree/view.ts";
-import { describeIdleJob, jobAt } from "./jobs.ts";
-import { capitals } from "./wire.ts";
+import type { Pools } from "../pools/pools.ts";
+import { describeHook, type LocalFacts } from "../problems/facts.ts";
+import { shownStatus } from "../runs/notify/core/message.ts";
+import type { Runner } from "../runs/runner.ts";
+import { describeSocketFault } from "../runs/sockets/core/wording.ts";
+import { SUPERVISOR_RUN, type UsageMeter } from "../runs/usage.ts";
+import type { Ledger } from "../spend/ledger.ts";
+import type { TreeReader } from "../state/driver.ts";
+import { isLive, isReplicaSet, type Node, ROOT, restsOver, TOP, type Tree } from "../tree/model.ts";
+import { isInScope, SUPERVISOR_PATH } from "../tree/scope.ts";
+import { restStatus, type View, viewTree } from "../tree/view.ts";
+import { exitIn, kindOf } from "../tree/wording.ts";
+import { apartRows } from "./apart.ts";
+import { describeIdleJob } from "./jobs.ts";
+import { ownSpend, spendRestEndMs } from "./spend.ts";
+import { causeOf, exitOf, roleAt } from "./wire.ts";
 
 export type Row = MessageInitShape<typeof ChildSchema>;
 
-function usageOf({ usage }: Parts, run: number): Pick<Row, "cpuPercent" | "memoryBytes"> {
-  const sample = usage.of(run);
-  return { cpuPercent: sample?.cpuPercent, memoryBytes: BigInt(sample?.memoryBytes ?? 0) };
+interface RowDeps {
+  readonly service: Service;
+  readonly driver: TreeReader;
+  readonly applied: AppliedConfig;
+  readonly runner: Runner;
+  readonly usage: UsageMeter;
+  readonly pools: Pools;
+  readonly jobs: Jobs;
+  readonly facts: LocalFacts;
+  readonly mask: (text: string) => string;
+  readonly ledger: Ledger;
+  /** How often the supervisor has been replaced. */
+  readonly restarts: () => number;
 }
 
-export function ownRow(parts: Parts, lifetime: Lifetime): Row {
-  return {
-    path: OWN_PATH,
-    state: ChildState.RUNNING,
-    kind: ChildKind.PROCESS,
-    pid: process.pid,
-    restarts: lifetime.restarts,
-    uptime: toDuration(process.uptime() * 1000),
-    ...usageOf(parts, OWN_RUN),
-  };
-}
-
-function healthOf({ runner, heartbeats, limiter }: Parts, path: string): { health: Health; detail?: string } {
-  const monitor = runner.at(path)?.monitor;
-  const level = heartbeats.levelOf(path);
-  if (monitor?.problem) return { health: Health.DEGRADED, detail: monitor.problem };
-  if (level === Level.WARNING) {
-    const detail = heartbeats.isLate(path)
-      ? "its heartbeat is late"
-      : "it reports itself degraded or critical";
-    return { health: Health.DEGRADED, detail };
-  }
-  const [breach] = limiter.breachesOf(runner.at(path)?.run.id ?? 0);
-  return {
-    health: monitor?.probed || level === Level.INFO ? Health.HEALTHY : Health.UNSPECIFIED,
-    detail: breach && `it ${describeBreach(breach)}`,
-  };
-}
-
-export function rowOf(parts: Parts, { node, state, detail, nextAttemptAtMs }: View): Row {
-  const { catalog, driver, pools, runner } = parts;
+/** The part of a row that the tree alone tells. */
+export function treeRowOf(tree: Tree, { node, state, cause }: View): Exclude<Row, Child> {
   const { spec, phase } = node;
-  const { path } = spec;
-  const nowMs = driver.clock.nowMs();
-  const supervised = isLive(phase) ? runner.at(path) : undefined;
-  const poolName = path.startsWith("pools/") ? path.split("/")[1] : undefined;
-  const pool = poolName === undefined ? undefined : pools.configOf(poolName);
-  const health =
-    state === "running"
-      ? healthOf(parts, path)
-      : { detail: state === "starting" ? supervised?.monitor.problem : undefined };
-  const row: Row = {
-    path,
+  const exit = cause.kind === "failure" && !isLive(phase) ? exitIn(cause.failure.fault) : undefined;
+  const group = isReplicaSet(node) ? ChildKind.REPLICAS : ChildKind.SUPERVISOR;
+  return {
+    path: spec.path,
     state: ChildState[capitals(state)],
-    kind: spec.kind === "process" ? ChildKind.PROCESS : ChildKind.SUPERVISOR,
-    pid: supervised?.run.record.main.pid,
+    kind: spec.kind === "process" ? ChildKind.PROCESS : group,
+    parent: node.parent === ROOT ? TOP : (node.parent ?? TOP),
     restarts: Math.max(node.starts - 1, 0),
     run: node.lastRun,
-    ...health,
-    detail: detail || health.detail,
-    uptime: isLive(phase) ? toDuration(nowMs - phase.startedAtMs) : undefined,
-    ...(supervised && usageOf(parts, node.lastRun)),
-    owner: (catalog.child(path) ?? pool ?? catalog.job(parseJobPath(path)?.name ?? ""))?.owner,
-    nextAttemptTime:
-      nextAttemptAtMs === null
-        ? undefined
-        : timestampFromMs(Math.round(Date.now() + nextAttemptAtMs - nowMs)),
-    added: catalog.settings.added.some((added) => isInScope(path, added.path)),
-  };
-  if (spec.kind === "process") return row;
-  const job = jobAt(parts, path);
-  if (job && state === "running" && node.children.length === 0)
-    return { ...row, state: ChildState.WAITING, uptime: undefined, detail: describeIdleJob(parts, job) };
-  const strategy = pool?.type ?? (spec.strategy === "side_by_side" ? "" : spec.strategy);
-  if (!pool || !pools.isStopped(pool.name)) return { ...row, strategy };
-  const draining = node.children.length > 0;
-  return {
-    ...row,
-    strategy,
-    state: draining ? ChildState.STOPPING : ChildState.STOPPED,
-    uptime: undefined,
-    detail: draining ? "draining" : "stopped by hand",
+    role: roleAt(tree, spec.path),
+    cause: causeOf(kindOf(cause)),
+    exit: exit && exitOf(exit),
   };
 }
 
-/**
- * What is at and under a path, in tree order, each to be made if it is on the page that is asked for. Replicas
- * stand directly under their supervisor.
- */
-export function rowMakersOf(parts: Parts, lifetime: Lifetime, scope: string): (() => Row)[] {
-  const { driver } = parts;
-  return viewTree(driver.tree, driver.clock.nowMs()).flatMap((view) => {
-    const { path } = view.node.spec;
-    const hidden =
-      path === TOP ||
-      path === ROOT ||
-      isReplicaSet(view.node) ||
-      ((path === "pools" || path === JOBS) && view.node.children.length === 0);
-    const own = path === "system" && isInScope(OWN_PATH, scope) ? [ownRow(parts, lifetime)] : [];
-    if (path === "system") own.push(...apartRows(parts.service, scope));
-    const makers = own.map((row) => () => row);
-    return hidden || !isInScope(path, scope) ? makers : [() => rowOf(parts, view), ...makers];
-  });
+export class Rows {
+  readonly #deps: RowDeps;
+
+  constructor(deps: RowDeps) {
+    this.#deps = deps;
+  }
+
+  #usageOf(run: number): Pick<Row, "cpuPercent" | "memoryBytes"> {
+    const sample = this.#deps.usage.of(run);
+    return { cpuPercent: sample?.cpuPercent, memoryBytes: BigInt(sample?.memoryBytes ?? 0) };
+  }
+
+  ofSupervisor(): Row {
+    return {
+      path: SUPERVISOR_PATH,
+      state: ChildState.RUNNING,
+      kind: ChildKind.PROCESS,
+      role: Role.SUPERVISOR_SERVICE,
+      parent: "system",
+      pid: process.pid,
+      restarts: this.#deps.restarts(),
+      uptime: toDuration(process.uptime() * 1000),
+      ...this.#usageOf(SUPERVISOR_RUN),
+    };
+  }
+
+  #healthOf({ node, state }: View): Pick<Row, "health" | "detail"> {
+    const { path } = node.spec;
+    const { concern, breach, socketFault } = this.#deps.facts.ofRun(path);
+    if (state !== "running") return { detail: state === "starting" ? concern : undefined };
+    if (socketFault) return { health: Health.DEGRADED, detail: describeSocketFault(socketFault) };
+    if (concern || breach) return { health: Health.DEGRADED, detail: concern ?? `it ${breach}` };
+    return { health: this.#deps.facts.isChecked(path) ? Health.HEALTHY : Health.UNSPECIFIED };
+  }
+
+  /** The tree's clock stands still while no supervisor runs, and a process does not. */
+  #uptimeMsOf({ spec, phase }: Node): number | null {
+    const { driver, runner } = this.#deps;
+    if (!isLive(phase)) return null;
+    const startedWallMs = runner.at(spec.path)?.run.record.startedWallMs ?? Date.now();
+    return Math.max(driver.clock.nowMs() - phase.startedAtMs, Date.now() - startedWallMs);
+  }
+
+  #timeOf(atMs: number | null): Timestamp | undefined {
+    return atMs === null
+      ? undefined
+      : timestampFromMs(Math.round(Date.now() + atMs - this.#deps.driver.clock.nowMs()));
+  }
+
+  #restingRow(row: Row, { detail, nextAttemptAtMs }: Pick<View, "detail" | "nextAttemptAtMs">): Row {
+    const nextAttemptTime = this.#timeOf(nextAttemptAtMs);
+    return {
+      ...row,
+      state: ChildState.RESTING,
+      cause: CauseKind.REST,
+      uptime: undefined,
+      detail,
+      nextAttemptTime,
+    };
+  }
+
+  ownerAt(path: string): string | undefined {
+    const { applied, pools } = this.#deps;
+    const pool = path.startsWith("pools/") ? pools.configOf(path.split("/")[1] ?? "") : undefined;
+    return (applied.child(path) ?? pool ?? applied.job(parseJobPath(path)?.name ?? ""))?.owner;
+  }
+
+  of(view: View): Row {
+    const row = this.#rowOf(view);
+    const endMs =
+      row.state === ChildState.RESTING ? spendRestEndMs(this.#deps.ledger, view.node.spec.path) : undefined;
+    const isLater = endMs !== undefined && endMs > Number(row.nextAttemptTime?.seconds ?? 0) * 1000;
+    return isLater ? ({ ...row, nextAttemptTime: timestampFromMs(endMs) } as Row) : row;
+  }
+
+  #rowOf(view: View): Row {
+    const { node, state, detail, nextAttemptAtMs, waitsFor } = view;
+    const { applied, driver, jobs, pools, runner } = this.#deps;
+    const { spec, phase } = node;
+    const { path } = spec;
+    const nowMs = driver.clock.nowMs();
+    const supervised = isLive(phase) ? runner.at(path) : undefined;
+    const poolName = path.startsWith("pools/") ? path.split("/")[1] : undefined;
+    const pool = poolName === undefined ? undefined : pools.configOf(poolName);
+    const health = this.#healthOf(view);
+    const hook = runner.hooks.at(path);
+    const status = supervised?.run.record.notified?.status;
+    const told =
+      detail ||
+      health.detail ||
+      (state === "running" ? supervised?.monitor.guardrails?.progress?.warning : undefined);
+    const row: Row = {
+      ...treeRowOf(driver.tree, view),
+      pid: supervised?.run.phase === "after_stop" ? undefined : supervised?.run.record.main.pid,
+      ...health,
+      detail: hook ? [...new Set([told, describeHook(hook)])].filter(Boolean).join("; ") : told,
+      hook,
+      statusText: status && shownStatus(this.#deps.mask(status)),
+      waitsFor,
+      listen: [...runner.sockets.namesAt(isReplicaSet(node) ? `${path}.1` : path, supervised?.run.id)],
+      uptime: toDuration(this.#uptimeMsOf(node)),
+      ...(supervised && this.#usageOf(node.lastRun)),
+      owner: this.ownerAt(path),
+      nextAttemptTime: this.#timeOf(nextAttemptAtMs),
+      spend: ownSpend(this.#deps.ledger, path),
+      added: applied.settings.added.some((added) => isInScope(path, added.path)),
+    };
+    const { other } = node;
+    const otherRun = other && {
+      run: other.run,
+      pid: runner.runs.get(other.run)?.run.record.main.pid,
+      state: ChildState[capitals(other.kind)],
+    };
+    if (spec.kind === "process")
+      return {
+        ...row,
+        startsFirst: spec.startsFirst,
+        otherRun,
+        tty: Boolean(applied.recipe(path)?.program.tty),
+      };
+    const job = jobs.at(path);
+    if (job && state === "running" && node.children.length === 0)
+      return { ...row, state: ChildState.WAITING, uptime: undefined, detail: describeIdleJob(jobs, job) };
+    const strategy = pool?.type ?? (spec.strategy === "side_by_side" ? "" : spec.strategy);
+    if (!pool || !pools.isStopped(pool.name)) return { ...row, strategy };
+    const draining = node.children.length > 0;
+    const rest =
+      !draining && !pools.isStoppedByHand(pool.name) && restStatus(restsOver(driver.tree, path), nowMs);
+    if (rest) return { ...this.#restingRow(row, rest), strategy };
+    return {
+      ...row,
+      strategy,
+      state: draining ? ChildState.STOPPING : ChildState.STOPPED,
+      uptime: undefined,
+      detail: draining ? "draining" : "stopped by hand",
+    };
+  }
+
+  /**
+   * What is at and under a path, in tree order, each to be made if it is on the page that is asked for. A set of
+   * replicas has a row of its own only with `replicaSets`.
+   */
+  makersAt(scope: string, { replicaSets = false } = {}): (() => Row)[] {
+    const { driver, service } = this.#deps;
+    return viewTree(driver.tree, driver.clock.nowMs()).flatMap((view) => {
+      const { path } = view.node.spec;
+      const hidden =
+        path === TOP ||
+        path === ROOT ||
+        (isReplicaSet(view.node) && !replicaSets) ||
+        ((path === "pools" || path === JOBS) && view.node.children.length === 0);
+      const own = path === "system" && isInScope(SUPERVISOR_PATH, scope) ? [this.ofSupervisor()] : [];
+      if (path === "system") own.push(...apartRows(service, scope));
+      const makers = own.map((row) => () => row);
+      return hidden || !isInScope(path, scope) ? makers : [() => this.of(view), ...makers];
+    });
+  }
 }

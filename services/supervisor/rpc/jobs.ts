@@ -1,4 +1,5 @@
 // Jobs and their runs as the API shows them.
+
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import {
@@ -9,19 +10,24 @@ import {
   type JobSchema,
   type SupervisorService,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { signToken } from "../../../lib/access/tokens.ts";
-import type { JobConfig } from "../../../lib/config/types.ts";
+import { termsOf } from "../../../lib/access/tokens.ts";
+import { isWatched, type JobConfig } from "../../../lib/config/types.ts";
 import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import type { Secrets } from "../config/secrets.ts";
 import type { Ping } from "../jobs/core/decide.ts";
 import { isoTime, type OpenRun, type PastRun } from "../jobs/core/model.ts";
-import { jobPath, parseJobPath } from "../jobs/paths.ts";
-import { jobNamed, pingJob, runJob, runsOf } from "../operations/jobs.ts";
-import type { Parts } from "../parts.ts";
-import { capitals, exitOf } from "./wire.ts";
+import type { Jobs } from "../jobs/jobs.ts";
+import { jobPath } from "../jobs/paths.ts";
+import { type JobCommandDeps, jobNamed, pingJob, runJob, runsOf } from "../operations/jobs.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { Tokens } from "../tokens/tokens.ts";
+import { exitOf } from "./wire.ts";
 
 const PINGS: Readonly<Partial<Record<JobPing, Ping>>> = {
   [JobPing.START]: "start",
@@ -29,22 +35,21 @@ const PINGS: Readonly<Partial<Record<JobPing, Ping>>> = {
   [JobPing.FAIL]: "fail",
 };
 
-/** The job whose own node this is. */
-export function jobAt({ catalog }: Parts, path: string): JobConfig | undefined {
-  const place = parseJobPath(path);
-  return place?.slot === null ? catalog.job(place.name) : undefined;
-}
-
-function lastRunOf({ jobs }: Parts, { name }: JobConfig): PastRun | undefined {
-  return jobs.ledger.pastOf(name).findLast(({ outcome }) => outcome !== "skipped");
+interface JobApiDeps extends JobCommandDeps {
+  readonly service: Service;
+  readonly runner: Runner;
+  readonly secrets: Secrets;
+  readonly tokens: Tokens;
 }
 
 /** For `status` and `why`: what a job with no run waits for, and how it last fared. */
-export function describeIdleJob(parts: Parts, job: JobConfig): string {
-  const dueMs = parts.jobs.nextDueMs(job);
-  const trigger = job.command === null ? "waiting for a ping" : "waiting for `job run`";
+export function describeIdleJob(jobs: Jobs, job: JobConfig): string {
+  const dueMs = jobs.nextDueMs(job);
+  const trigger = isWatched(job) ? "waiting for a ping" : "waiting for `job run`";
   const next = dueMs === null ? trigger : `next due at ${isoTime(dueMs)}`;
-  const last = lastRunOf(parts, job);
+  const last = jobs.lastRunOf(job);
+  if (jobs.stateOf(job).open.some(({ task }) => task))
+    return `waiting for the pool to accept its task; ${next}`;
   return last ? `${next}; last time it ${last.detail}` : next;
 }
 
@@ -52,71 +57,84 @@ function timeOf(wallMs: number | null): Timestamp | undefined {
   return wallMs === null ? undefined : timestampFromMs(wallMs);
 }
 
-function runOf({ driver, runner }: Parts, entry: OpenRun | PastRun): MessageInitShape<typeof JobRunSchema> {
+function runOf(
+  { driver, runner, secrets }: JobApiDeps,
+  entry: OpenRun | PastRun,
+): MessageInitShape<typeof JobRunSchema> {
   const { number, run } = entry;
   const facts = { number, run, dueTime: timeOf(entry.dueWallMs), startTime: timeOf(entry.startWallMs) };
   if (!("outcome" in entry)) {
     const duration = toDuration(Math.max(driver.clock.nowMs() - entry.startedAtMs, 0));
-    return { ...facts, outcome: JobOutcome.RUNNING, count: 1, duration, lastLines: runner.lastLinesOf(run) };
+    return {
+      ...facts,
+      outcome: JobOutcome.RUNNING,
+      count: 1,
+      duration,
+      lastLines: runner.lastLinesOf(run)?.map(secrets.mask),
+    };
   }
   return {
     ...facts,
     outcome: JobOutcome[capitals(entry.outcome)],
     count: entry.count,
     detail: entry.detail,
+    taskId: entry.taskId,
     endTime: timeOf(entry.endWallMs),
     duration: toDuration(entry.durationMs),
     exit: entry.exit && exitOf(entry.exit),
-    lastLines: [...(entry.lastLines ?? [])],
+    lastLines: entry.lastLines?.map(secrets.mask),
   };
 }
 
-/** It is signed with the state folder's secret and names no run, so it outlasts every restart. */
-function pingUrlOf({ service }: Parts, { name }: JobConfig): string {
-  const token = signToken(service.secret, { scope: "ping", path: jobPath(name), run: 0 });
-  return `${gatewayUrl(service.endpoints)}/ping/${token}`;
+function pingUrlOf({ service, tokens }: JobApiDeps, { name }: JobConfig): string {
+  return `${gatewayUrl(service.endpoints)}/ping/${tokens.ofJob(jobPath(name))}`;
 }
 
-function jobOf(parts: Parts, job: JobConfig, isAdmin: boolean): MessageInitShape<typeof JobSchema> {
-  const { jobs } = parts;
-  const { name, command, schedule, timezone, owner } = job;
-  const last = lastRunOf(parts, job);
+function jobOf(deps: JobApiDeps, job: JobConfig, isAdmin: boolean): MessageInitShape<typeof JobSchema> {
+  const { jobs } = deps;
+  const { name, schedule, timezone, owner } = job;
+  const last = jobs.lastRunOf(job);
   const ownKind = schedule === null ? JobKind.TRIGGERED : JobKind.SCHEDULED;
   return {
     name,
-    kind: command === null ? JobKind.WATCHED : ownKind,
+    kind: isWatched(job) ? JobKind.WATCHED : ownKind,
     schedule: schedule ?? "",
     timezone: timezone ?? "",
     owner,
     stopped: jobs.isPaused(job),
+    resting: jobs.isPaused(job) && !jobs.isHeld(job),
     running: jobs.stateOf(job).open.length,
     nextDueTime: timeOf(jobs.nextDueMs(job)),
-    lastRun: last && runOf(parts, { ...last, lastLines: [] }),
-    pingUrl: isAdmin && command === null ? pingUrlOf(parts, job) : "",
+    lastRun: last && runOf(deps, { ...last, lastLines: [] }),
+    pingUrl: isAdmin && isWatched(job) ? pingUrlOf(deps, job) : "",
   };
 }
 
 export function jobHandlers(
-  parts: Parts,
-  open: () => Parts,
+  deps: JobApiDeps,
+  requireOpen: () => void,
 ): Pick<Handlers<typeof SupervisorService>, "listJobs" | "listJobRuns" | "runJob" | "pingJob"> {
   return {
     listJobs(request, { caller }) {
-      const { items, nextPageToken } = pageOf(parts.catalog.config.jobs, request);
-      return { jobs: items.map((job) => jobOf(parts, job, caller.scope === "admin")), nextPageToken };
+      const { items, nextPageToken } = pageOf(deps.applied.config.jobs, request);
+      return { jobs: items.map((job) => jobOf(deps, job, caller.scope === "admin")), nextPageToken };
     },
     listJobRuns(request) {
-      const { items, nextPageToken } = pageOf(runsOf(parts, jobNamed(parts, request.name).name), request);
-      return { runs: items.map((run) => runOf(parts, run)), nextPageToken };
+      const { items, nextPageToken } = pageOf(runsOf(deps, jobNamed(deps, request.name).name), request);
+      return { runs: items.map((run) => runOf(deps, run)), nextPageToken };
     },
-    runJob: async (request, { signal }) => ({
-      run: runOf(parts, await runJob(parts, open, request, signal)),
+    runJob: async (request, { caller, signal }) => ({
+      run: runOf(deps, await runJob(deps, requireOpen, { ...request, token: termsOf(caller).name }, signal)),
     }),
-    pingJob({ name, run, ping }) {
+    pingJob({ name, run, ping, exitStatus }) {
+      if (ping === JobPing.LOG) {
+        jobNamed(deps, name);
+        return {};
+      }
       const meaning = PINGS[ping];
       if (!meaning)
-        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_PING", "ping must be START, SUCCESS or FAIL");
-      pingJob(parts, name, run, meaning);
+        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_PING", "ping must be START, SUCCESS, FAIL or LOG");
+      pingJob(deps, name, run, meaning, exitStatus);
       return {};
     },
   };

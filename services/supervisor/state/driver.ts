@@ -1,28 +1,33 @@
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { MAX_TIMER_MS } from "../../../lib/async/wait.ts";
 import { SteadyClock } from "../../../lib/clock.ts";
-import type { Node, Tree, TreeEvent } from "../tree/model.ts";
-import { emptyTree, type Foreseen, nextDeadlineMs, type Step, step } from "../tree/step.ts";
-import { Cell, Shelf, type Store } from "./store.ts";
+import type { KeptRests, Node, Tree, TreeEvent } from "../tree/model.ts";
+import { hasDrifted } from "../tree/rest.ts";
+import { emptyTree, type GrantedDecision, nextDeadlineMs, type Step, step } from "../tree/step.ts";
+import { type Store, StoredMap, StoredValue } from "./store.ts";
 
-/** Parts that act on the tree's steps. No hook may dispatch; they post. */
-export interface Observer {
-  /** Before the step is stored, to store something with it. */
-  readonly record?: (step: Step) => void;
-  /** After it is stored, to carry out its effects. */
-  readonly act?: (step: Step) => void;
+/** Does what follows from each step. It may post events, and must not dispatch any. */
+export interface StepHandler {
+  readonly granted?: GrantedDecision;
+  /** What it writes to the store is committed together with the step. */
+  readonly beforeStore?: (step: Step) => void;
+  readonly afterStore?: (step: Step) => void;
 }
+
+/** For a part that reads the tree, and sends it no event. */
+export type TreeReader = Pick<Driver, "tree" | "clock" | "stepped">;
 
 /** Feeds events to the pure tree, stores each step, and only then lets its effects happen. */
 export class Driver {
   readonly clock: SteadyClock;
-  /** Rings after every step. */
-  readonly stepped = new Bell();
-  foreseen: Foreseen | undefined;
+  /** Notifies after every step. */
+  readonly stepped = new Notifier();
+  handler: StepHandler = {};
   readonly #store: Store;
-  readonly #nodes: Shelf<Node>;
-  readonly #counters: Cell<{ nextRun: number; clockMs: number }>;
-  readonly #observers: Observer[] = [];
+  readonly #nodes: StoredMap<Node>;
+  /** A copy of the nodes' rests, which stays when the tree is forgotten. */
+  readonly #rests: StoredMap<KeptRests>;
+  readonly #counters: StoredValue<{ nextRun: number; clockMs: number }>;
   #tree: Tree;
   #queue: TreeEvent[] = [];
   #running = false;
@@ -31,27 +36,24 @@ export class Driver {
 
   constructor(store: Store) {
     this.#store = store;
-    this.#nodes = new Shelf(store, "node");
-    this.#counters = new Cell(store, "counters", { nextRun: 1, clockMs: 0 });
+    this.#nodes = new StoredMap(store, "node");
+    this.#rests = new StoredMap(store, "rest");
+    this.#counters = new StoredValue(store, "counters", { nextRun: 1, clockMs: 0 });
     // The stored deadlines are on the stored clock, so the time without a supervisor counts toward none.
     this.clock = new SteadyClock(this.#counters.value.clockMs);
-    this.#tree = { nodes: this.#nodes.load(), nextRun: this.#counters.value.nextRun };
+    this.#tree = { nodes: new Map(this.#nodes.rows), nextRun: this.#counters.value.nextRun };
   }
 
   get tree(): Tree {
     return this.#tree;
   }
 
-  observe(observer: Observer): void {
-    this.#observers.push(observer);
-  }
-
-  /** Leaves nothing of the tree for the next supervisor. */
+  /** Deletes the stored tree, so that the next supervisor starts with none. The tree in memory stays. */
   forget(): void {
     for (const path of this.#tree.nodes.keys()) this.#nodes.set(path, undefined);
   }
 
-  /** Begins with no tree. Run ids go on, so that none is ever used twice. */
+  /** Empties the tree, in memory too. Run ids carry on from where they were, so that none is used twice. */
   clear(): void {
     this.forget();
     this.#tree = emptyTree(this.#tree.nextRun);
@@ -66,6 +68,20 @@ export class Driver {
     this.#running = true;
     this.#queue.unshift(...events);
     this.dispatch();
+  }
+
+  /** The events that bring back the rests of a tree that was forgotten. They go after the first `configure`. */
+  takeKeptRests(): TreeEvent[] {
+    const lost = [...this.#rests.rows].filter(([path]) => !this.#tree.nodes.has(path));
+    for (const [path] of lost) this.#rests.set(path, undefined);
+    return lost.map(([path, kept]) => ({ type: "resume_rests", path, ...kept }));
+  }
+
+  /** Call it every second. A rest goes on while the machine sleeps, and the timer does not. */
+  checkRests(): void {
+    const moment = { nowMs: this.clock.nowMs(), wallMs: Date.now() };
+    const rests = [...this.#rests.rows.values()].flatMap((kept) => kept.rests);
+    if (rests.some((rest) => hasDrifted(rest, moment))) this.post({ type: "tick" });
   }
 
   stop(): void {
@@ -91,22 +107,45 @@ export class Driver {
     if (!this.#running) return;
     const batch = this.#queue;
     this.#queue = [];
-    const result = step(this.#tree, batch, { nowMs: this.clock.nowMs(), wallMs: Date.now() }, this.foreseen);
+    const result = step(
+      this.#tree,
+      batch,
+      { nowMs: this.clock.nowMs(), wallMs: Date.now() },
+      this.handler.granted,
+    );
     this.#tree = result.tree;
     for (const path of result.changed) this.#nodes.set(path, result.tree.nodes.get(path));
-    for (const observer of this.#observers) observer.record?.(result);
+    const restsChanged = this.#keepRests(result);
+    this.handler.beforeStore?.(result);
     if (result.changed.size > 0) this.saveCounters();
-    // A stop by hand has to outlast a reboot. While the disk is full, the once-a-second retry is enough.
-    const synced = batch.some(({ type }) => type === "stop" || type === "start");
-    if (!this.#store.problem) this.#store.flush({ synced });
-    for (const observer of this.#observers) observer.act?.(result);
+    // A stop by hand and a rest have to outlast a reboot.
+    const synced = restsChanged || batch.some(({ type }) => type === "stop" || type === "start");
+    this.#store.save({ synced });
+    this.handler.afterStore?.(result);
     this.#arm();
-    this.stepped.ring();
+    this.stepped.notify();
   }
 
-  /** Call it now and then too, or a quiet time would age no window once the supervisor has been replaced. */
+  /**
+   * Stores the next run id and the clock. Call it periodically as well as at each step: the next supervisor resumes
+   * from the stored clock, so time that was never stored would not count toward any restart window.
+   */
   saveCounters(): void {
     this.#counters.set({ nextRun: this.#tree.nextRun, clockMs: this.clock.nowMs() });
+  }
+
+  /** Returns whether any has changed. */
+  #keepRests({ changed, tree }: Step): boolean {
+    let isAnyNew = false;
+    for (const path of changed) {
+      const { rests, onlyRestedSinceWallMs } = tree.nodes.get(path) ?? {};
+      const kept = this.#rests.rows.get(path);
+      if (rests === kept?.rests && (!rests || onlyRestedSinceWallMs === kept?.onlyRestedSinceWallMs))
+        continue;
+      this.#rests.set(path, rests && { rests, onlyRestedSinceWallMs });
+      isAnyNew = true;
+    }
+    return isAnyNew;
   }
 
   #arm(): void {

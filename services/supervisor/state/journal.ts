@@ -1,29 +1,12 @@
-import { Bell } from "../../../lib/async/bell.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
-import type { Breach } from "../limits/core/breach.ts";
-import type { Exit, Note } from "../tree/model.ts";
-import type { Link } from "../tree/wording.ts";
+import type { Entry } from "./core/entry.ts";
 import type { Pending, Store } from "./store.ts";
 
 const JOURNAL_EVENTS = 20_000;
-/** What waits in memory while the disk is full. */
+/** The most events that wait in memory while the disk is full. */
 const UNSAVED_EVENTS = 5000;
 const BATCH_EVENTS = 200;
-
-export interface Entry {
-  readonly revision: number;
-  readonly wallMs: number;
-  readonly path: string;
-  readonly run: number;
-  readonly kind: Note["kind"] | "limit";
-  readonly message: string;
-  readonly exit?: Exit;
-  readonly breach?: Breach;
-  /** Why a run started. */
-  readonly chain?: readonly Link[];
-  /** The end of the output of a run that has ended. */
-  readonly lastLines?: readonly string[];
-}
 
 export interface WatchRequest {
   readonly afterRevision: number | null;
@@ -31,11 +14,11 @@ export interface WatchRequest {
   readonly follow: boolean;
 }
 
-/** The newest events. A watcher is only a position in it, so a slow one costs no memory. */
+/** Keeps the newest events. A watcher holds only its position in the journal, so a slow one costs no memory. */
 export class Journal implements Pending {
   readonly #store: Store;
   readonly #limit: number;
-  readonly #bell = new Bell();
+  readonly #notifier = new Notifier();
   #unsaved: Entry[] = [];
   #revision: number;
 
@@ -50,17 +33,17 @@ export class Journal implements Pending {
   record(entry: Omit<Entry, "revision" | "wallMs">): void {
     this.#unsaved.push({ ...entry, revision: ++this.#revision, wallMs: Date.now() });
     if (this.#store.problem && this.#unsaved.length > UNSAVED_EVENTS) this.#unsaved.shift();
-    this.#bell.ringSoon();
+    this.#notifier.notifySoon();
   }
 
-  /** Hands the watchers what they would otherwise have in a moment. */
+  /** Wakes the watchers now. `record` wakes them only after a short delay, to batch the events. */
   wakeWatchers(): void {
-    this.#bell.ring();
+    this.#notifier.notify();
   }
 
   /** Records something about Heartwood itself. */
-  notice(message: string, path = ""): void {
-    this.record({ kind: "notice", path, run: 0, message });
+  notice(message: string, path = "", facts: Pick<Entry, "jobOutcome" | "state" | "token"> = {}): void {
+    this.record({ kind: "notice", path, run: 0, message, ...facts });
     this.#store.flush();
   }
 
@@ -76,6 +59,21 @@ export class Journal implements Pending {
       limit,
     );
     return [...unsaved.reverse(), ...saved].slice(0, limit);
+  }
+
+  /** The newest event. */
+  get last(): Entry | undefined {
+    return this.#unsaved.at(-1) ?? this.#read("revision = ?", this.#revision)[0];
+  }
+
+  /** Each path that has an event after this revision. */
+  pathsSince(revision: number): string[] {
+    const saved = this.#store.query<{ path: string }>(
+      "SELECT DISTINCT path FROM events WHERE revision > ?",
+      revision,
+    );
+    const unsaved = this.#unsaved.filter((entry) => entry.revision > revision);
+    return [...new Set([...saved, ...unsaved].map(({ path }) => path))];
   }
 
   async *watch(
@@ -98,7 +96,8 @@ export class Journal implements Pending {
         const message = `the journal cannot resume after revision ${cursor}; list again, then watch with no after_revision`;
         throw new RpcError(Status.OUT_OF_RANGE, "REVISION_GONE", message);
       }
-      if (cursor >= lastWanted || !(await this.#bell.until(() => cursor < this.#revision, signal))) return;
+      if (cursor >= lastWanted || !(await this.#notifier.until(() => cursor < this.#revision, signal)))
+        return;
       if (cursor < this.#revision - this.#limit) continue;
       const saved = this.#read("revision > ? ORDER BY revision LIMIT ?", cursor, BATCH_EVENTS);
       const entries =

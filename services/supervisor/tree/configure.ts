@@ -2,8 +2,18 @@
 import { hold } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import { requestStop, revive } from "./lifecycle.ts";
-import { type Cause, childrenOf, isLive, isReplicaSet, isUp, type Node, type Plan } from "./model.ts";
-import { restartAlone, rollOut } from "./roll.ts";
+import {
+  type Cause,
+  childrenOf,
+  isLive,
+  isOutdated,
+  isReplicaSet,
+  isUp,
+  type Node,
+  type Plan,
+} from "./model.ts";
+import { restartAlone, restartWhenFree } from "./restarts.ts";
+import { rollOut } from "./roll.ts";
 
 function split(plan: Plan): { spec: Node["spec"]; children: readonly Plan[] } {
   if (plan.kind === "process") return { spec: plan, children: [] };
@@ -11,7 +21,7 @@ function split(plan: Plan): { spec: Node["spec"]; children: readonly Plan[] } {
   return { spec, children };
 }
 
-function plant(draft: Draft, plan: Plan, parent: string | null, cause: Cause): void {
+function create(draft: Draft, plan: Plan, parent: string | null, cause: Cause): void {
   const { spec, children } = split(plan);
   draft.put({
     spec,
@@ -26,14 +36,16 @@ function plant(draft: Draft, plan: Plan, parent: string | null, cause: Cause): v
     trial: false,
     leaving: null,
     starts: 0,
+    firstRun: draft.nextRun,
     lastRun: 0,
     ageMs: 0,
     historyFrom: draft.nextRun,
     restartsAtMs: [],
     roll: null,
     rollHalt: null,
+    sinceMs: draft.nowMs,
   });
-  for (const child of children) plant(draft, child, spec.path, cause);
+  for (const child of children) create(draft, child, spec.path, cause);
 }
 
 function leave(draft: Draft, path: string, replacement: Plan | null, cause: Cause): void {
@@ -48,18 +60,14 @@ export function finishLeaving(draft: Draft, node: Node): void {
   const { path } = node.spec;
   draft.drop(path);
   if (node.leaving.replacement) {
-    plant(draft, node.leaving.replacement, node.parent, node.leaving.cause);
+    create(draft, node.leaving.replacement, node.parent, node.leaving.cause);
     if (node.held?.by === "hand") draft.update(path, { held: node.held });
+    if (node.rests) draft.update(path, { rests: node.rests });
   } else {
     draft.update(node.parent, {
       children: draft.get(node.parent).children.filter((child) => child !== path),
     });
   }
-}
-
-/** Whether its process runs an older definition than its spec. */
-export function isOutdated({ spec, phase }: Node): boolean {
-  return spec.kind === "process" && isUp(phase) && phase.definition !== spec.definition;
 }
 
 function isRedefined(old: Node | undefined, plan: Plan): boolean {
@@ -70,7 +78,7 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
   const { path } = plan;
   const old = draft.nodes.get(path);
   if (!old) {
-    plant(draft, plan, parent, cause);
+    create(draft, plan, parent, cause);
     return;
   }
   if (
@@ -101,7 +109,7 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
   for (const child of children) configure(draft, child, path, cause);
 
   if (spec.kind === "group") {
-    // A change under a supervisor that has given up may be its cure.
+    // A supervisor that has given up is tried again after any change under it, since that may have fixed the cause.
     const gaveUp = !isLive(old.phase) && old.phase.kind !== "idle";
     if (gaveUp && (!same || draft.writes > writesBefore)) revive(draft, path, cause);
     if (!redefined) return;
@@ -117,11 +125,18 @@ export function configure(draft: Draft, plan: Plan, parent: string | null, cause
       );
     } else {
       for (const child of outdated)
-        restartAlone(draft, child.spec.path, cause, spec.strategy !== "side_by_side");
+        restartWhenFree(draft, child.spec.path, cause, spec.strategy !== "side_by_side");
     }
   } else if (isRedefined(old, plan)) {
     // The failures of the old definition say nothing about the new one.
-    draft.update(path, { historyFrom: draft.nextRun });
+    draft.update(path, {
+      historyFrom: draft.nextRun,
+      keeps: undefined,
+      dueRestart: undefined,
+      failedReplacement: undefined,
+    });
+    if (old.spec.kind === "process" && old.spec.listens !== spec.listens)
+      draft.update(path, { mustStopFirst: !old.mustStopFirst });
     if (!isUp(old.phase) && !old.stop) restartAlone(draft, path, cause);
   }
 }

@@ -4,6 +4,7 @@ import { type Cause, type Effect, type Moment, type Node, type Note, nodeAt, typ
 export class Draft implements Tree {
   readonly nodes: Map<string, Node>;
   nextRun: number;
+  survivors: Tree["survivors"];
   readonly nowMs: number;
   readonly wallMs: number;
   readonly effects: Effect[] = [];
@@ -15,6 +16,7 @@ export class Draft implements Tree {
   constructor(tree: Tree, moment: Moment) {
     this.nodes = new Map(tree.nodes);
     this.nextRun = tree.nextRun;
+    this.survivors = tree.survivors;
     this.nowMs = moment.nowMs;
     this.wallMs = moment.wallMs;
   }
@@ -29,7 +31,8 @@ export class Draft implements Tree {
   }
 
   update(path: string, changes: Partial<Node>): void {
-    this.put({ ...this.get(path), ...changes });
+    const since = ("phase" in changes || "held" in changes) && { sinceMs: this.nowMs };
+    this.put({ ...this.get(path), ...changes, ...since });
   }
 
   drop(path: string): void {
@@ -46,8 +49,9 @@ export class Draft implements Tree {
     this.emit({ type: "note", note });
   }
 
-  outside(what: string): Cause {
-    return { kind: "outside", what, wallMs: this.wallMs };
+  /** A cause that lies outside the tree, such as a command or a reload. */
+  outside(what: string, token?: string): Cause {
+    return { kind: "outside", what, wallMs: this.wallMs, ...(token && { token }) };
   }
 
   #touch(path: string): void {

@@ -1,6 +1,15 @@
 // What follows the end of a run: OTP's restart types, strategies and budgets.
+
 import type { Draft } from "./draft.ts";
-import { beginStop, endRun, finishStop, noteStopped, requestStop } from "./lifecycle.ts";
+import {
+  beginStop,
+  endRun,
+  finishStop,
+  isEarlyReplacement,
+  noteStopped,
+  readyForMsOf,
+  requestStop,
+} from "./lifecycle.ts";
 import {
   type Cause,
   type Decision,
@@ -15,6 +24,7 @@ import {
   type RestartType,
   type Strategy,
 } from "./model.ts";
+import { restAtExit } from "./rest.ts";
 import { haltRolls } from "./roll.ts";
 
 /** How long the restart-manager has to answer, and so the delay of a restart that it does not decide. */
@@ -22,6 +32,8 @@ export const DECISION_TIMEOUT_MS = 1000;
 /** A service that fails this soon after becoming ready waits a moment, so that a broken one cannot spin. */
 const SYSTEM_STEADY_MS = 1000;
 const SYSTEM_DELAY_MS = 500;
+/** A program that exits with 0 sooner than this after becoming ready has not done its work, and has failed. */
+const CLEAN_EXIT_MS = 10_000;
 
 const RESTARTS_AFTER: Readonly<
   Record<RestartType, { readonly success: boolean; readonly failure: boolean }>
@@ -32,7 +44,9 @@ const RESTARTS_AFTER: Readonly<
 };
 
 /** The siblings that restart along with the child at this index. */
-const SLICE: Readonly<Record<Strategy, (children: readonly string[], index: number) => readonly string[]>> = {
+const SIBLINGS_TO_RESTART: Readonly<
+  Record<Strategy, (children: readonly string[], index: number) => readonly string[]>
+> = {
   one_for_one: () => [],
   rest_for_one: (children, index) => children.slice(index + 1),
   one_for_all: (children, index) => children.toSpliced(index, 1),
@@ -42,7 +56,7 @@ export function failureOf(draft: Draft, path: string, fault: Fault): Failure {
   return { path, run: draft.get(path).lastRun, wallMs: draft.wallMs, fault };
 }
 
-/** A live node is down: a process's family is gone, or a supervisor's children are. */
+/** Handles the end of a live node: a process whose family is gone, or a supervisor whose children are all down. */
 export function onEnded(draft: Draft, path: string, exit: Exit | null, fault?: Fault): void {
   const node = draft.get(path);
   const { phase, stop, lastRun: run } = node;
@@ -53,13 +67,27 @@ export function onEnded(draft: Draft, path: string, exit: Exit | null, fault?: F
     return;
   }
   const earlier = phase.kind === "stopping" ? phase.failure : null;
-  const failure =
-    earlier ?? failureOf(draft, path, fault ?? { kind: "exit", exit: exit ?? { kind: "unknown" } });
-  const success = !earlier && exit?.kind === "code" && exit.code === 0;
+  const notesBefore = draft.effects.length;
+  const rest = exit && (!earlier || earlier.fault.kind === "exit") && restAtExit(draft, path, exit);
+  if (rest) {
+    // The journal tells of the exit before the rest that it leads to.
+    draft.effects.splice(notesBefore, 0, { type: "note", note: { kind: "exited", path, run, exit, rest } });
+    finishStop(draft, path, { cause: rest, ordered: false, final: false });
+    return;
+  }
+  const failure = {
+    ...(earlier ?? failureOf(draft, path, fault ?? { kind: "exit", exit: exit ?? { kind: "unknown" } })),
+    ...(phase.readyAtMs === null && { neverReady: true }),
+  };
+  const success = (!earlier || earlier.fault.kind === "exit") && exit?.kind === "code" && exit.code === 0;
   const finishedSetup = success && hasRole(node, "setup");
   const needsRestart = !finishedSetup && RESTARTS_AFTER[node.spec.restart][success ? "success" : "failure"];
-  if (success && !needsRestart) draft.note({ kind: "exited", path, run, exit });
+  const readyForMs = readyForMsOf(draft, node);
+  const isClean = success && needsRestart && hasRole(node, "service") && readyForMs >= CLEAN_EXIT_MS;
+  draft.update(path, { cleanMs: isClean ? (node.cleanMs ?? 0) + readyForMs : undefined });
+  if (success && (isClean || !needsRestart)) draft.note({ kind: "exited", path, run, exit, clean: isClean });
   else draft.note({ kind: "failed", path, run, failure, exit });
+  if (isEarlyReplacement(node)) draft.update(path, { failedReplacement: { failure, sinceMs: draft.nowMs } });
   if (stop) {
     finishStop(draft, path, stop);
     return;
@@ -68,6 +96,10 @@ export function onEnded(draft: Draft, path: string, exit: Exit | null, fault?: F
   endRun(draft, path);
   const cause: Cause = { kind: "failure", failure };
   draft.update(path, { attempted: true });
+  if (isClean) {
+    afterCleanExit(draft, node);
+    return;
+  }
   if (!success || needsRestart) haltRolls(draft, failure);
   if (node.spec.kind === "group" && node.spec.exitOnFailure) {
     draft.update(path, { phase: { kind: "done", ok: false, cause } });
@@ -76,13 +108,26 @@ export function onEnded(draft: Draft, path: string, exit: Exit | null, fault?: F
     draft.update(path, { phase: { kind: "done", ok: success, cause }, trial: false });
     if (finishedSetup) draft.update(path, { historyFrom: draft.nextRun });
   } else if (hasRole(node, "system")) {
-    const steady = phase.readyAtMs !== null && draft.nowMs - phase.readyAtMs >= SYSTEM_STEADY_MS;
+    const steady = readyForMs >= SYSTEM_STEADY_MS;
     backOff(draft, failure, steady ? 0 : SYSTEM_DELAY_MS, "Heartwood's own services are always restarted");
   } else {
     const deadlineMs = draft.nowMs + DECISION_TIMEOUT_MS;
     draft.update(path, { phase: { kind: "deciding", failure, deadlineMs, covered: false } });
     report(draft, failure, false);
   }
+}
+
+/** A clean exit costs no budget and ends a trial successfully. The strategy still restarts the child's siblings. */
+function afterCleanExit(draft: Draft, node: Node): void {
+  const { spec, lastRun: run } = node;
+  const failure = failureOf(draft, spec.path, { kind: "clean_exit" });
+  if (node.trial) {
+    draft.update(spec.path, { trial: false, historyFrom: run });
+    draft.note({ kind: "recovered", path: spec.path, run });
+  }
+  const delayMs = (spec.kind === "process" && spec.delayMs) || 0;
+  backOff(draft, failure, delayMs, "a clean exit costs no budget");
+  restartGroup(draft, node, failure, false);
 }
 
 export function report(draft: Draft, { path, run, fault }: Failure, undecided: boolean): void {
@@ -131,7 +176,7 @@ function backOff(draft: Draft, failure: Failure, delayMs: number, reason: string
       delayMs > 0 ? { kind: "backoff", failure, untilMs: draft.nowMs + delayMs, reason } : { kind: "idle" },
     cause: { kind: "failure", failure },
   });
-  draft.note({ kind: "backoff", path, run, delayMs, reason });
+  draft.note({ kind: "backoff", path, run, delayMs, reason, clean: failure.fault.kind === "clean_exit" });
 }
 
 function supervisorOf(draft: Draft, node: Node): Node {
@@ -161,7 +206,7 @@ function restartGroup(draft: Draft, child: Node, failure: Failure, charged: bool
     }
   }
   if (strategy === "replicas" || strategy === "side_by_side") return;
-  for (const sibling of SLICE[strategy](group.children, group.children.indexOf(failure.path))) {
+  for (const sibling of SIBLINGS_TO_RESTART[strategy](group.children, group.children.indexOf(failure.path))) {
     const final = draft.get(sibling).spec.restart === "temporary";
     requestStop(draft, sibling, { cause: { kind: "sibling", failure, strategy }, ordered: true, final });
   }

@@ -1,24 +1,48 @@
 // Who may start. Both the reconciler and `status` ask here, so what is shown is what is enforced.
-import { childrenOf, hasRole, isLive, isReplicaSet, isUp, type Node, nodeAt, type Tree } from "./model.ts";
+import {
+  childrenOf,
+  hasRole,
+  isLive,
+  isReplicaSet,
+  isResting,
+  isUp,
+  type Node,
+  nodeAt,
+  runsOf,
+  startsFirst,
+  type Tree,
+} from "./model.ts";
 
 export interface Blocker {
-  readonly kind: "stopping" | "setup" | "order" | "dependency";
+  readonly kind: "stopping" | "setup" | "order" | "dependency" | "survivor";
+  /** The node that is waited for. For the kind "survivor", it is the blocked child itself. */
   readonly path: string;
+  readonly pids?: readonly number[];
 }
 
-/** What earlier siblings hold against the next child. */
+/** What keeps the next child of a group from starting, given the state of the siblings before it. */
 export interface Gate {
   /** Holds back every start. */
   readonly all: Blocker | null;
   /** Holds back first attempts only. */
   readonly first: Blocker | null;
-  /** An earlier sibling that lacks only its spawn. Spawns are carried out in order, so the next may join it. */
+  /**
+   * An earlier sibling that will be ready as soon as it is spawned. Spawns are carried out in order, so the next
+   * child may start in the same step.
+   */
   readonly spawning?: Blocker;
+  /** Holds back every start too, and comes from further up: see `blockerBelow`. */
+  readonly above: Blocker | null;
   /** The live nodes that have left the config, anywhere in the tree. */
   readonly leavers: () => readonly Node[];
 }
 
 export function wantsToRun(node: Node): boolean {
+  return isMeantToRun(node) && !isResting(node);
+}
+
+/** Whether it is to run, now or once its rest is over. */
+function isMeantToRun(node: Node): boolean {
   return node.held === null && node.leaving === null && (node.attached || !hasRole(node, "on_demand"));
 }
 
@@ -30,9 +54,21 @@ export function isBusy(tree: Tree, node: Node): boolean {
   return node.phase.kind === "starting" && !node.attempted && !node.trial && node.spec.role !== "on_demand";
 }
 
+/**
+ * Blocks a start while processes of the child's last run survive. That run may have been replica 1, if the child had
+ * replicas then.
+ */
+export function survivorBlocker({ survivors }: Tree, { spec, phase }: Node): Blocker | null {
+  if (!survivors?.size || isLive(phase)) return null;
+  const { path } = spec;
+  const pids = survivors.get(path) ?? (spec.kind === "process" ? survivors.get(`${path}.1`) : undefined);
+  return pids ? { kind: "survivor", path, pids } : null;
+}
+
 /** Whether it is ready, or is one of those that nobody waits for. */
-export function isReadyOrSkipped(node: Node): boolean {
-  if (!wantsToRun(node) || node.trial || hasRole(node, "on_demand")) return true;
+export function isReadyOrSkipped(tree: Tree, node: Node): boolean {
+  if (!wantsToRun(node) || node.trial || hasRole(node, "on_demand") || survivorBlocker(tree, node))
+    return true;
   const { kind } = node.phase;
   return (kind === "running" && node.stop === null) || kind === "parked" || kind === "done";
 }
@@ -43,32 +79,33 @@ export function isSteady({ spec, phase, stop }: Node): boolean {
 }
 
 /** Whether a child that depends on it may start. One ready replica is enough, except of a set-up step. */
-function isUsable(tree: Tree, node: Node): boolean {
+export function isUsable(tree: Tree, node: Node): boolean {
   if (node.phase.kind === "done") return node.phase.ok;
   if (!isUp(node.phase) || node.stop !== null) return false;
   const children = childrenOf(tree, node);
   if (isReplicaSet(node))
     return !isUnfinishedSetup(tree, node) && children.some((child) => isUsable(tree, child));
   if (node.spec.kind === "process") return node.phase.kind === "running";
-  return children.every((child) => !wantsToRun(child) || isUsable(tree, child));
+  return children.every((child) => !isMeantToRun(child) || isUsable(tree, child));
 }
 
 function isUnfinishedSetup(tree: Tree, node: Node): boolean {
-  if (!wantsToRun(node)) return false;
+  if (!isMeantToRun(node)) return false;
   if (isReplicaSet(node)) return childrenOf(tree, node).some((child) => isUnfinishedSetup(tree, child));
   return hasRole(node, "setup") && !(node.phase.kind === "done" && node.phase.ok);
 }
 
 /** The gate before a supervisor's first child: nothing starts while an ordered stop is under way. */
-export function firstGate(tree: Tree, group: Node): Gate {
+export function firstGate(tree: Tree, group: Node, above: Blocker | null = null): Gate {
   const path = group.children.findLast((child) => nodeAt(tree, child).stop?.ordered);
   const holdsStarts = path !== undefined && !startsSideBySide(group);
   let leavers: Node[] | undefined;
   return {
     all: holdsStarts ? { kind: "stopping", path } : null,
     first: null,
+    above,
     leavers: () =>
-      (leavers ??= [...tree.nodes.values()].filter((node) => node.leaving && isLive(node.phase))),
+      (leavers ??= [...tree.nodes.values()].filter((node) => node.leaving && runsOf(node).length > 0)),
   };
 }
 
@@ -82,34 +119,49 @@ export function nextGate(tree: Tree, group: Node, gate: Gate, child: Node): Gate
   const { path } = child.spec;
   if (isUnfinishedSetup(tree, child)) return { ...gate, all: { kind: "setup", path } };
   if (group.spec.strategy !== "one_for_one") {
-    return isReadyOrSkipped(child) ? gate : { ...gate, all: { kind: "order", path } };
+    return isReadyOrSkipped(tree, child) ? gate : { ...gate, all: { kind: "order", path } };
   }
   if (gate.first) return gate;
   if (isBusy(tree, child)) {
     const blocker = { kind: "order", path } as const;
-    const joinable = child.spec.kind === "process" && child.spec.readyAtSpawn;
+    const joinable = child.spec.kind === "process" && child.spec.readyAtSpawn && !child.spec.hasHooks;
     return joinable ? { ...gate, spawning: blocker } : { ...gate, first: blocker };
   }
-  // What has not joined may be waiting for one of those spawns, and must not be overtaken.
+  // A child that did not start in this step may be waiting for one of those spawns, so later children must not
+  // overtake it.
   const leftBehind = child.spec.kind === "group" || child.phase.kind === "idle";
   return gate.spawning && leftBehind ? { ...gate, first: gate.spawning } : gate;
 }
 
-export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
-  if (gate.all) return gate.all;
-  const unmet = node.spec.dependsOn.find((path) => {
-    const dependency = tree.nodes.get(path);
+function unmetDependency(tree: Tree, { spec }: Node): Blocker | null {
+  const path = spec.dependsOn.find((other) => {
+    const dependency = tree.nodes.get(other);
     return dependency === undefined || !isUsable(tree, dependency);
   });
-  if (unmet !== undefined) return { kind: "dependency", path: unmet };
+  return path === undefined ? null : { kind: "dependency", path };
+}
+
+/**
+ * What blocks all the children of a group that is up. They inherit the group's dependencies. Replicas also wait for
+ * their program's earlier siblings, as a single child does.
+ */
+export function blockerBelow(tree: Tree, gate: Gate, group: Node): Blocker | null {
+  return (isReplicaSet(group) ? gate.all : null) ?? gate.above ?? unmetDependency(tree, group);
+}
+
+export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
+  const blocker = survivorBlocker(tree, node) ?? gate.all ?? gate.above ?? unmetDependency(tree, node);
+  if (blocker) return blocker;
+  // A reload has taken `start_first` away while the run before the last is still stopping.
+  if (node.other && !startsFirst(node)) return { kind: "stopping", path: node.spec.path };
   if (!node.attempted && gate.first) return gate.first;
   const predecessor = node.starts === 0 ? predecessorOf(tree, gate, node) : undefined;
   return predecessor === undefined ? null : { kind: "stopping", path: predecessor };
 }
 
 /**
- * A child that the same change removed, and that is still live. It may be this one under its old name,
- * holding its port.
+ * A child that the same change removed, and that is still live. The new child waits for it, because it may be the
+ * same program under its old name, and still hold the port.
  */
 function predecessorOf(tree: Tree, gate: Gate, { cause, parent }: Node): string | undefined {
   if (cause.kind !== "outside" || (parent !== null && startsSideBySide(nodeAt(tree, parent))))

@@ -1,4 +1,5 @@
 // The moves that take one node, process or supervisor, between down and live.
+
 import type { Draft } from "./draft.ts";
 import {
   type Cause,
@@ -10,6 +11,7 @@ import {
   ROOT,
   type StopRequest,
 } from "./model.ts";
+import { streaksAfterRun } from "./streaks.ts";
 
 /** Whether `status` and the journal show it. Replica sets and Heartwood's own groups are only plumbing. */
 export function isNamed({ spec, parent }: Node): boolean {
@@ -34,7 +36,7 @@ export function begin(draft: Draft, path: string): void {
     phase: {
       kind: "starting",
       run,
-      definition: spec.kind === "process" ? spec.definition : "",
+      definition: spec.kind === "process" ? (node.keeps ?? spec.definition) : "",
       startedAtMs: draft.nowMs,
       readyAtMs: null,
       deadlineMs: timeoutMs === null ? null : draft.nowMs + timeoutMs,
@@ -42,6 +44,8 @@ export function begin(draft: Draft, path: string): void {
     starts: node.starts + 1,
     lastRun: run,
     restartsAtMs: [],
+    dueRestart: undefined,
+    mustStopFirst: undefined,
     attempted: node.attempted || spec.kind === "group",
   });
   const again = node.starts > 0;
@@ -68,7 +72,10 @@ export function becomeReady(draft: Draft, path: string): void {
     phase: { kind: "running", run, definition, startedAtMs, readyAtMs: draft.nowMs },
     attempted: true,
   });
-  if (node.spec.kind === "process") draft.note({ kind: "ready", path, run });
+  if (node.spec.kind !== "process") return;
+  draft.note({ kind: "ready", path, run });
+  if (definition === node.spec.definition && (node.keeps !== undefined || node.failedReplacement))
+    draft.update(path, { keeps: undefined, failedReplacement: undefined });
 }
 
 /** Asks for a node to be down, and to start afresh afterwards unless the request is final or it is held. */
@@ -100,21 +107,51 @@ export function beginStop(draft: Draft, path: string, failure: Failure | null): 
   }
 }
 
-/** Closes the books on a live node's run. The caller says what phase follows. */
-export function endRun(draft: Draft, path: string): void {
-  const { phase, ageMs } = draft.get(path);
-  const readyForMs = isLive(phase) && phase.readyAtMs !== null ? draft.nowMs - phase.readyAtMs : 0;
-  draft.update(path, { phase: { kind: "idle" }, stop: null, ageMs: ageMs + readyForMs });
+/** Whether its run took over before it was ready, because the old run failed, and has another definition to go back to. */
+export function isEarlyReplacement({ spec, phase, keeps }: Node): boolean {
+  return (
+    keeps !== undefined && spec.kind === "process" && isLive(phase) && phase.definition === spec.definition
+  );
 }
 
-/** Ends a run that a stop request was waiting for, whether or not it got to be told. */
+/** A process that has said that it is stopping owes no more heartbeats, and has not failed so far. */
+export function stopsByItself(draft: Draft, path: string): void {
+  const { phase } = draft.get(path);
+  if (phase.kind !== "running") return;
+  draft.update(path, { phase: { ...phase, kind: "stopping", failure: null } });
+  draft.note({ kind: "notice", path, run: phase.run, text: "has said that it is stopping" });
+}
+
+/** How long its run has been ready. The time that a stop command or a hook takes after its exit does not count. */
+export function readyForMsOf({ nowMs }: Draft, { phase, sinceMs = nowMs }: Node): number {
+  if (!isLive(phase) || phase.readyAtMs === null) return 0;
+  const hasExited = phase.kind === "stopping" && phase.failure?.fault.kind === "exit";
+  return (hasExited ? sinceMs : nowMs) - phase.readyAtMs;
+}
+
+/** Marks a live node's run as over, and adds its time spent ready to the node's age. The caller sets the next phase. */
+export function endRun(draft: Draft, path: string): void {
+  const node = draft.get(path);
+  // Only a failure of the new definition is a reason to go back to the old one.
+  if (isEarlyReplacement(node) && !node.failedReplacement) draft.update(path, { keeps: undefined });
+  draft.update(path, {
+    phase: { kind: "idle" },
+    stop: null,
+    ageMs: node.ageMs + readyForMsOf(draft, node),
+    ...streaksAfterRun(node, draft),
+  });
+}
+
+/** Ends a run that had a stop request, even if it ended by itself before the stop began. */
 export function finishStop(draft: Draft, path: string, request: StopRequest): void {
   endRun(draft, path);
   const { cause, final } = request;
   // One that is held is shown as stopped, whatever else wanted it down.
   draft.update(
     path,
-    final && !draft.get(path).held ? { phase: { kind: "done", ok: false, cause } } : { cause },
+    final && !draft.get(path).held && !draft.get(path).rests
+      ? { phase: { kind: "done", ok: false, cause } }
+      : { cause },
   );
 }
 

@@ -3,6 +3,8 @@ import { finishLeaving } from "./configure.ts";
 import type { Draft } from "./draft.ts";
 import { onEnded } from "./failure.ts";
 import {
+  type Blocker,
+  blockerBelow,
   blockerOf,
   firstGate,
   isReadyOrSkipped,
@@ -13,7 +15,9 @@ import {
 } from "./gates.ts";
 import { becomeReady, begin, beginStop } from "./lifecycle.ts";
 import { isLive, isUp, TOP } from "./model.ts";
-import { advanceRoll } from "./roll.ts";
+import { advanceReplacement } from "./replace.ts";
+import { makeDueRestarts } from "./restarts.ts";
+import { advanceRoll, reviewHalt } from "./roll.ts";
 
 export function reconcile(draft: Draft): void {
   if (!draft.nodes.has(TOP)) return;
@@ -22,10 +26,18 @@ export function reconcile(draft: Draft): void {
     const top = draft.get(TOP);
     if (top.stop) beginStop(draft, TOP, null);
     else if (top.phase.kind === "idle" && wantsToRun(top)) begin(draft, TOP);
+    makeDueRestarts(draft);
     stopPass(draft, TOP);
-    if (draft.writes === before) startPass(draft, TOP);
+    if (draft.writes === before) startPass(draft, TOP, null);
     if (draft.writes > before) continue;
-    for (const node of draft.nodes.values()) if (node.roll) advanceRoll(draft, node, node.roll);
+    for (const node of draft.nodes.values())
+      if (node.other || node.dueRestart || node.replacingSinceMs !== undefined)
+        advanceReplacement(draft, node);
+    if (draft.writes > before) continue;
+    for (const node of draft.nodes.values()) {
+      if (node.roll) advanceRoll(draft, node, node.roll);
+      else if (node.rollHalt) reviewHalt(draft, node);
+    }
   }
 }
 
@@ -43,17 +55,19 @@ function stopPass(draft: Draft, path: string): void {
       child = draft.get(childPath);
       laterIsStopping ||= inOrder && child.stop?.ordered === true;
     }
-    if (isLive(child.phase)) anyLive = true;
+    // A child that is down has not stopped until its other run has.
+    if (child.other && !isLive(child.phase)) laterIsStopping ||= inOrder;
+    if (isLive(child.phase) || child.other) anyLive = true;
     else if (child.leaving) finishLeaving(draft, child);
   }
   if (group.phase.kind === "stopping" && !anyLive) onEnded(draft, path, null);
 }
 
 /** Starts children from first to last. A supervisor that is about to be stopped starts nothing. */
-function startPass(draft: Draft, path: string): void {
+function startPass(draft: Draft, path: string, above: Blocker | null): void {
   const group = draft.get(path);
   if (!isUp(group.phase) || group.stop) return;
-  let gate = firstGate(draft, group);
+  let gate = firstGate(draft, group, above);
   let allReady = true;
   for (const childPath of group.children) {
     let child = draft.get(childPath);
@@ -64,10 +78,10 @@ function startPass(draft: Draft, path: string): void {
     const resumes = child.spec.kind === "group" && isUp(child.phase) && !child.attempted;
     const waits = resumes && blockerOf(draft, gate, child) !== null;
     if (resumes && !waits) draft.update(childPath, { attempted: true });
-    if (child.spec.kind === "group" && !waits) startPass(draft, childPath);
+    if (child.spec.kind === "group" && !waits) startPass(draft, childPath, blockerBelow(draft, gate, child));
     if (starts || child.spec.kind === "group") child = draft.get(childPath);
     gate = nextGate(draft, group, gate, child);
-    allReady &&= isReadyOrSkipped(child);
+    allReady &&= isReadyOrSkipped(draft, child);
   }
   if (allReady) becomeReady(draft, path);
 }

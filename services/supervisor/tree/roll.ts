@@ -1,9 +1,26 @@
 // Rolling restarts: one process at a time, each once the one before is ready again.
 import type { Draft } from "./draft.ts";
 import { wantsToRun } from "./gates.ts";
-import { requestStop, revive } from "./lifecycle.ts";
-import { ancestorsOf, type Cause, type Failure, isLive, isUp, type Node, type Roll } from "./model.ts";
+import {
+  ancestorsOf,
+  type Cause,
+  childrenOf,
+  type Failure,
+  isBeingReplaced,
+  isLive,
+  isOutdated,
+  isReplaceable,
+  isReplicaSet,
+  isUp,
+  type Node,
+  type Roll,
+  type Tree,
+} from "./model.ts";
+import { blockerOfRestart, isStuck, restartAlone } from "./restarts.ts";
 import { describeFault } from "./wording.ts";
+
+/** A program with no `ready` counts as ready at once, so only staying up this long shows that it can start. */
+export const WATCH_MS = 1000;
 
 /** Adds processes to the roll that the node at this path leads. */
 export function startRoll(draft: Draft, path: string, targets: readonly string[], cause: Cause): void {
@@ -16,8 +33,9 @@ export function startRoll(draft: Draft, path: string, targets: readonly string[]
 }
 
 /**
- * Rolls a new definition over replicas, in place of any earlier roll. Those that are down or not ready
- * try it first, so that a bad definition costs no replica that works while there is one that does not.
+ * Rolls a new definition out to replicas, in place of any earlier roll. Those that are down or not ready get it
+ * first, so that a bad definition is found before it takes down a working replica. A working replica keeps its old
+ * definition until its turn comes, even if it has to be restarted before that.
  */
 export function rollOut(
   draft: Draft,
@@ -29,6 +47,8 @@ export function rollOut(
   const isReady = (node: Node): number => Number(node.phase.kind === "running");
   const queue = outdated.toSorted((a, b) => isReady(a) - isReady(b)).map(({ spec }) => spec.path);
   const current = down.map(({ spec }) => spec.path);
+  for (const { spec, phase } of outdated)
+    if (phase.kind === "running") draft.update(spec.path, { keeps: phase.definition });
   draft.update(path, {
     roll: queue.length > 0 ? { cause, queue, current, rolled: current, fromRun: draft.nextRun } : null,
     rollHalt: null,
@@ -44,8 +64,27 @@ function targetAt(draft: Draft, path: string): Node | undefined {
 function halt(draft: Draft, leader: Node, roll: Roll, why: string): void {
   const { path } = leader.spec;
   const rollHalt = `the roll halted with ${roll.queue.length} still to restart, because ${why}`;
-  draft.update(path, { roll: null, rollHalt });
-  draft.note({ kind: "notice", path, run: 0, text: rollHalt });
+  const rollLeft = { paths: [...roll.current, ...roll.queue], fromRun: roll.fromRun, sinceMs: draft.nowMs };
+  draft.update(path, { roll: null, rollHalt, rollLeft });
+  draft.note({ kind: "notice", path, run: 0, text: rollHalt, haltsRollOf: roll.cause });
+}
+
+/** Forgets a halt once all that the roll left has been restarted, or is no longer meant to run. */
+export function reviewHalt(draft: Draft, leader: Node): void {
+  const { paths = [], fromRun = 0 } = leader.rollLeft ?? {};
+  const isLeft = (node: Node | undefined): boolean =>
+    node !== undefined && (node.phase.kind !== "running" || node.phase.run < fromRun);
+  const isBehind = (node: Node): boolean => isOutdated(node) || node.keeps !== undefined;
+  if (paths.some((path) => isLeft(targetAt(draft, path)))) return;
+  if (isReplicaSet(leader) && childrenOf(draft, leader).some(isBehind)) return;
+  draft.update(leader.spec.path, { rollHalt: null, rollLeft: undefined });
+}
+
+/** Whether a halted roll has yet to restart this process, and so tells of its failure. */
+export function isInHaltedRoll(tree: Tree, node: Node): boolean {
+  return [node, ...ancestorsOf(tree, node)].some(
+    ({ rollHalt, rollLeft }) => rollHalt && rollLeft?.paths.includes(node.spec.path),
+  );
 }
 
 /** A failure halts each roll that has already restarted that process. */
@@ -61,8 +100,15 @@ export function haltRolls(draft: Draft, { path, fault }: Failure): void {
 export function advanceRoll(draft: Draft, leader: Node, roll: Roll): void {
   for (const current of roll.current.flatMap((path) => targetAt(draft, path) ?? [])) {
     if (current.stop || (isLive(current.phase) && current.phase.kind !== "running")) return;
+    if (isBeingReplaced(current)) return;
+    if (isReplaceable(current) && current.dueRestart) {
+      halt(draft, leader, roll, `${current.spec.path} cannot start its new run yet`);
+      return;
+    }
     if (current.phase.kind === "idle") {
-      halt(draft, leader, roll, `${current.spec.path} cannot start yet`);
+      // It may only be waiting for its turn after siblings that the same change restarts.
+      if (isStuck(draft, current.spec.path))
+        halt(draft, leader, roll, `${current.spec.path} cannot start yet`);
       return;
     }
   }
@@ -71,20 +117,30 @@ export function advanceRoll(draft: Draft, leader: Node, roll: Roll): void {
     draft.update(leader.spec.path, { roll: null });
     return;
   }
+  if (isWatching(draft, leader, roll)) return;
+  const target = targetAt(draft, next);
+  const isFresh = target && isUp(target.phase) && target.phase.run >= roll.fromRun && !isOutdated(target);
+  const blocker = target && !isFresh && isUp(target.phase) && blockerOfRestart(draft, target);
+  if (blocker) {
+    if (isStuck(draft, blocker.path))
+      halt(draft, leader, roll, `${next} would be left waiting for ${blocker.path}`);
+    return;
+  }
   draft.update(leader.spec.path, {
-    roll: { ...roll, current: [next], queue, rolled: [...roll.rolled, next] },
+    roll: { ...roll, current: [next], queue, rolled: [...roll.rolled, next], watchUntilMs: undefined },
   });
-  const phase = targetAt(draft, next)?.phase;
-  const isFresh = phase && isUp(phase) && phase.run >= roll.fromRun;
-  if (phase && !isFresh) restartAlone(draft, next, roll.cause);
+  if (draft.nodes.get(next)?.keeps !== undefined) draft.update(next, { keeps: undefined });
+  if (target && !isFresh) restartAlone(draft, next, roll.cause);
 }
 
-/** A restart that touches no sibling and no budget. What is down is given a clean slate. */
-export function restartAlone(draft: Draft, path: string, cause: Cause, ordered = false): void {
-  if (isLive(draft.get(path).phase)) {
-    requestStop(draft, path, { cause, ordered, final: false });
-    draft.update(path, { attempted: false, trial: false });
-  } else {
-    revive(draft, path, cause);
-  }
+/** Whether the roll's first process has no `ready`, and has yet to stay up for a moment. */
+function isWatching(draft: Draft, leader: Node, roll: Roll): boolean {
+  const first =
+    roll.rolled.length === roll.current.length ? targetAt(draft, roll.current[0] ?? "") : undefined;
+  if (first?.spec.kind !== "process" || first.phase.kind !== "running") return false;
+  if (!first.spec.readyAtSpawn && !first.spec.readyAtListen) return false;
+  const watchUntilMs = (first.phase.readyAtMs ?? 0) + WATCH_MS;
+  if (watchUntilMs <= draft.nowMs) return false;
+  if (watchUntilMs !== roll.watchUntilMs) draft.update(leader.spec.path, { roll: { ...roll, watchUntilMs } });
+  return true;
 }

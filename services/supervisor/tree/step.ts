@@ -2,20 +2,25 @@ import { hold, onCommand } from "./commands.ts";
 import { configure } from "./configure.ts";
 import { Draft } from "./draft.ts";
 import { DECISION_TIMEOUT_MS, failureOf, onDecided, onEnded, onUndecided, report } from "./failure.ts";
-import { becomeReady, beginStop, endRun } from "./lifecycle.ts";
+import { becomeReady, beginStop, endRun, stopsByItself } from "./lifecycle.ts";
 import {
   type Decision,
   type Effect,
   isLive,
   type Moment,
   type Node,
+  type Note,
   type Report,
   type RunEvent,
+  subtreeOf,
   TOP,
   type Tree,
   type TreeEvent,
 } from "./model.ts";
 import { reconcile } from "./reconcile.ts";
+import { expireOther, onOldRunEvent, onOtherRunEvent, otherDeadlineOf, recoverOther } from "./replace.ts";
+import { expireRests, onRestEvent, restDeadlineOf } from "./rest.ts";
+import { allowedMsOf, retimed } from "./start-time.ts";
 
 export interface Step {
   readonly tree: Tree;
@@ -25,26 +30,35 @@ export interface Step {
   readonly changed: ReadonlySet<string>;
 }
 
+export function notesOf({ effects }: Step): Note[] {
+  return effects.flatMap((effect) => (effect.type === "note" ? effect.note : []));
+}
+
 export function emptyTree(nextRun = 1): Tree {
   return { nodes: new Map(), nextRun };
 }
 
-/** The decision on a report, if it is known already. */
-export type Foreseen = (report: Report) => Decision | undefined;
+/** The decision on a report, if the restart-manager has given it in advance. */
+export type GrantedDecision = (report: Report) => Decision | undefined;
 
 /** The whole of the tree's logic. It applies the events in order, and only then starts or stops anything. */
-export function step(tree: Tree, events: readonly TreeEvent[], moment: Moment, foreseen?: Foreseen): Step {
+export function step(
+  tree: Tree,
+  events: readonly TreeEvent[],
+  moment: Moment,
+  granted?: GrantedDecision,
+): Step {
   const draft = new Draft(tree, moment);
   for (const event of events) apply(draft, event);
   for (const effect of draft.effects) {
     if (effect.type !== "report") continue;
     const { path, run } = effect.report;
-    const decision = foreseen?.(effect.report);
+    const decision = granted?.(effect.report);
     if (decision) apply(draft, { type: "decided", path, run, decision });
   }
   reconcile(draft);
   return {
-    tree: { nodes: draft.nodes, nextRun: draft.nextRun },
+    tree: { nodes: draft.nodes, nextRun: draft.nextRun, survivors: draft.survivors },
     effects: draft.effects,
     changed: draft.changed,
   };
@@ -53,7 +67,14 @@ export function step(tree: Tree, events: readonly TreeEvent[], moment: Moment, f
 /** When the tree next needs a tick. */
 export function nextDeadlineMs(tree: Tree): number | null {
   let earliestMs = Number.POSITIVE_INFINITY;
-  for (const node of tree.nodes.values()) earliestMs = Math.min(earliestMs, deadlineOf(node) ?? earliestMs);
+  for (const node of tree.nodes.values())
+    earliestMs = Math.min(
+      earliestMs,
+      deadlineOf(tree, node) ?? earliestMs,
+      node.roll?.watchUntilMs ?? earliestMs,
+      otherDeadlineOf(node) ?? earliestMs,
+      restDeadlineOf(node) ?? earliestMs,
+    );
   return Number.isFinite(earliestMs) ? earliestMs : null;
 }
 
@@ -64,8 +85,11 @@ function apply(draft: Draft, event: TreeEvent): void {
         draft,
         event.plan,
         draft.nodes.get(event.plan.path)?.parent ?? null,
-        draft.outside(event.what),
+        draft.outside(event.what, event.token),
       );
+      return;
+    case "survivors":
+      draft.survivors = event.survivors;
       return;
     case "shutdown":
       if (draft.nodes.get(TOP)?.held === null)
@@ -77,12 +101,24 @@ function apply(draft: Draft, event: TreeEvent): void {
     case "recovered":
       for (const path of draft.nodes.keys()) recover(draft, draft.get(path));
       return;
+    case "stop_for":
+    case "rest":
+    case "release":
+    case "own_rest":
+    case "own_restart":
+    case "resume_rests":
+      if (draft.nodes.has(event.path) && event.path !== TOP) onRestEvent(draft, draft.get(event.path), event);
+      return;
   }
   // The one place where late, doubled and stale messages are dropped.
   const node = draft.nodes.get(event.path);
   if (!node) return;
   if ("run" in event) {
-    if (event.run === node.lastRun) onRunEvent(draft, node, event);
+    const { other } = node;
+    if (event.run === other?.run) onOtherRunEvent(draft, node, other, event);
+    else if (event.run !== node.lastRun) return;
+    else if (other?.kind === "starting") onOldRunEvent(draft, node, other, event);
+    else onRunEvent(draft, node, event);
   } else if (!draft.get(TOP).held) {
     onCommand(draft, event);
   }
@@ -91,8 +127,17 @@ function apply(draft: Draft, event: TreeEvent): void {
 function onRunEvent(draft: Draft, node: Node, event: RunEvent): void {
   const { path } = event;
   switch (event.type) {
+    case "preparing":
+    case "prepared":
+    case "extended":
+      if (node.phase.kind === "starting" && node.spec.kind === "process")
+        draft.update(path, { phase: retimed(node.phase, event, node.spec.readyTimeoutMs, draft.nowMs) });
+      return;
     case "ready":
       becomeReady(draft, path);
+      return;
+    case "stopping":
+      stopsByItself(draft, path);
       return;
     case "faulted":
       beginStop(draft, path, failureOf(draft, path, event.fault));
@@ -116,7 +161,10 @@ function onRunEvent(draft: Draft, node: Node, event: RunEvent): void {
   }
 }
 
-/** It counts as a first attempt, and its supervisors are no longer ready, so that what comes after them waits for it as at first. */
+/**
+ * Makes the node's next start a first attempt, and puts its supervisors back to `starting`. Later children then wait
+ * for it, as they do at the first start.
+ */
 function beginAgain(draft: Draft, path: string, what: string): void {
   draft.update(path, { cause: draft.outside(what), attempted: false });
   for (let above = draft.get(path).parent; above !== null; above = draft.get(above).parent) {
@@ -127,7 +175,20 @@ function beginAgain(draft: Draft, path: string, what: string): void {
   }
 }
 
-function deadlineOf({ phase, trial, spec }: Node): number | null {
+/** A supervisor's trial begins again with each failure under it. Null while the child that failed is not yet back. */
+function endOfTrial(tree: Tree, node: Node, upSinceMs: number): number | null {
+  let sinceMs = upSinceMs;
+  for (const { phase, cause } of subtreeOf(tree, node).slice(1)) {
+    const failure = "failure" in phase ? phase.failure : cause.kind === "failure" ? cause.failure : null;
+    if (!failure || failure.fault.kind === "clean_exit") continue;
+    if (["deciding", "backoff", "starting"].includes(phase.kind)) return null;
+    if (phase.kind === "running") sinceMs = Math.max(sinceMs, phase.startedAtMs);
+  }
+  return sinceMs + node.spec.trialMs;
+}
+
+function deadlineOf(tree: Tree, node: Node): number | null {
+  const { phase, trial } = node;
   switch (phase.kind) {
     case "starting":
     case "deciding":
@@ -137,19 +198,24 @@ function deadlineOf({ phase, trial, spec }: Node): number | null {
     case "parked":
       return phase.trialAtMs;
     case "running":
-      return trial ? (phase.readyAtMs ?? phase.startedAtMs) + spec.trialMs : null;
+      return trial ? endOfTrial(tree, node, phase.readyAtMs ?? phase.startedAtMs) : null;
     default:
       return null;
   }
 }
 
 function expire(draft: Draft, node: Node): void {
-  const deadlineMs = deadlineOf(node);
+  const { roll } = node;
+  expireRests(draft, node);
+  if (roll?.watchUntilMs !== undefined && roll.watchUntilMs <= draft.nowMs)
+    draft.update(node.spec.path, { roll: { ...roll, watchUntilMs: undefined } });
+  expireOther(draft, node);
+  const deadlineMs = deadlineOf(draft, node);
   if (deadlineMs === null || deadlineMs > draft.nowMs) return;
   const { phase, spec } = node;
   const { path } = spec;
   if (phase.kind === "starting" && spec.kind === "process") {
-    const timeoutMs = spec.readyTimeoutMs ?? deadlineMs - phase.startedAtMs;
+    const timeoutMs = allowedMsOf(phase, spec.readyTimeoutMs);
     beginStop(draft, path, failureOf(draft, path, { kind: "not_ready", timeoutMs }));
   } else if (phase.kind === "deciding") {
     onUndecided(draft, path);
@@ -167,10 +233,14 @@ function expire(draft: Draft, node: Node): void {
   }
 }
 
-/** Asks again for what the last supervisor had in hand. Our outage counts toward no timeout. */
+/**
+ * Emits again the reports and stops that the last supervisor had under way, and gives each timeout its full time
+ * again.
+ */
 function recover(draft: Draft, node: Node): void {
   const { phase, spec } = node;
   const { path } = spec;
+  expireRests(draft, node);
   if (phase.kind === "deciding") {
     draft.update(path, { phase: { ...phase, deadlineMs: draft.nowMs + DECISION_TIMEOUT_MS } });
     report(draft, phase.failure, false);
@@ -180,10 +250,10 @@ function recover(draft: Draft, node: Node): void {
       draft.emit({ type: "give_up", failure: phase.cause.failure });
     return;
   }
-  if (phase.kind === "starting" && spec.readyTimeoutMs !== null) {
-    draft.update(path, { phase: { ...phase, deadlineMs: draft.nowMs + spec.readyTimeoutMs } });
-  }
+  if (phase.kind === "starting")
+    draft.update(path, { phase: retimed(phase, { type: "recovered" }, spec.readyTimeoutMs, draft.nowMs) });
   if (phase.kind === "stopping") draft.emit({ type: "stop", path, run: phase.run });
+  recoverOther(draft, node);
   if (node.attached) {
     onCommand(draft, { type: "detach", path, what: "its client was lost when the supervisor restarted" });
   }

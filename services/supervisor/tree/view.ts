@@ -1,20 +1,34 @@
 // The tree as operators see it.
 import { formatDuration } from "../../../lib/config/units.ts";
-import { isOutdated } from "./configure.ts";
-import { type Blocker, blockerOf, firstGate, isBusy, nextGate } from "./gates.ts";
+import {
+  type Blocker,
+  blockerBelow,
+  blockerOf,
+  firstGate,
+  type Gate,
+  isBusy,
+  nextGate,
+  survivorBlocker,
+} from "./gates.ts";
 import {
   ancestorsOf,
   type Cause,
   childrenOf,
   hasRole,
+  isBeingReplaced,
+  isOutdated,
+  isReplaceable,
+  isResting,
   isUp,
   type Node,
   nodeAt,
+  type Rest,
   ROOT,
   TOP,
   type Tree,
 } from "./model.ts";
-import { describeCause, describeFault, describeTrial, nameOf } from "./wording.ts";
+import { blockerOfReplacement, blockerOfRestart } from "./restarts.ts";
+import { describeCause, describeFault, describePids, describeTrial, nameOf } from "./wording.ts";
 
 export const STATES = [
   "waiting",
@@ -25,6 +39,7 @@ export const STATES = [
   "stopped",
   "exited",
   "failed",
+  "resting",
 ] as const;
 
 export type State = (typeof STATES)[number];
@@ -37,11 +52,31 @@ export interface View {
   /** What led to this state. */
   readonly cause: Cause;
   readonly nextAttemptAtMs: number | null;
+  /** What it is waiting for. */
+  readonly waitsFor?: string;
+  /** Whether its state is only that of a supervisor above it, which starts nothing. */
+  readonly inherited?: boolean;
+  /** Whether it waits, at first hand or through others, for a child that rests. That is no fault of anyone's. */
+  readonly awaitsRest?: boolean;
 }
 
-type Standing = Pick<View, "state" | "detail" | "cause">;
+type Status = Pick<View, "state" | "detail" | "cause" | "waitsFor" | "inherited"> &
+  Partial<Pick<View, "nextAttemptAtMs">>;
 
-function describeBlocker({ kind, path }: Blocker): string {
+/** A rest with no end is the one that is told, since the end of a timed one would then change nothing. */
+export function restStatus(
+  rests: readonly Rest[],
+  nowMs: number,
+): Required<Pick<Status, "state" | "detail" | "cause" | "nextAttemptAtMs">> | null {
+  const rest = rests.find(({ end }) => !end) ?? rests[0];
+  if (!rest) return null;
+  const { cause, reason, end } = rest;
+  const detail = end ? `${reason}; starts again in ${formatDuration(Math.max(end.atMs - nowMs, 0))}` : reason;
+  return { state: "resting", detail, cause, nextAttemptAtMs: end?.atMs ?? null };
+}
+
+export function describeBlocker({ kind, path, pids = [] }: Blocker): string {
+  if (kind === "survivor") return `waiting for ${describePids(pids)} of its last run to end`;
   if (path === "system") return "waiting for Heartwood's services";
   if (path === ROOT) return "waiting for the children to have their first attempt";
   return {
@@ -52,8 +87,8 @@ function describeBlocker({ kind, path }: Blocker): string {
   }[kind];
 }
 
-/** `above` is how a supervisor that starts nothing leaves its children. */
-function idleStanding(node: Node, blocker: Blocker | null, above: Standing | null): Standing {
+/** `above` is set if a supervisor above the node starts nothing, to the status that its children inherit. */
+function idleStatus(node: Node, blocker: Blocker | null, above: Status | null): Status {
   const { held, cause } = node;
   if (held)
     return {
@@ -61,13 +96,29 @@ function idleStanding(node: Node, blocker: Blocker | null, above: Standing | nul
       detail: held.by === "hand" ? "stopped by hand" : "disabled in the config",
       cause: held.cause,
     };
-  if (above) return above;
+  if (above) return { ...above, inherited: true };
   if (hasRole(node, "on_demand") && !node.attached)
     return { state: "waiting", detail: "waiting for a client to attach", cause };
-  return { state: "waiting", detail: blocker ? describeBlocker(blocker) : "", cause };
+  return {
+    state: "waiting",
+    detail: blocker ? describeBlocker(blocker) : "",
+    cause,
+    waitsFor: blocker?.kind === "survivor" ? undefined : blocker?.path,
+  };
 }
 
-function viewOf(node: Node, blocker: Blocker | null, above: Standing | null, nowMs: number): View {
+/** What a replacement is doing, or what came of it. */
+function describeReplacement({ other, failedReplacement, lastRun }: Node): string | undefined {
+  if (other?.kind === "starting") return `run ${other.run} is starting, to replace run ${lastRun}`;
+  if (failedReplacement) return `its replacement ${describeFault(failedReplacement.failure.fault)}`;
+  return other && `run ${other.run} is stopping beside it`;
+}
+
+function isStoppingByItself({ spec, phase, stop }: Node): boolean {
+  return spec.kind === "process" && phase.kind === "stopping" && !phase.failure && !stop;
+}
+
+function viewOf(node: Node, blocker: Blocker | null, above: Status | null, nowMs: number): View {
   const { phase } = node;
   const view = (state: State, detail: string, cause: Cause, nextAttemptAtMs: number | null = null): View => ({
     node,
@@ -76,20 +127,40 @@ function viewOf(node: Node, blocker: Blocker | null, above: Standing | null, now
     cause,
     nextAttemptAtMs,
   });
+  const isToStart = phase.kind === "idle" || phase.kind === "backoff" || phase.kind === "deciding";
+  const rest =
+    isResting(node) &&
+    isToStart &&
+    !node.other &&
+    !node.held &&
+    above?.state !== "stopped" &&
+    restStatus(node.rests ?? [], nowMs);
+  if (rest) return { node, ...rest };
   if (above && (phase.kind === "backoff" || phase.kind === "deciding"))
-    return { node, ...above, nextAttemptAtMs: null };
+    return { node, nextAttemptAtMs: null, ...above, inherited: true };
   switch (phase.kind) {
     case "idle":
-      return { node, ...idleStanding(node, blocker, above), nextAttemptAtMs: null };
+      if (node.other && (node.held || node.rests || above))
+        return view("stopping", "", node.held?.cause ?? node.cause);
+      return { node, nextAttemptAtMs: null, ...idleStatus(node, blocker, above) };
     case "starting":
     case "running": {
       const outdated = isOutdated(node) ? "runs an older definition than the config's" : "";
-      return view(phase.kind, node.trial ? "on trial" : outdated, node.cause);
+      const deferred = node.dueRestart ? "is due a restart" : "";
+      return view(
+        phase.kind,
+        describeReplacement(node) ?? (node.trial ? "on trial" : outdated || deferred),
+        node.cause,
+      );
     }
     case "stopping":
       return phase.failure
         ? view("stopping", describeFault(phase.failure.fault), { kind: "failure", failure: phase.failure })
-        : view("stopping", "", node.stop?.cause ?? node.cause);
+        : view(
+            "stopping",
+            isStoppingByItself(node) ? "of its own accord" : "",
+            node.stop?.cause ?? node.cause,
+          );
     case "done": {
       const own = phase.cause.kind === "failure" ? describeFault(phase.cause.failure.fault) : undefined;
       const failedSetup = hasRole(node, "setup") && !phase.ok;
@@ -115,18 +186,19 @@ function viewOf(node: Node, blocker: Blocker | null, above: Standing | null, now
   return view("failed", `${fault}; parked: ${phase.reason}; ${trial}`, cause, phase.trialAtMs);
 }
 
-function standingBelow(view: View, above: Standing | null): Standing | null {
-  const { node, state, detail, cause } = view;
-  if (above) return above;
+function statusBelow(view: View, above: Status | null, nowMs: number): Status | null {
+  const { node, state, detail, cause, waitsFor } = view;
+  if (above && !(node.held && above.state === "resting")) return above;
   if (isUp(node.phase) && !node.stop) return null;
   const { path } = node.spec;
   if (node.held)
     return {
       state: "stopped",
-      detail: path === TOP ? "shutting down" : idleStanding(node, null, null).detail,
+      detail: path === TOP ? "shutting down" : idleStatus(node, null, null).detail,
       cause: node.held.cause,
     };
-  if (state === "waiting") return { state, detail, cause };
+  if (isResting(node) && state !== "failed" && state !== "exited") return restStatus(node.rests ?? [], nowMs);
+  if (state === "waiting") return { state, detail, cause, waitsFor };
   const because = node.stop?.cause ?? cause;
   const chain: Cause =
     because.kind === "outside" || because.kind === "ancestor" ? because : { kind: "ancestor", path, because };
@@ -135,35 +207,64 @@ function standingBelow(view: View, above: Standing | null): Standing | null {
     state: "waiting",
     detail: `waiting for ${nameOf(path)}, which ${state === "failed" ? "is parked" : "is restarting"}`,
     cause: chain,
+    waitsFor: path,
   };
 }
 
 /** Every node, in start order. */
 export function viewTree(tree: Tree, nowMs: number): View[] {
   const views: View[] = [];
-  const visit = (node: Node, blocker: Blocker | null, above: Standing | null): void => {
-    const view = viewOf(node, blocker, above, nowMs);
+  // What rests or waits for a rest, and the groups that hold it. A child only ever waits for an earlier one.
+  const delayed = new Set<string>();
+  const visit = (node: Node, gate: Gate, above: Status | null): void => {
+    let view = viewOf(node, node.phase.kind === "idle" ? blockerOf(tree, gate, node) : null, above, nowMs);
+    if (view.waitsFor !== undefined && delayed.has(view.waitsFor)) view = { ...view, awaitsRest: true };
+    if (view.awaitsRest || view.state === "resting")
+      for (const { spec } of [node, ...ancestorsOf(tree, node)]) delayed.add(spec.path);
     views.push(view);
     if (node.spec.kind !== "group") return;
-    const below = standingBelow(view, above);
-    let gate = firstGate(tree, node);
+    const below = statusBelow(view, above, nowMs);
+    let inner = firstGate(tree, node, blockerBelow(tree, gate, node));
     for (const child of childrenOf(tree, node)) {
-      visit(child, child.phase.kind === "idle" ? blockerOf(tree, gate, child) : null, below);
-      gate = nextGate(tree, node, gate, child);
+      visit(child, inner, below);
+      inner = nextGate(tree, node, inner, child);
     }
   };
-  if (tree.nodes.has(TOP)) visit(nodeAt(tree, TOP), null, null);
+  const top = tree.nodes.get(TOP);
+  if (top) visit(top, { ...firstGate(tree, top), all: null }, null);
   return views;
 }
 
-/** The one-sentence answer to "why?". */
-export function summarize({ node, state, detail, cause }: View): string {
+/** The short answer to "why?". */
+export function summarize(view: View): string {
+  const { other, failedReplacement: failed } = view.node;
+  const sentences = [summarizeState(view)];
+  if (other?.kind === "starting")
+    sentences.push(
+      `Run ${other.run} is starting beside it because ${describeCause(other.cause)}, and takes over once it is ready.`,
+    );
+  else if (other) sentences.push(`Run ${other.run} is being stopped because ${describeCause(other.cause)}.`);
+  if (failed && failed.failure.run !== other?.run)
+    sentences.push(
+      `Run ${failed.failure.run} did not replace it, because ${describeCause({ kind: "failure", failure: failed.failure }, "that run")}.`,
+    );
+  return sentences.join(" ");
+}
+
+/** Whether a later run than its current one has been started, so that its count of starts says nothing of this one. */
+function hasHadLaterRun({ other, failedReplacement, lastRun }: Node): boolean {
+  return Math.max(other?.run ?? 0, failedReplacement?.failure.run ?? 0) > lastRun;
+}
+
+function summarizeState({ node, state, detail, cause }: View): string {
   const name = nameOf(node.spec.path);
   const because = `because ${describeCause(cause)}`;
   const { phase } = node;
   if (isUp(phase))
-    return `${name} is ${state}. It was ${node.starts > 1 ? "restarted" : "started"} ${because}.`;
+    return `${name} is ${state}. It was ${node.starts > 1 && (cause.kind !== "outside" || !hasHadLaterRun(node)) ? "restarted" : "started"} ${because}.`;
+  if (isStoppingByItself(node)) return `${name} has said that it is stopping, though it was not asked to.`;
   if (state === "waiting") return `${name} is ${detail || "waiting"}. It is to start ${because}.`;
+  if (state === "resting") return `${name} is resting because ${detail}.`;
   if (state === "stopped" && node.held?.by === "config")
     return `${name} is stopped because the config has \`enabled: false\`.`;
   if (phase.kind === "parked") return `${name} is parked ${because}, and ${phase.reason}.`;
@@ -180,11 +281,26 @@ export function isSettled(tree: Tree, path: string): boolean {
   if (!node) return true;
   const isChanging = (under: Node): boolean =>
     Boolean(under.stop || under.roll || under.leaving) ||
+    isBeingReplaced(under) ||
     under.children.some((child) => isChanging(nodeAt(tree, child)));
   if (isChanging(node) || isBusy(tree, node)) return false;
-  if (node.held || node.phase.kind !== "idle") return true;
+  if (node.held || node.rests || node.phase.kind !== "idle" || survivorBlocker(tree, node)) return true;
   // It may only be waiting for others to stop, which will not last.
   return !ancestorsOf(tree, node).some(
     (above) => above.phase.kind === "stopping" || firstGate(tree, above).all,
   );
+}
+
+/** Why a child has not had its pending restart, as the rest of a sentence that begins with its name. */
+export function describeDeferral(tree: Tree, path: string): string {
+  const node = nodeAt(tree, path);
+  const blocker = isReplaceable(node) ? blockerOfReplacement(tree, node) : blockerOfRestart(tree, node);
+  return `is due a restart, but runs on as it was, since it would be ${blocker ? describeBlocker(blocker) : "waiting"}`;
+}
+
+/** Why a child's last replacement did not take over, and what to do. It is empty if there has been no such failure. */
+export function describeFailedReplacement({ spec, failedReplacement }: Node): string {
+  if (!failedReplacement) return "";
+  const { run, fault } = failedReplacement.failure;
+  return `its new run ${run} ${describeFault(fault)}; mend or undo the change, or try again with \`heartwood restart ${spec.path}\``;
 }

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/heartbeat/v1/heartbeat.proto.
  */
 export const file_heartwood_heartbeat_v1_heartbeat: GenFile = /*@__PURE__*/
-  fileDesc("CiZoZWFydHdvb2QvaGVhcnRiZWF0L3YxL2hlYXJ0YmVhdC5wcm90bxIWaGVhcnR3b29kLmhlYXJ0YmVhdC52MSJACgtCZWF0UmVxdWVzdBIxCgloZWFydGJlYXQYASABKAsyHi5vcGVuY2xhdy5pcGMuSGVhcnRiZWF0TWVzc2FnZSIOCgxCZWF0UmVzcG9uc2UiPgoVTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJImIKFkxpc3RIZWFydGJlYXRzUmVzcG9uc2USLwoHc2VuZGVycxgBIAMoCzIeLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU2VuZGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKnAQoGU2VuZGVyEgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEiwKBWxldmVsGAMgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBImCgNhZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLAoEbGFzdBgFIAEoCzIeLm9wZW5jbGF3LmlwYy5IZWFydGJlYXRNZXNzYWdlIlEKDFJlbGF5UmVxdWVzdBIyCgViZWF0cxgBIAMoCzIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXllZEJlYXQSDQoFcHJvYmUYAiABKA0iWwoLUmVsYXllZEJlYXQSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SMQoJaGVhcnRiZWF0GAMgASgLMh4ub3BlbmNsYXcuaXBjLkhlYXJ0YmVhdE1lc3NhZ2UiHgoNUmVsYXlSZXNwb25zZRINCgVwcm9iZRgBIAEoDSJzCgxKdWRnZVJlcXVlc3QSEAoIY29tcGxldGUYASABKAgSLgoHd2F0Y2hlcxgCIAMoCzIdLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuV2F0Y2gSEgoKZW5kZWRfcnVucxgDIAMoDRINCgVwcm9iZRgEIAEoDSKtAQoFV2F0Y2gSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SKwoIaW50ZXJ2YWwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SMAoNZmlyc3RfdGltZW91dBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIlEKDUp1ZGdlUmVzcG9uc2USMQoIdmVyZGljdHMYASADKAsyHy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3QSDQoFcHJvYmUYAiABKA0ilQEKB1ZlcmRpY3QSCwoDcnVuGAEgASgNEiwKBWxldmVsGAIgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBINCgVoZWFyZBgDIAEoCBIyCg9hbGxvd2VkX3NpbGVuY2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEbGF0ZRgFIAEoCCJNChJSZWFkSGlzdG9yeVJlcXVlc3QSDAoEcGF0aBgBIAEoCRIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iogEKE1JlYWRIaXN0b3J5UmVzcG9uc2USJwoEc3RlcBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI0CgZwb2ludHMYAiADKAsyJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkhpc3RvcnlQb2ludBIsCghlbmRfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiyAEKDEhpc3RvcnlQb2ludBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtjcHVfcGVyY2VudBgCIAEoARIYChBwZWFrX2NwdV9wZXJjZW50GAMgASgBEhQKDG1lbW9yeV9ieXRlcxgEIAEoBBIZChFwZWFrX21lbW9yeV9ieXRlcxgFIAEoBBIPCgdoYW5kbGVzGAYgASgNEh0KFWhlYXJ0YmVhdHNfcGVyX21pbnV0ZRgHIAEoASJKChJSZWNvcmRVc2FnZVJlcXVlc3QSNAoHc2FtcGxlcxgBIAMoCzIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuVXNhZ2VTYW1wbGUiVwoLVXNhZ2VTYW1wbGUSDAoEcGF0aBgBIAEoCRITCgtjcHVfcGVyY2VudBgCIAEoARIUCgxtZW1vcnlfYnl0ZXMYAyABKAQSDwoHaGFuZGxlcxgEIAEoDSIVChNSZWNvcmRVc2FnZVJlc3BvbnNlIg4KDFN3ZWVwUmVxdWVzdCJECg1Td2VlcFJlc3BvbnNlEjMKBXN3ZWVwGAEgASgLMiQuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Td2VlcFN1bW1hcnkiEQoPR2V0U3dlZXBSZXF1ZXN0IkcKEEdldFN3ZWVwUmVzcG9uc2USMwoFc3dlZXAYASABKAsyJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlN3ZWVwU3VtbWFyeSKDAgoMU3dlZXBTdW1tYXJ5Eg4KBm51bWJlchgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBImCgNhZ2UYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIaW50ZXJ2YWwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHc3RhbGxlZBgFIAEoCBIuCgd0YWxsaWVzGAYgAygLMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5UYWxseRIRCglnYXBfY291bnQYByABKA0SEAoId2FybmluZ3MYCCADKAkiigEKBVRhbGx5EjsKDXByb2Nlc3NfY2xhc3MYASABKA4yJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlByb2Nlc3NDbGFzcxI1CgZzdGF0dXMYAiABKA4yJS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3RTdGF0dXMSDQoFY291bnQYAyABKA0iYQoTTGlzdFZlcmRpY3RzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCRIMCgRwYXRoGAMgASgJEhUKDXByb2JsZW1zX29ubHkYBCABKAgi0QEKFExpc3RWZXJkaWN0c1Jlc3BvbnNlEjgKCHZlcmRpY3RzGAEgAygLMiYuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Qcm9jZXNzVmVyZGljdBIxCgRnYXBzGAIgAygLMiMuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Db3ZlcmFnZUdhcBIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkSMwoFc3dlZXAYBCABKAsyJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlN3ZWVwU3VtbWFyeSKRAgoOUHJvY2Vzc1ZlcmRpY3QSDAoEcGF0aBgBIAEoCRI7Cg1wcm9jZXNzX2NsYXNzGAIgASgOMiQuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Qcm9jZXNzQ2xhc3MSNQoGc3RhdHVzGAMgASgOMiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5WZXJkaWN0U3RhdHVzEg4KBnJlYXNvbhgEIAEoCRIsCgVsZXZlbBgFIAEoDjIdLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGV2ZWwSDQoFb3duZXIYBiABKAkSMAoJY29tcG9uZW50GAcgASgLMh0ub3BlbmNsYXcuaXBjLkNvbXBvbmVudFN0YXR1cyJaCgtDb3ZlcmFnZUdhcBIMCgRwYXRoGAEgASgJEi0KBGtpbmQYAiABKA4yHy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkdhcEtpbmQSDgoGcmVhc29uGAMgASgJIqsBCg1DZW5zdXNSZXF1ZXN0EjcKCHNldHRpbmdzGAEgASgLMiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Td2VlcFNldHRpbmdzEi8KB21lbWJlcnMYAiADKAsyHi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLk1lbWJlchIPCgdyZW1vdmVkGAMgAygJEg0KBXJvdW5kGAQgASgNEhAKCG5leHRfcnVuGAUgASgNIh8KDkNlbnN1c1Jlc3BvbnNlEg0KBXJvdW5kGAEgASgNIoEBCg1Td2VlcFNldHRpbmdzEisKCGludGVydmFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhUKDXVub3duZWRfcGF0aHMYAiADKAkSEwoLZGVhZG1hbl91cmwYAyABKAkSFwoPZGVhZG1hbl9wcm9ibGVtGAQgASgJIqACCgZNZW1iZXISDAoEcGF0aBgBIAEoCRI7Cg1wcm9jZXNzX2NsYXNzGAIgASgOMiQuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Qcm9jZXNzQ2xhc3MSNQoGc3RhdHVzGAMgASgOMiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5WZXJkaWN0U3RhdHVzEg4KBnJlYXNvbhgEIAEoCRIsCgVsZXZlbBgFIAEoDjIdLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGV2ZWwSDQoFb3duZXIYBiABKAkSCwoDcnVuGAcgASgNEgwKBGxpdmUYCCABKAgSGwoTZGVjbGFyZXNfaGVhcnRiZWF0cxgJIAEoCBIPCgdyZXRpcmVkGAogASgIKmYKBUxldmVsEhUKEUxFVkVMX1VOU1BFQ0lGSUVEEAASDgoKTEVWRUxfSU5GTxABEhEKDUxFVkVMX1dBUk5JTkcQAhISCg5MRVZFTF9DUklUSUNBTBADEg8KC0xFVkVMX0ZBVEFMEAQqngEKDFByb2Nlc3NDbGFzcxIdChlQUk9DRVNTX0NMQVNTX1VOU1BFQ0lGSUVEEAASGQoVUFJPQ0VTU19DTEFTU19PTkdPSU5HEAESGwoXUFJPQ0VTU19DTEFTU19TQ0hFRFVMRUQQAhIbChdQUk9DRVNTX0NMQVNTX1RSSUdHRVJFRBADEhoKFlBST0NFU1NfQ0xBU1NfRU1CRURERUQQBCqXAQoNVmVyZGljdFN0YXR1cxIeChpWRVJESUNUX1NUQVRVU19VTlNQRUNJRklFRBAAEhUKEVZFUkRJQ1RfU1RBVFVTX09LEAESFwoTVkVSRElDVF9TVEFUVVNfSURMRRACEhoKFlZFUkRJQ1RfU1RBVFVTX1dBUk5JTkcQAxIaChZWRVJESUNUX1NUQVRVU19GQUlMSU5HEAQqWgoHR2FwS2luZBIYChRHQVBfS0lORF9VTlNQRUNJRklFRBAAEh4KGkdBUF9LSU5EX1VOREVDTEFSRURfU0VOREVSEAESFQoRR0FQX0tJTkRfTk9fT1dORVIQAjLfBwoQSGVhcnRiZWF0U2VydmljZRJVCgRCZWF0EiMuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5CZWF0UmVxdWVzdBokLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuQmVhdFJlc3BvbnNlKAEwARJvCg5MaXN0SGVhcnRiZWF0cxItLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0Gi4uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MaXN0SGVhcnRiZWF0c1Jlc3BvbnNlEmYKC1JlYWRIaXN0b3J5EiouaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWFkSGlzdG9yeVJlcXVlc3QaKy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlYWRIaXN0b3J5UmVzcG9uc2USVAoFU3dlZXASJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlN3ZWVwUmVxdWVzdBolLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU3dlZXBSZXNwb25zZRJdCghHZXRTd2VlcBInLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuR2V0U3dlZXBSZXF1ZXN0GiguaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5HZXRTd2VlcFJlc3BvbnNlEmkKDExpc3RWZXJkaWN0cxIrLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGlzdFZlcmRpY3RzUmVxdWVzdBosLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTGlzdFZlcmRpY3RzUmVzcG9uc2USWwoGQ2Vuc3VzEiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5DZW5zdXNSZXF1ZXN0GiYuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5DZW5zdXNSZXNwb25zZSgBMAESagoLUmVjb3JkVXNhZ2USKi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlY29yZFVzYWdlUmVxdWVzdBorLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVjb3JkVXNhZ2VSZXNwb25zZSgBMAESWAoFUmVsYXkSJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlbGF5UmVxdWVzdBolLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXlSZXNwb25zZSgBMAESWAoFSnVkZ2USJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkp1ZGdlUmVxdWVzdBolLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSnVkZ2VSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_openclaw_ipc_ipc_messages]);
+  fileDesc("CiZoZWFydHdvb2QvaGVhcnRiZWF0L3YxL2hlYXJ0YmVhdC5wcm90bxIWaGVhcnR3b29kLmhlYXJ0YmVhdC52MSJACgtCZWF0UmVxdWVzdBIxCgloZWFydGJlYXQYASABKAsyHi5vcGVuY2xhdy5pcGMuSGVhcnRiZWF0TWVzc2FnZSIOCgxCZWF0UmVzcG9uc2UiPgoVTGlzdEhlYXJ0YmVhdHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJImIKFkxpc3RIZWFydGJlYXRzUmVzcG9uc2USLwoHc2VuZGVycxgBIAMoCzIeLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU2VuZGVyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKnAQoGU2VuZGVyEgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEiwKBWxldmVsGAMgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBImCgNhZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLAoEbGFzdBgFIAEoCzIeLm9wZW5jbGF3LmlwYy5IZWFydGJlYXRNZXNzYWdlIlEKDFJlbGF5UmVxdWVzdBIyCgViZWF0cxgBIAMoCzIjLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXllZEJlYXQSDQoFcHJvYmUYAiABKA0iWwoLUmVsYXllZEJlYXQSDAoEcGF0aBgBIAEoCRILCgNydW4YAiABKA0SMQoJaGVhcnRiZWF0GAMgASgLMh4ub3BlbmNsYXcuaXBjLkhlYXJ0YmVhdE1lc3NhZ2UiHgoNUmVsYXlSZXNwb25zZRINCgVwcm9iZRgBIAEoDSKrAgoMSnVkZ2VSZXF1ZXN0EhAKCGNvbXBsZXRlGAEgASgIEi4KB3dhdGNoZXMYAiADKAsyHS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLldhdGNoEhIKCmVuZGVkX3J1bnMYAyADKA0SDQoFcHJvYmUYBCABKA0STQoNaGlkZGVuX3ZhbHVlcxgFIAMoCzI2LmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSnVkZ2VSZXF1ZXN0LkhpZGRlblZhbHVlc0VudHJ5EjIKBWJlYXRzGAYgAygLMiMuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWxheWVkQmVhdBozChFIaWRkZW5WYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIsMBCgVXYXRjaBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIrCghpbnRlcnZhbBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIwCg1maXJzdF90aW1lb3V0GAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEioKB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMY291bnRzX3Rhc2tzGAYgASgIImIKDUp1ZGdlUmVzcG9uc2USMQoIdmVyZGljdHMYASADKAsyHy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3QSDQoFcHJvYmUYAiABKA0SDwoHY3V0X29mZhgDIAEoCCLIAQoHVmVyZGljdBILCgNydW4YASABKA0SLAoFbGV2ZWwYAiABKA4yHS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkxldmVsEg0KBWhlYXJkGAMgASgIEjIKD2FsbG93ZWRfc2lsZW5jZRgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIMCgRsYXRlGAUgASgIEjEKBXRhc2tzGAYgASgLMiIuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5UYXNrQ291bnRzIk0KElJlYWRIaXN0b3J5UmVxdWVzdBIMCgRwYXRoGAEgASgJEikKBndpbmRvdxgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiLaAQoTUmVhZEhpc3RvcnlSZXNwb25zZRInCgRzdGVwGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjQKBnBvaW50cxgCIAMoCzIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSGlzdG9yeVBvaW50EiwKCGVuZF90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI2CgdmaWd1cmVzGAQgAygLMiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5GaWd1cmVIaXN0b3J5IoQBCg1GaWd1cmVIaXN0b3J5EjAKBGtpbmQYASABKA4yIi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkZpZ3VyZUtpbmQSDAoEbmFtZRgCIAEoCRIzCgZwb2ludHMYAyADKAsyIy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkZpZ3VyZVBvaW50IlMKC0ZpZ3VyZVBvaW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBG1lYW4YAiABKAESDAoEcGVhaxgDIAEoASLIAQoMSGlzdG9yeVBvaW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2NwdV9wZXJjZW50GAIgASgBEhgKEHBlYWtfY3B1X3BlcmNlbnQYAyABKAESFAoMbWVtb3J5X2J5dGVzGAQgASgEEhkKEXBlYWtfbWVtb3J5X2J5dGVzGAUgASgEEg8KB2hhbmRsZXMYBiABKA0SHQoVaGVhcnRiZWF0c19wZXJfbWludXRlGAcgASgBIkoKElJlY29yZFVzYWdlUmVxdWVzdBI0CgdzYW1wbGVzGAEgAygLMiMuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Vc2FnZVNhbXBsZSJXCgtVc2FnZVNhbXBsZRIMCgRwYXRoGAEgASgJEhMKC2NwdV9wZXJjZW50GAIgASgBEhQKDG1lbW9yeV9ieXRlcxgDIAEoBBIPCgdoYW5kbGVzGAQgASgNIhUKE1JlY29yZFVzYWdlUmVzcG9uc2UiDgoMU3dlZXBSZXF1ZXN0IkQKDVN3ZWVwUmVzcG9uc2USMwoFc3dlZXAYASABKAsyJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlN3ZWVwU3VtbWFyeSIRCg9HZXRTd2VlcFJlcXVlc3QiRwoQR2V0U3dlZXBSZXNwb25zZRIzCgVzd2VlcBgBIAEoCzIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU3dlZXBTdW1tYXJ5IoMCCgxTd2VlcFN1bW1hcnkSDgoGbnVtYmVyGAEgASgEEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiYKA2FnZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIrCghpbnRlcnZhbBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdzdGFsbGVkGAUgASgIEi4KB3RhbGxpZXMYBiADKAsyHS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlRhbGx5EhEKCWdhcF9jb3VudBgHIAEoDRIQCgh3YXJuaW5ncxgIIAMoCSKKAQoFVGFsbHkSOwoNcHJvY2Vzc19jbGFzcxgBIAEoDjIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUHJvY2Vzc0NsYXNzEjUKBnN0YXR1cxgCIAEoDjIlLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuVmVyZGljdFN0YXR1cxINCgVjb3VudBgDIAEoDSJhChNMaXN0VmVyZGljdHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEgwKBHBhdGgYAyABKAkSFQoNcHJvYmxlbXNfb25seRgEIAEoCCLRAQoUTGlzdFZlcmRpY3RzUmVzcG9uc2USOAoIdmVyZGljdHMYASADKAsyJi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlByb2Nlc3NWZXJkaWN0EjEKBGdhcHMYAiADKAsyIy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkNvdmVyYWdlR2FwEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCRIzCgVzd2VlcBgEIAEoCzIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU3dlZXBTdW1tYXJ5IpECCg5Qcm9jZXNzVmVyZGljdBIMCgRwYXRoGAEgASgJEjsKDXByb2Nlc3NfY2xhc3MYAiABKA4yJC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlByb2Nlc3NDbGFzcxI1CgZzdGF0dXMYAyABKA4yJS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlZlcmRpY3RTdGF0dXMSDgoGcmVhc29uGAQgASgJEiwKBWxldmVsGAUgASgOMh0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MZXZlbBINCgVvd25lchgGIAEoCRIwCgljb21wb25lbnQYByABKAsyHS5vcGVuY2xhdy5pcGMuQ29tcG9uZW50U3RhdHVzIloKC0NvdmVyYWdlR2FwEgwKBHBhdGgYASABKAkSLQoEa2luZBgCIAEoDjIfLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuR2FwS2luZBIOCgZyZWFzb24YAyABKAkiqwEKDUNlbnN1c1JlcXVlc3QSNwoIc2V0dGluZ3MYASABKAsyJS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlN3ZWVwU2V0dGluZ3MSLwoHbWVtYmVycxgCIAMoCzIeLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuTWVtYmVyEg8KB3JlbW92ZWQYAyADKAkSDQoFcm91bmQYBCABKA0SEAoIbmV4dF9ydW4YBSABKA0iHwoOQ2Vuc3VzUmVzcG9uc2USDQoFcm91bmQYASABKA0imAEKDVN3ZWVwU2V0dGluZ3MSKwoIaW50ZXJ2YWwYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNdW5vd25lZF9wYXRocxgCIAMoCRITCgtkZWFkbWFuX3VybBgDIAEoCRIXCg9kZWFkbWFuX3Byb2JsZW0YBCABKAkSFQoNZGVhZG1hbl9wcm94eRgFIAEoCSKzAgoGTWVtYmVyEgwKBHBhdGgYASABKAkSOwoNcHJvY2Vzc19jbGFzcxgCIAEoDjIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUHJvY2Vzc0NsYXNzEjUKBnN0YXR1cxgDIAEoDjIlLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuVmVyZGljdFN0YXR1cxIOCgZyZWFzb24YBCABKAkSLAoFbGV2ZWwYBSABKA4yHS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkxldmVsEg0KBW93bmVyGAYgASgJEgsKA3J1bhgHIAEoDRIMCgRsaXZlGAggASgIEhsKE2RlY2xhcmVzX2hlYXJ0YmVhdHMYCSABKAgSDwoHcmV0aXJlZBgKIAEoCBIRCglvdGhlcl9ydW4YCyABKA0iLwoKVGFza0NvdW50cxIOCgZhY3RpdmUYASABKA0SEQoJY29tcGxldGVkGAIgASgBKmYKBUxldmVsEhUKEUxFVkVMX1VOU1BFQ0lGSUVEEAASDgoKTEVWRUxfSU5GTxABEhEKDUxFVkVMX1dBUk5JTkcQAhISCg5MRVZFTF9DUklUSUNBTBADEg8KC0xFVkVMX0ZBVEFMEAQqmAEKCkZpZ3VyZUtpbmQSGwoXRklHVVJFX0tJTkRfVU5TUEVDSUZJRUQQABIcChhGSUdVUkVfS0lORF9BQ1RJVkVfVEFTS1MQARIfChtGSUdVUkVfS0lORF9DT01QTEVURURfVEFTS1MQAhIWChJGSUdVUkVfS0lORF9FUlJPUlMQAxIWChJGSUdVUkVfS0lORF9DVVNUT00QBCqeAQoMUHJvY2Vzc0NsYXNzEh0KGVBST0NFU1NfQ0xBU1NfVU5TUEVDSUZJRUQQABIZChVQUk9DRVNTX0NMQVNTX09OR09JTkcQARIbChdQUk9DRVNTX0NMQVNTX1NDSEVEVUxFRBACEhsKF1BST0NFU1NfQ0xBU1NfVFJJR0dFUkVEEAMSGgoWUFJPQ0VTU19DTEFTU19FTUJFRERFRBAEKpcBCg1WZXJkaWN0U3RhdHVzEh4KGlZFUkRJQ1RfU1RBVFVTX1VOU1BFQ0lGSUVEEAASFQoRVkVSRElDVF9TVEFUVVNfT0sQARIXChNWRVJESUNUX1NUQVRVU19JRExFEAISGgoWVkVSRElDVF9TVEFUVVNfV0FSTklORxADEhoKFlZFUkRJQ1RfU1RBVFVTX0ZBSUxJTkcQBCpaCgdHYXBLaW5kEhgKFEdBUF9LSU5EX1VOU1BFQ0lGSUVEEAASHgoaR0FQX0tJTkRfVU5ERUNMQVJFRF9TRU5ERVIQARIVChFHQVBfS0lORF9OT19PV05FUhACMt8HChBIZWFydGJlYXRTZXJ2aWNlElUKBEJlYXQSIy5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkJlYXRSZXF1ZXN0GiQuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5CZWF0UmVzcG9uc2UoATABEm8KDkxpc3RIZWFydGJlYXRzEi0uaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MaXN0SGVhcnRiZWF0c1JlcXVlc3QaLi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkxpc3RIZWFydGJlYXRzUmVzcG9uc2USZgoLUmVhZEhpc3RvcnkSKi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLlJlYWRIaXN0b3J5UmVxdWVzdBorLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVhZEhpc3RvcnlSZXNwb25zZRJUCgVTd2VlcBIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuU3dlZXBSZXF1ZXN0GiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5Td2VlcFJlc3BvbnNlEl0KCEdldFN3ZWVwEicuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5HZXRTd2VlcFJlcXVlc3QaKC5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkdldFN3ZWVwUmVzcG9uc2USaQoMTGlzdFZlcmRpY3RzEisuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MaXN0VmVyZGljdHNSZXF1ZXN0GiwuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5MaXN0VmVyZGljdHNSZXNwb25zZRJbCgZDZW5zdXMSJS5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkNlbnN1c1JlcXVlc3QaJi5oZWFydHdvb2QuaGVhcnRiZWF0LnYxLkNlbnN1c1Jlc3BvbnNlKAEwARJqCgtSZWNvcmRVc2FnZRIqLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVjb3JkVXNhZ2VSZXF1ZXN0GisuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWNvcmRVc2FnZVJlc3BvbnNlKAEwARJYCgVSZWxheRIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuUmVsYXlSZXF1ZXN0GiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5SZWxheVJlc3BvbnNlKAEwARJYCgVKdWRnZRIkLmhlYXJ0d29vZC5oZWFydGJlYXQudjEuSnVkZ2VSZXF1ZXN0GiUuaGVhcnR3b29kLmhlYXJ0YmVhdC52MS5KdWRnZVJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_openclaw_ipc_ipc_messages]);
 
 /**
  * One heartbeat.
@@ -143,7 +143,7 @@ export type Sender = Message<"heartwood.heartbeat.v1.Sender"> & {
   age?: Duration | undefined;
 
   /**
-   * Its last heartbeat.
+   * Its last heartbeat, with ${NAME} for each value from the environment.
    *
    * @generated from field: openclaw.ipc.HeartbeatMessage last = 5;
    */
@@ -186,7 +186,7 @@ export const RelayRequestSchema: GenMessage<RelayRequest> = /*@__PURE__*/
   messageDesc(file_heartwood_heartbeat_v1_heartbeat, 5);
 
 /**
- * A heartbeat whose sender the gateway has checked.
+ * A heartbeat whose sender the gateway or the supervisor has checked.
  *
  * @generated from message heartwood.heartbeat.v1.RelayedBeat
  */
@@ -274,6 +274,21 @@ export type JudgeRequest = Message<"heartwood.heartbeat.v1.JudgeRequest"> & {
    * @generated from field: uint32 probe = 4;
    */
   probe: number;
+
+  /**
+   * Environment values to keep out of what quotes a heartbeat, each with the name that stands in for it. Sent with
+   * `complete`, and whenever there is a new one. They are never stored, logged or returned.
+   *
+   * @generated from field: map<string, string> hidden_values = 5;
+   */
+  hiddenValues: { [key: string]: string };
+
+  /**
+   * Heartbeats that arrived by systemd's notify protocol. They count after `watches`.
+   *
+   * @generated from field: repeated heartwood.heartbeat.v1.RelayedBeat beats = 6;
+   */
+  beats: RelayedBeat[];
 };
 
 /**
@@ -323,6 +338,13 @@ export type Watch = Message<"heartwood.heartbeat.v1.Watch"> & {
    * @generated from field: google.protobuf.Duration timeout = 5;
    */
   timeout?: Duration | undefined;
+
+  /**
+   * Whether its verdict is to carry its counts of tasks, and be sent again when they change.
+   *
+   * @generated from field: bool counts_tasks = 6;
+   */
+  countsTasks: boolean;
 };
 
 /**
@@ -351,6 +373,13 @@ export type JudgeResponse = Message<"heartwood.heartbeat.v1.JudgeResponse"> & {
    * @generated from field: uint32 probe = 2;
    */
   probe: number;
+
+  /**
+   * Whether heartbeats may not be getting through, since a probe has gone unanswered.
+   *
+   * @generated from field: bool cut_off = 3;
+   */
+  cutOff: boolean;
 };
 
 /**
@@ -395,11 +424,18 @@ export type Verdict = Message<"heartwood.heartbeat.v1.Verdict"> & {
   allowedSilence?: Duration | undefined;
 
   /**
-   * Whether its next heartbeat, or its first, is clearly late. LEVEL_WARNING alone may mean that it is unwell.
+   * Whether its next heartbeat, or its first, is clearly late. LEVEL_WARNING alone may mean that it reports itself unhealthy.
    *
    * @generated from field: bool late = 5;
    */
   late: boolean;
+
+  /**
+   * With `counts_tasks`, the latest counts in its heartbeats. Unset until it has sent one.
+   *
+   * @generated from field: heartwood.heartbeat.v1.TaskCounts tasks = 6;
+   */
+  tasks?: TaskCounts | undefined;
 };
 
 /**
@@ -416,7 +452,7 @@ export const VerdictSchema: GenMessage<Verdict> = /*@__PURE__*/
  */
 export type ReadHistoryRequest = Message<"heartwood.heartbeat.v1.ReadHistoryRequest"> & {
   /**
-   * A child or one replica; a supervisor, for the sum of all under it; or empty, for the sum of everything.
+   * A child or one replica; a supervisor or a program with replicas, for the sum of all under it; or empty, for the sum of everything.
    *
    * @generated from field: string path = 1;
    */
@@ -463,6 +499,13 @@ export type ReadHistoryResponse = Message<"heartwood.heartbeat.v1.ReadHistoryRes
    * @generated from field: google.protobuf.Timestamp end_time = 3;
    */
   endTime?: Timestamp | undefined;
+
+  /**
+   * Each figure that heartbeats reported in the window: the tasks and errors first, and then by name.
+   *
+   * @generated from field: repeated heartwood.heartbeat.v1.FigureHistory figures = 4;
+   */
+  figures: FigureHistory[];
 };
 
 /**
@@ -471,6 +514,76 @@ export type ReadHistoryResponse = Message<"heartwood.heartbeat.v1.ReadHistoryRes
  */
 export const ReadHistoryResponseSchema: GenMessage<ReadHistoryResponse> = /*@__PURE__*/
   messageDesc(file_heartwood_heartbeat_v1_heartbeat, 13);
+
+/**
+ * The history of one figure that heartbeats report.
+ *
+ * @generated from message heartwood.heartbeat.v1.FigureHistory
+ */
+export type FigureHistory = Message<"heartwood.heartbeat.v1.FigureHistory"> & {
+  /**
+   * Which it is.
+   *
+   * @generated from field: heartwood.heartbeat.v1.FigureKind kind = 1;
+   */
+  kind: FigureKind;
+
+  /**
+   * For a custom metric, its name. It is a child's text: show it as text.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * Oldest first.
+   *
+   * @generated from field: repeated heartwood.heartbeat.v1.FigurePoint points = 3;
+   */
+  points: FigurePoint[];
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.FigureHistory.
+ * Use `create(FigureHistorySchema)` to create a new message.
+ */
+export const FigureHistorySchema: GenMessage<FigureHistory> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 14);
+
+/**
+ * A figure during one step.
+ *
+ * @generated from message heartwood.heartbeat.v1.FigurePoint
+ */
+export type FigurePoint = Message<"heartwood.heartbeat.v1.FigurePoint"> & {
+  /**
+   * When the step began.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 1;
+   */
+  time?: Timestamp | undefined;
+
+  /**
+   * The mean of its samples.
+   *
+   * @generated from field: double mean = 2;
+   */
+  mean: number;
+
+  /**
+   * Its highest sample.
+   *
+   * @generated from field: double peak = 3;
+   */
+  peak: number;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.FigurePoint.
+ * Use `create(FigurePointSchema)` to create a new message.
+ */
+export const FigurePointSchema: GenMessage<FigurePoint> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 15);
 
 /**
  * What a family used during one step.
@@ -533,7 +646,7 @@ export type HistoryPoint = Message<"heartwood.heartbeat.v1.HistoryPoint"> & {
  * Use `create(HistoryPointSchema)` to create a new message.
  */
 export const HistoryPointSchema: GenMessage<HistoryPoint> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 14);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 16);
 
 /**
  * One measurement of every running family.
@@ -554,7 +667,7 @@ export type RecordUsageRequest = Message<"heartwood.heartbeat.v1.RecordUsageRequ
  * Use `create(RecordUsageRequestSchema)` to create a new message.
  */
 export const RecordUsageRequestSchema: GenMessage<RecordUsageRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 15);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 17);
 
 /**
  * What one family uses.
@@ -596,7 +709,7 @@ export type UsageSample = Message<"heartwood.heartbeat.v1.UsageSample"> & {
  * Use `create(UsageSampleSchema)` to create a new message.
  */
 export const UsageSampleSchema: GenMessage<UsageSample> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 16);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 18);
 
 /**
  * Confirms one request. The supervisor sends the next only after this.
@@ -611,7 +724,7 @@ export type RecordUsageResponse = Message<"heartwood.heartbeat.v1.RecordUsageRes
  * Use `create(RecordUsageResponseSchema)` to create a new message.
  */
 export const RecordUsageResponseSchema: GenMessage<RecordUsageResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 17);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 19);
 
 /**
  * Asks for a sweep.
@@ -626,7 +739,7 @@ export type SweepRequest = Message<"heartwood.heartbeat.v1.SweepRequest"> & {
  * Use `create(SweepRequestSchema)` to create a new message.
  */
 export const SweepRequestSchema: GenMessage<SweepRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 18);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 20);
 
 /**
  * The sweep is done. ListVerdicts has what it found.
@@ -647,7 +760,7 @@ export type SweepResponse = Message<"heartwood.heartbeat.v1.SweepResponse"> & {
  * Use `create(SweepResponseSchema)` to create a new message.
  */
 export const SweepResponseSchema: GenMessage<SweepResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 19);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 21);
 
 /**
  * Asks about the last sweep.
@@ -662,7 +775,7 @@ export type GetSweepRequest = Message<"heartwood.heartbeat.v1.GetSweepRequest"> 
  * Use `create(GetSweepRequestSchema)` to create a new message.
  */
 export const GetSweepRequestSchema: GenMessage<GetSweepRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 20);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 22);
 
 /**
  * Describes the last sweep.
@@ -683,7 +796,7 @@ export type GetSweepResponse = Message<"heartwood.heartbeat.v1.GetSweepResponse"
  * Use `create(GetSweepResponseSchema)` to create a new message.
  */
 export const GetSweepResponseSchema: GenMessage<GetSweepResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 21);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 23);
 
 /**
  * The record of a sweep.
@@ -753,7 +866,7 @@ export type SweepSummary = Message<"heartwood.heartbeat.v1.SweepSummary"> & {
  * Use `create(SweepSummarySchema)` to create a new message.
  */
 export const SweepSummarySchema: GenMessage<SweepSummary> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 22);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 24);
 
 /**
  * The number of verdicts of one class and status.
@@ -788,7 +901,7 @@ export type Tally = Message<"heartwood.heartbeat.v1.Tally"> & {
  * Use `create(TallySchema)` to create a new message.
  */
 export const TallySchema: GenMessage<Tally> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 23);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 25);
 
 /**
  * Asks for a page of what the last sweep found.
@@ -830,7 +943,7 @@ export type ListVerdictsRequest = Message<"heartwood.heartbeat.v1.ListVerdictsRe
  * Use `create(ListVerdictsRequestSchema)` to create a new message.
  */
 export const ListVerdictsRequestSchema: GenMessage<ListVerdictsRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 24);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 26);
 
 /**
  * A page of what the last sweep found.
@@ -872,7 +985,7 @@ export type ListVerdictsResponse = Message<"heartwood.heartbeat.v1.ListVerdictsR
  * Use `create(ListVerdictsResponseSchema)` to create a new message.
  */
 export const ListVerdictsResponseSchema: GenMessage<ListVerdictsResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 25);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 27);
 
 /**
  * How one process, job or component is doing.
@@ -895,7 +1008,7 @@ export type ProcessVerdict = Message<"heartwood.heartbeat.v1.ProcessVerdict"> & 
   processClass: ProcessClass;
 
   /**
-   * What its signal says.
+   * How it is doing.
    *
    * @generated from field: heartwood.heartbeat.v1.VerdictStatus status = 3;
    */
@@ -916,7 +1029,7 @@ export type ProcessVerdict = Message<"heartwood.heartbeat.v1.ProcessVerdict"> & 
   level: Level;
 
   /**
-   * Who answers for it.
+   * Its `owner` in the config.
    *
    * @generated from field: string owner = 6;
    */
@@ -935,10 +1048,10 @@ export type ProcessVerdict = Message<"heartwood.heartbeat.v1.ProcessVerdict"> & 
  * Use `create(ProcessVerdictSchema)` to create a new message.
  */
 export const ProcessVerdictSchema: GenMessage<ProcessVerdict> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 26);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 28);
 
 /**
- * Something that nobody watches, or nobody answers for. Each is also an incident.
+ * A sender of heartbeats that nobody watches, or something with no `owner`. Each is also an incident.
  *
  * @generated from message heartwood.heartbeat.v1.CoverageGap
  */
@@ -958,7 +1071,7 @@ export type CoverageGap = Message<"heartwood.heartbeat.v1.CoverageGap"> & {
   kind: GapKind;
 
   /**
-   * The same for people.
+   * The same in words, for people.
    *
    * @generated from field: string reason = 3;
    */
@@ -970,7 +1083,7 @@ export type CoverageGap = Message<"heartwood.heartbeat.v1.CoverageGap"> & {
  * Use `create(CoverageGapSchema)` to create a new message.
  */
 export const CoverageGapSchema: GenMessage<CoverageGap> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 27);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 29);
 
 /**
  * From the supervisor: what has changed since its last request on this stream.
@@ -1000,7 +1113,7 @@ export type CensusRequest = Message<"heartwood.heartbeat.v1.CensusRequest"> & {
   removed: string[];
 
   /**
-   * The members are now as they were after this round was asked for. 0 while more is to come.
+   * The round that this request completes: all changes up to that round have now been sent. 0 while more is to come.
    *
    * @generated from field: uint32 round = 4;
    */
@@ -1019,7 +1132,7 @@ export type CensusRequest = Message<"heartwood.heartbeat.v1.CensusRequest"> & {
  * Use `create(CensusRequestSchema)` to create a new message.
  */
 export const CensusRequestSchema: GenMessage<CensusRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 28);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 30);
 
 /**
  * To the supervisor.
@@ -1028,7 +1141,7 @@ export const CensusRequestSchema: GenMessage<CensusRequest> = /*@__PURE__*/
  */
 export type CensusResponse = Message<"heartwood.heartbeat.v1.CensusResponse"> & {
   /**
-   * A number to send back once all changes have been told.
+   * A number to send back once all changes have been sent.
    *
    * @generated from field: uint32 round = 1;
    */
@@ -1040,7 +1153,7 @@ export type CensusResponse = Message<"heartwood.heartbeat.v1.CensusResponse"> & 
  * Use `create(CensusResponseSchema)` to create a new message.
  */
 export const CensusResponseSchema: GenMessage<CensusResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 29);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 31);
 
 /**
  * What the config says of the sweep. It holds a secret, so it is never stored, logged or returned.
@@ -1075,6 +1188,13 @@ export type SweepSettings = Message<"heartwood.heartbeat.v1.SweepSettings"> & {
    * @generated from field: string deadman_problem = 4;
    */
   deadmanProblem: string;
+
+  /**
+   * The URL of the proxy that it is called through. Empty if there is none.
+   *
+   * @generated from field: string deadman_proxy = 5;
+   */
+  deadmanProxy: string;
 };
 
 /**
@@ -1082,10 +1202,10 @@ export type SweepSettings = Message<"heartwood.heartbeat.v1.SweepSettings"> & {
  * Use `create(SweepSettingsSchema)` to create a new message.
  */
 export const SweepSettingsSchema: GenMessage<SweepSettings> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 30);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 32);
 
 /**
- * A process or a job, as far as the supervisor can see: all but its heartbeats and components.
+ * What the supervisor knows of a process or a job, which is everything except its heartbeats and components.
  *
  * @generated from message heartwood.heartbeat.v1.Member
  */
@@ -1126,7 +1246,7 @@ export type Member = Message<"heartwood.heartbeat.v1.Member"> & {
   level: Level;
 
   /**
-   * Who answers for it.
+   * Its `owner` in the config.
    *
    * @generated from field: string owner = 6;
    */
@@ -1159,6 +1279,13 @@ export type Member = Message<"heartwood.heartbeat.v1.Member"> & {
    * @generated from field: bool retired = 10;
    */
   retired: boolean;
+
+  /**
+   * Its second run during a replacement, or 0.
+   *
+   * @generated from field: uint32 other_run = 11;
+   */
+  otherRun: number;
 };
 
 /**
@@ -1166,7 +1293,35 @@ export type Member = Message<"heartwood.heartbeat.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 31);
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 33);
+
+/**
+ * What a run's heartbeats say of its work.
+ *
+ * @generated from message heartwood.heartbeat.v1.TaskCounts
+ */
+export type TaskCounts = Message<"heartwood.heartbeat.v1.TaskCounts"> & {
+  /**
+   * Its `active_tasks`.
+   *
+   * @generated from field: uint32 active = 1;
+   */
+  active: number;
+
+  /**
+   * Its `completed_tasks`.
+   *
+   * @generated from field: double completed = 2;
+   */
+  completed: number;
+};
+
+/**
+ * Describes the message heartwood.heartbeat.v1.TaskCounts.
+ * Use `create(TaskCountsSchema)` to create a new message.
+ */
+export const TaskCountsSchema: GenMessage<TaskCounts> = /*@__PURE__*/
+  messageDesc(file_heartwood_heartbeat_v1_heartbeat, 34);
 
 /**
  * How a run's heartbeats are doing.
@@ -1203,7 +1358,7 @@ export enum Level {
   CRITICAL = 3,
 
   /**
-   * Silent so often that its budget is spent: it is parked, or has failed its supervisor.
+   * Silent so often that it has used up its restart budget. Its state is FAILED, or its supervisor has failed.
    *
    * @generated from enum value: LEVEL_FATAL = 4;
    */
@@ -1217,7 +1372,55 @@ export const LevelSchema: GenEnum<Level> = /*@__PURE__*/
   enumDesc(file_heartwood_heartbeat_v1_heartbeat, 0);
 
 /**
- * Which signal a process is judged on.
+ * The figures that heartbeats report. All but the custom ones are summed over a subtree.
+ *
+ * @generated from enum heartwood.heartbeat.v1.FigureKind
+ */
+export enum FigureKind {
+  /**
+   * Never sent.
+   *
+   * @generated from enum value: FIGURE_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * `active_tasks`.
+   *
+   * @generated from enum value: FIGURE_KIND_ACTIVE_TASKS = 1;
+   */
+  ACTIVE_TASKS = 1,
+
+  /**
+   * How fast `completed_tasks` grew, by the minute.
+   *
+   * @generated from enum value: FIGURE_KIND_COMPLETED_TASKS = 2;
+   */
+  COMPLETED_TASKS = 2,
+
+  /**
+   * How fast `error_count` grew, by the minute.
+   *
+   * @generated from enum value: FIGURE_KIND_ERRORS = 3;
+   */
+  ERRORS = 3,
+
+  /**
+   * One of `custom_metrics`.
+   *
+   * @generated from enum value: FIGURE_KIND_CUSTOM = 4;
+   */
+  CUSTOM = 4,
+}
+
+/**
+ * Describes the enum heartwood.heartbeat.v1.FigureKind.
+ */
+export const FigureKindSchema: GenEnum<FigureKind> = /*@__PURE__*/
+  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 1);
+
+/**
+ * The rule by which a process is judged.
  *
  * @generated from enum heartwood.heartbeat.v1.ProcessClass
  */
@@ -1262,10 +1465,10 @@ export enum ProcessClass {
  * Describes the enum heartwood.heartbeat.v1.ProcessClass.
  */
 export const ProcessClassSchema: GenEnum<ProcessClass> = /*@__PURE__*/
-  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 1);
+  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 2);
 
 /**
- * What a process's signal says.
+ * How a process is doing, by the rule of its class.
  *
  * @generated from enum heartwood.heartbeat.v1.VerdictStatus
  */
@@ -1292,7 +1495,7 @@ export enum VerdictStatus {
   IDLE = 2,
 
   /**
-   * Something is amiss, but not yet enough to act on.
+   * Something is wrong, but not yet enough to act on.
    *
    * @generated from enum value: VERDICT_STATUS_WARNING = 3;
    */
@@ -1310,7 +1513,7 @@ export enum VerdictStatus {
  * Describes the enum heartwood.heartbeat.v1.VerdictStatus.
  */
 export const VerdictStatusSchema: GenEnum<VerdictStatus> = /*@__PURE__*/
-  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 2);
+  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 3);
 
 /**
  * What is missing.
@@ -1344,7 +1547,7 @@ export enum GapKind {
  * Describes the enum heartwood.heartbeat.v1.GapKind.
  */
 export const GapKindSchema: GenEnum<GapKind> = /*@__PURE__*/
-  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 3);
+  enumDesc(file_heartwood_heartbeat_v1_heartbeat, 4);
 
 /**
  * Receives heartbeats, judges every process, and keeps the history of resource use.
@@ -1353,7 +1556,7 @@ export const GapKindSchema: GenEnum<GapKind> = /*@__PURE__*/
  */
 export const HeartbeatService: GenService<{
   /**
-   * Sends a child's heartbeats, as the run that its token names.
+   * Sends a child's heartbeats. The token says which run they come from.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.Beat
    */
@@ -1363,7 +1566,8 @@ export const HeartbeatService: GenService<{
     output: typeof BeatResponseSchema;
   },
   /**
-   * Lists the watched runs with the last that was heard from each, and those that the last sweep found ended by silence.
+   * Lists the watched runs, each with its last heartbeat. It includes those that the last sweep found to have been
+   * stopped for missing their heartbeats.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.ListHeartbeats
    */
@@ -1373,7 +1577,7 @@ export const HeartbeatService: GenService<{
     output: typeof ListHeartbeatsResponseSchema;
   },
   /**
-   * Reads the history of a child's CPU, memory, handles and heartbeats.
+   * Reads the history of a child's CPU, memory, handles and heartbeats, and of the figures in its heartbeats.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.ReadHistory
    */
@@ -1383,7 +1587,7 @@ export const HeartbeatService: GenService<{
     output: typeof ReadHistoryResponseSchema;
   },
   /**
-   * Sweeps now, and returns when that is done. Fails with FAILED_PRECONDITION while the supervisor is away.
+   * Sweeps now, and returns when that is done. Fails with FAILED_PRECONDITION while the supervisor is down.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.Sweep
    */
@@ -1413,7 +1617,7 @@ export const HeartbeatService: GenService<{
     output: typeof ListVerdictsResponseSchema;
   },
   /**
-   * Between services: before each sweep, the supervisor says what exists and how it stands.
+   * Between services: before each sweep, the supervisor sends the state of every process and job.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.Census
    */
@@ -1433,7 +1637,7 @@ export const HeartbeatService: GenService<{
     output: typeof RecordUsageResponseSchema;
   },
   /**
-   * Between services: the gateway passes on pings, and proves that it is passing them on.
+   * Between services: the gateway passes on heartbeats, and answers probes to show that it still can.
    *
    * @generated from rpc heartwood.heartbeat.v1.HeartbeatService.Relay
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/pool/v1/pool.proto.
  */
 export const file_heartwood_pool_v1_pool: GenFile = /*@__PURE__*/
-  fileDesc("ChxoZWFydHdvb2QvcG9vbC92MS9wb29sLnByb3RvEhFoZWFydHdvb2QucG9vbC52MSJWCgREYXRhEg4KBGpzb24YASABKAlIABINCgNyYXcYAiABKAxIABInCgV2YWx1ZRgDIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZUgAQgYKBGtpbmQi+AMKBFRhc2sSCgoCaWQYASABKAkSDAoEcG9vbBgCIAEoCRIMCgRuYW1lGAMgASgJEisKBXN0YXRlGAQgASgOMhwuaGVhcnR3b29kLnBvb2wudjEuVGFza1N0YXRlEigKB3BheWxvYWQYBSABKAsyFy5oZWFydHdvb2QucG9vbC52MS5EYXRhEicKBnJlc3VsdBgGIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGESKwoFZXJyb3IYByABKAsyHC5oZWFydHdvb2QucG9vbC52MS5UYXNrRXJyb3ISEAoIYXR0ZW1wdHMYCCABKA0SEAoIcHJpb3JpdHkYCSABKAUSCwoDa2V5GAogASgJEi0KCHByb2dyZXNzGAsgASgLMhsuaGVhcnR3b29kLnBvb2wudjEuUHJvZ3Jlc3MSLwoLY3JlYXRlX3RpbWUYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGR1ZV90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiPgoJVGFza0Vycm9yEg8KB21lc3NhZ2UYASABKAkSDQoFc3RhY2sYAiABKAkSEQoJcGVybWFuZW50GAMgASgIIi0KCFByb2dyZXNzEhAKCGZyYWN0aW9uGAEgASgBEg8KB21lc3NhZ2UYAiABKAkiigEKB05ld1Rhc2sSDAoEbmFtZRgBIAEoCRIoCgdwYXlsb2FkGAIgASgLMhcuaGVhcnR3b29kLnBvb2wudjEuRGF0YRIQCghwcmlvcml0eRgDIAEoBRILCgNrZXkYBCABKAkSKAoFZGVsYXkYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iigEKElN1Ym1pdFRhc2tzUmVxdWVzdBIMCgRwb29sGAEgASgJEikKBXRhc2tzGAIgAygLMhouaGVhcnR3b29kLnBvb2wudjEuTmV3VGFzaxISCgpyZXF1ZXN0X2lkGAMgASgJEicKBHdhaXQYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iSgoTU3VibWl0VGFza3NSZXNwb25zZRILCgNpZHMYASADKAkSJgoFZW5kZWQYAiADKAsyFy5oZWFydHdvb2QucG9vbC52MS5UYXNrIkwKE1N1Ym1pdEluVHVyblJlcXVlc3QSNQoGc3VibWl0GAEgASgLMiUuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXF1ZXN0IlEKFFN1Ym1pdEluVHVyblJlc3BvbnNlEjkKCXN1Ym1pdHRlZBgBIAEoCzImLmhlYXJ0d29vZC5wb29sLnYxLlN1Ym1pdFRhc2tzUmVzcG9uc2UiRQoOR2V0VGFza1JlcXVlc3QSCgoCaWQYASABKAkSJwoEd2FpdBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiI4Cg9HZXRUYXNrUmVzcG9uc2USJQoEdGFzaxgBIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLlRhc2siMQoQV2FpdFRhc2tzUmVxdWVzdBILCgNpZHMYASADKAkSEAoIcHJvZ3Jlc3MYAiABKAgiOwoRV2FpdFRhc2tzUmVzcG9uc2USJgoFdGFza3MYASADKAsyFy5oZWFydHdvb2QucG9vbC52MS5UYXNrInQKEExpc3RUYXNrc1JlcXVlc3QSDAoEcG9vbBgBIAEoCRIrCgVzdGF0ZRgCIAEoDjIcLmhlYXJ0d29vZC5wb29sLnYxLlRhc2tTdGF0ZRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCSJUChFMaXN0VGFza3NSZXNwb25zZRImCgV0YXNrcxgBIAMoCzIXLmhlYXJ0d29vZC5wb29sLnYxLlRhc2sSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIh8KEUNhbmNlbFRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIjsKEkNhbmNlbFRhc2tSZXNwb25zZRIlCgR0YXNrGAEgASgLMhcuaGVhcnR3b29kLnBvb2wudjEuVGFzayIeChBSZXRyeVRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIjoKEVJldHJ5VGFza1Jlc3BvbnNlEiUKBHRhc2sYASABKAsyFy5oZWFydHdvb2QucG9vbC52MS5UYXNrIjkKEExpc3RQb29sc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgNEhIKCnBhZ2VfdG9rZW4YAiABKAkiVAoRTGlzdFBvb2xzUmVzcG9uc2USJgoFcG9vbHMYASADKAsyFy5oZWFydHdvb2QucG9vbC52MS5Qb29sEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLNAgoEUG9vbBIMCgRuYW1lGAEgASgJEi8KBHR5cGUYAiABKA4yIS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Qb29sVHlwZRIrCgVzdGF0ZRgDIAEoDjIcLmhlYXJ0d29vZC5wb29sLnYxLlBvb2xTdGF0ZRIOCgZkZXRhaWwYBCABKAkSDwoHd29ya2VycxgFIAEoDRIWCg53YW50ZWRfd29ya2VycxgGIAEoDRITCgttaW5fd29ya2VycxgHIAEoDRITCgttYXhfd29ya2VycxgIIAEoDRIQCghjYXBhY2l0eRgJIAEoDRIOCgZxdWV1ZWQYCiABKA0SDwoHZGVsYXllZBgLIAEoDRIPCgdydW5uaW5nGAwgASgNEhEKCXN1Y2NlZWRlZBgNIAEoDRIMCgRkZWFkGA4gASgNEhEKCWNhbmNlbGxlZBgPIAEoDSLtAQoLV29ya1JlcXVlc3QSJwoFaGVsbG8YASABKAsyGC5oZWFydHdvb2QucG9vbC52MS5IZWxsbxIsCghvdXRjb21lcxgCIAMoCzIaLmhlYXJ0d29vZC5wb29sLnYxLk91dGNvbWUSMwoIcHJvZ3Jlc3MYAyADKAsyIS5oZWFydHdvb2QucG9vbC52MS5Qcm9ncmVzc1JlcG9ydBIVCghjYXBhY2l0eRgEIAEoDUgAiAEBEhIKBWFoZWFkGAUgASgNSAGIAQESEAoIcmV0dXJuZWQYBiADKAlCCwoJX2NhcGFjaXR5QggKBl9haGVhZCI9CgVIZWxsbxIMCgRwb29sGAEgASgJEhEKCXdvcmtlcl9pZBgCIAEoCRITCgtoZWxkX2xlYXNlcxgDIAMoCSJxCgdPdXRjb21lEhAKCGxlYXNlX2lkGAEgASgJEicKBnJlc3VsdBgCIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGESKwoFZXJyb3IYAyABKAsyHC5oZWFydHdvb2QucG9vbC52MS5UYXNrRXJyb3IiUQoOUHJvZ3Jlc3NSZXBvcnQSEAoIbGVhc2VfaWQYASABKAkSLQoIcHJvZ3Jlc3MYAiABKAsyGy5oZWFydHdvb2QucG9vbC52MS5Qcm9ncmVzcyKaAQoMV29ya1Jlc3BvbnNlEigKBmxlYXNlcxgBIAMoCzIYLmhlYXJ0d29vZC5wb29sLnYxLkxlYXNlEg4KBmFib3J0cxgCIAMoCRIQCghyZWNvcmRlZBgDIAMoCRIuCgd0aHJlYWRzGAQgASgLMh0uaGVhcnR3b29kLnBvb2wudjEuVGhyZWFkUGxhbhIOCgZyZWNhbGwYBSABKAgifAoFTGVhc2USCgoCaWQYASABKAkSDwoHdGFza19pZBgCIAEoCRIMCgRuYW1lGAMgASgJEigKB3BheWxvYWQYBCABKAsyFy5oZWFydHdvb2QucG9vbC52MS5EYXRhEg8KB2F0dGVtcHQYBSABKA0SDQoFYWhlYWQYBiABKAgiMwoKVGhyZWFkUGxhbhINCgVjb3VudBgBIAEoDRIWCg5tYXhfdGFza3NfZWFjaBgCIAEoDSq3AQoJVGFza1N0YXRlEhoKFlRBU0tfU1RBVEVfVU5TUEVDSUZJRUQQABIVChFUQVNLX1NUQVRFX1FVRVVFRBABEhYKElRBU0tfU1RBVEVfREVMQVlFRBACEhYKElRBU0tfU1RBVEVfUlVOTklORxADEhgKFFRBU0tfU1RBVEVfU1VDQ0VFREVEEAQSEwoPVEFTS19TVEFURV9ERUFEEAUSGAoUVEFTS19TVEFURV9DQU5DRUxMRUQQBiqgAQoJUG9vbFN0YXRlEhoKFlBPT0xfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJQT09MX1NUQVRFX1JVTk5JTkcQARIWChJQT09MX1NUQVRFX0ZBSUxJTkcQAhIXChNQT09MX1NUQVRFX0RSQUlOSU5HEAMSFgoSUE9PTF9TVEFURV9TVE9QUEVEEAQSFgoSUE9PTF9TVEFURV9SRU1PVkVEEAUyrAYKC1Bvb2xTZXJ2aWNlElwKC1N1Ym1pdFRhc2tzEiUuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXF1ZXN0GiYuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXNwb25zZRJjCgxTdWJtaXRJblR1cm4SJi5oZWFydHdvb2QucG9vbC52MS5TdWJtaXRJblR1cm5SZXF1ZXN0GicuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0SW5UdXJuUmVzcG9uc2UoATABElAKB0dldFRhc2sSIS5oZWFydHdvb2QucG9vbC52MS5HZXRUYXNrUmVxdWVzdBoiLmhlYXJ0d29vZC5wb29sLnYxLkdldFRhc2tSZXNwb25zZRJYCglXYWl0VGFza3MSIy5oZWFydHdvb2QucG9vbC52MS5XYWl0VGFza3NSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuV2FpdFRhc2tzUmVzcG9uc2UwARJWCglMaXN0VGFza3MSIy5oZWFydHdvb2QucG9vbC52MS5MaXN0VGFza3NSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuTGlzdFRhc2tzUmVzcG9uc2USWQoKQ2FuY2VsVGFzaxIkLmhlYXJ0d29vZC5wb29sLnYxLkNhbmNlbFRhc2tSZXF1ZXN0GiUuaGVhcnR3b29kLnBvb2wudjEuQ2FuY2VsVGFza1Jlc3BvbnNlElYKCVJldHJ5VGFzaxIjLmhlYXJ0d29vZC5wb29sLnYxLlJldHJ5VGFza1JlcXVlc3QaJC5oZWFydHdvb2QucG9vbC52MS5SZXRyeVRhc2tSZXNwb25zZRJWCglMaXN0UG9vbHMSIy5oZWFydHdvb2QucG9vbC52MS5MaXN0UG9vbHNSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuTGlzdFBvb2xzUmVzcG9uc2USSwoEV29yaxIeLmhlYXJ0d29vZC5wb29sLnYxLldvcmtSZXF1ZXN0Gh8uaGVhcnR3b29kLnBvb2wudjEuV29ya1Jlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_heartwood_supervisor_v1_workers]);
+  fileDesc("ChxoZWFydHdvb2QvcG9vbC92MS9wb29sLnByb3RvEhFoZWFydHdvb2QucG9vbC52MSJWCgREYXRhEg4KBGpzb24YASABKAlIABINCgNyYXcYAiABKAxIABInCgV2YWx1ZRgDIAEoCzIWLmdvb2dsZS5wcm90b2J1Zi5WYWx1ZUgAQgYKBGtpbmQitAQKBFRhc2sSCgoCaWQYASABKAkSDAoEcG9vbBgCIAEoCRIMCgRuYW1lGAMgASgJEisKBXN0YXRlGAQgASgOMhwuaGVhcnR3b29kLnBvb2wudjEuVGFza1N0YXRlEigKB3BheWxvYWQYBSABKAsyFy5oZWFydHdvb2QucG9vbC52MS5EYXRhEicKBnJlc3VsdBgGIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGESKwoFZXJyb3IYByABKAsyHC5oZWFydHdvb2QucG9vbC52MS5UYXNrRXJyb3ISEAoIYXR0ZW1wdHMYCCABKA0SEAoIcHJpb3JpdHkYCSABKAUSCwoDa2V5GAogASgJEi0KCHByb2dyZXNzGAsgASgLMhsuaGVhcnR3b29kLnBvb2wudjEuUHJvZ3Jlc3MSLwoLY3JlYXRlX3RpbWUYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGR1ZV90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZ3JvdXAYECABKAkSKwoKY2hlY2twb2ludBgRIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGEihAEKCVRhc2tFcnJvchIPCgdtZXNzYWdlGAEgASgJEg0KBXN0YWNrGAIgASgJEhEKCXBlcm1hbmVudBgDIAEoCBIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxyYXRlX2xpbWl0ZWQYBSABKAgiLQoIUHJvZ3Jlc3MSEAoIZnJhY3Rpb24YASABKAESDwoHbWVzc2FnZRgCIAEoCSKZAQoHTmV3VGFzaxIMCgRuYW1lGAEgASgJEigKB3BheWxvYWQYAiABKAsyFy5oZWFydHdvb2QucG9vbC52MS5EYXRhEhAKCHByaW9yaXR5GAMgASgFEgsKA2tleRgEIAEoCRIoCgVkZWxheRgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVncm91cBgGIAEoCSKKAQoSU3VibWl0VGFza3NSZXF1ZXN0EgwKBHBvb2wYASABKAkSKQoFdGFza3MYAiADKAsyGi5oZWFydHdvb2QucG9vbC52MS5OZXdUYXNrEhIKCnJlcXVlc3RfaWQYAyABKAkSJwoEd2FpdBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJKChNTdWJtaXRUYXNrc1Jlc3BvbnNlEgsKA2lkcxgBIAMoCRImCgVlbmRlZBgCIAMoCzIXLmhlYXJ0d29vZC5wb29sLnYxLlRhc2siTAoTU3VibWl0SW5UdXJuUmVxdWVzdBI1CgZzdWJtaXQYASABKAsyJS5oZWFydHdvb2QucG9vbC52MS5TdWJtaXRUYXNrc1JlcXVlc3QiUQoUU3VibWl0SW5UdXJuUmVzcG9uc2USOQoJc3VibWl0dGVkGAEgASgLMiYuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXNwb25zZSJFCg5HZXRUYXNrUmVxdWVzdBIKCgJpZBgBIAEoCRInCgR3YWl0GAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIjgKD0dldFRhc2tSZXNwb25zZRIlCgR0YXNrGAEgASgLMhcuaGVhcnR3b29kLnBvb2wudjEuVGFzayIxChBXYWl0VGFza3NSZXF1ZXN0EgsKA2lkcxgBIAMoCRIQCghwcm9ncmVzcxgCIAEoCCI7ChFXYWl0VGFza3NSZXNwb25zZRImCgV0YXNrcxgBIAMoCzIXLmhlYXJ0d29vZC5wb29sLnYxLlRhc2sikQEKEExpc3RUYXNrc1JlcXVlc3QSDAoEcG9vbBgBIAEoCRIrCgVzdGF0ZRgCIAEoDjIcLmhlYXJ0d29vZC5wb29sLnYxLlRhc2tTdGF0ZRIRCglwYWdlX3NpemUYAyABKA0SEgoKcGFnZV90b2tlbhgEIAEoCRIMCgRuYW1lGAUgASgJEg0KBWdyb3VwGAYgASgJIlQKEUxpc3RUYXNrc1Jlc3BvbnNlEiYKBXRhc2tzGAEgAygLMhcuaGVhcnR3b29kLnBvb2wudjEuVGFzaxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiHwoRQ2FuY2VsVGFza1JlcXVlc3QSCgoCaWQYASABKAkiOwoSQ2FuY2VsVGFza1Jlc3BvbnNlEiUKBHRhc2sYASABKAsyFy5oZWFydHdvb2QucG9vbC52MS5UYXNrIh4KEFJldHJ5VGFza1JlcXVlc3QSCgoCaWQYASABKAkiOgoRUmV0cnlUYXNrUmVzcG9uc2USJQoEdGFzaxgBIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLlRhc2siIAoSRGlzY2FyZFRhc2tSZXF1ZXN0EgoKAmlkGAEgASgJIhUKE0Rpc2NhcmRUYXNrUmVzcG9uc2UikwEKEkNoYW5nZVRhc2tzUmVxdWVzdBIMCgRwb29sGAEgASgJEi0KBmFjdGlvbhgCIAEoDjIdLmhlYXJ0d29vZC5wb29sLnYxLlRhc2tBY3Rpb24SDAoEbmFtZRgDIAEoCRIPCgd0b19wb29sGAQgASgJEhIKCnBhZ2VfdG9rZW4YBSABKAkSDQoFZ3JvdXAYBiABKAkiPQoTQ2hhbmdlVGFza3NSZXNwb25zZRINCgVjb3VudBgBIAEoDRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiJwoXRGlzY2FyZExvc3RUYXNrc1JlcXVlc3QSDAoEcG9vbBgBIAEoCSIoChhEaXNjYXJkTG9zdFRhc2tzUmVzcG9uc2USDAoEbG9zcxgBIAEoCSI5ChBMaXN0UG9vbHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJIlQKEUxpc3RQb29sc1Jlc3BvbnNlEiYKBXBvb2xzGAEgAygLMhcuaGVhcnR3b29kLnBvb2wudjEuUG9vbBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkivAQKBFBvb2wSDAoEbmFtZRgBIAEoCRIvCgR0eXBlGAIgASgOMiEuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUG9vbFR5cGUSKwoFc3RhdGUYAyABKA4yHC5oZWFydHdvb2QucG9vbC52MS5Qb29sU3RhdGUSDgoGZGV0YWlsGAQgASgJEg8KB3dvcmtlcnMYBSABKA0SFgoOd2FudGVkX3dvcmtlcnMYBiABKA0SEwoLbWluX3dvcmtlcnMYByABKA0SEwoLbWF4X3dvcmtlcnMYCCABKA0SEAoIY2FwYWNpdHkYCSABKA0SDgoGcXVldWVkGAogASgNEg8KB2RlbGF5ZWQYCyABKA0SDwoHcnVubmluZxgMIAEoDRIRCglzdWNjZWVkZWQYDSABKA0SDAoEZGVhZBgOIAEoDRIRCgljYW5jZWxsZWQYDyABKA0SEAoIc3RyYW5kZWQYECABKA0SEgoKbGFzdF9kZWF0aBgRIAEoCRIMCgRsb3NzGBIgASgJEisKB2JyZWFrZXIYEyABKAsyGi5oZWFydHdvb2QucG9vbC52MS5CcmVha2VyEiUKBHJhdGUYFCABKAsyFy5oZWFydHdvb2QucG9vbC52MS5SYXRlEhEKCXRocm90dGxlZBgVIAEoCBIVCg1tYXhfcGVyX2dyb3VwGBYgASgNEg8KB2Jsb2NrZWQYFyABKA0SDwoHb3ZlcmR1ZRgYIAEoDRIZChFhd2FpdHNfc3VwZXJ2aXNvchgZIAEoCCJnCgdCcmVha2VyEhAKCGZhaWx1cmVzGAEgASgNEgwKBG9wZW4YAiABKAgSLQoJb3Blbl90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlcnJvchgEIAEoCSJMCgRSYXRlEgsKA21heBgBIAEoDRImCgNwZXIYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHcmVhY2hlZBgDIAEoCCKhAgoLV29ya1JlcXVlc3QSJwoFaGVsbG8YASABKAsyGC5oZWFydHdvb2QucG9vbC52MS5IZWxsbxIsCghvdXRjb21lcxgCIAMoCzIaLmhlYXJ0d29vZC5wb29sLnYxLk91dGNvbWUSMwoIcHJvZ3Jlc3MYAyADKAsyIS5oZWFydHdvb2QucG9vbC52MS5Qcm9ncmVzc1JlcG9ydBIVCghjYXBhY2l0eRgEIAEoDUgAiAEBEhIKBWFoZWFkGAUgASgNSAGIAQESEAoIcmV0dXJuZWQYBiADKAkSMgoLY2hlY2twb2ludHMYByADKAsyHS5oZWFydHdvb2QucG9vbC52MS5DaGVja3BvaW50QgsKCV9jYXBhY2l0eUIICgZfYWhlYWQiRgoKQ2hlY2twb2ludBIQCghsZWFzZV9pZBgBIAEoCRImCgV2YWx1ZRgCIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGEiNgoRQ2hlY2twb2ludFJlY2VpcHQSEAoIbGVhc2VfaWQYASABKAkSDwoHcmVmdXNhbBgCIAEoCSI9CgVIZWxsbxIMCgRwb29sGAEgASgJEhEKCXdvcmtlcl9pZBgCIAEoCRITCgtoZWxkX2xlYXNlcxgDIAMoCSJxCgdPdXRjb21lEhAKCGxlYXNlX2lkGAEgASgJEicKBnJlc3VsdBgCIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGESKwoFZXJyb3IYAyABKAsyHC5oZWFydHdvb2QucG9vbC52MS5UYXNrRXJyb3IiUQoOUHJvZ3Jlc3NSZXBvcnQSEAoIbGVhc2VfaWQYASABKAkSLQoIcHJvZ3Jlc3MYAiABKAsyGy5oZWFydHdvb2QucG9vbC52MS5Qcm9ncmVzcyLPAQoMV29ya1Jlc3BvbnNlEigKBmxlYXNlcxgBIAMoCzIYLmhlYXJ0d29vZC5wb29sLnYxLkxlYXNlEg4KBmFib3J0cxgCIAMoCRIQCghyZWNvcmRlZBgDIAMoCRIuCgd0aHJlYWRzGAQgASgLMh0uaGVhcnR3b29kLnBvb2wudjEuVGhyZWFkUGxhbhIOCgZyZWNhbGwYBSABKAgSMwoFc2F2ZWQYBiADKAsyJC5oZWFydHdvb2QucG9vbC52MS5DaGVja3BvaW50UmVjZWlwdCK4AQoFTGVhc2USCgoCaWQYASABKAkSDwoHdGFza19pZBgCIAEoCRIMCgRuYW1lGAMgASgJEigKB3BheWxvYWQYBCABKAsyFy5oZWFydHdvb2QucG9vbC52MS5EYXRhEg8KB2F0dGVtcHQYBSABKA0SDQoFYWhlYWQYBiABKAgSDQoFZ3JvdXAYByABKAkSKwoKY2hlY2twb2ludBgIIAEoCzIXLmhlYXJ0d29vZC5wb29sLnYxLkRhdGEiMwoKVGhyZWFkUGxhbhINCgVjb3VudBgBIAEoDRIWCg5tYXhfdGFza3NfZWFjaBgCIAEoDSq3AQoJVGFza1N0YXRlEhoKFlRBU0tfU1RBVEVfVU5TUEVDSUZJRUQQABIVChFUQVNLX1NUQVRFX1FVRVVFRBABEhYKElRBU0tfU1RBVEVfREVMQVlFRBACEhYKElRBU0tfU1RBVEVfUlVOTklORxADEhgKFFRBU0tfU1RBVEVfU1VDQ0VFREVEEAQSEwoPVEFTS19TVEFURV9ERUFEEAUSGAoUVEFTS19TVEFURV9DQU5DRUxMRUQQBiqHAQoKVGFza0FjdGlvbhIbChdUQVNLX0FDVElPTl9VTlNQRUNJRklFRBAAEhYKElRBU0tfQUNUSU9OX0NBTkNFTBABEhUKEVRBU0tfQUNUSU9OX1JFVFJZEAISFwoTVEFTS19BQ1RJT05fRElTQ0FSRBADEhQKEFRBU0tfQUNUSU9OX01PVkUQBCq4AQoJUG9vbFN0YXRlEhoKFlBPT0xfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJQT09MX1NUQVRFX1JVTk5JTkcQARIWChJQT09MX1NUQVRFX0ZBSUxJTkcQAhIXChNQT09MX1NUQVRFX0RSQUlOSU5HEAMSFgoSUE9PTF9TVEFURV9TVE9QUEVEEAQSFgoSUE9PTF9TVEFURV9SRU1PVkVEEAUSFgoSUE9PTF9TVEFURV9SRVNUSU5HEAYy1QgKC1Bvb2xTZXJ2aWNlElwKC1N1Ym1pdFRhc2tzEiUuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXF1ZXN0GiYuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0VGFza3NSZXNwb25zZRJjCgxTdWJtaXRJblR1cm4SJi5oZWFydHdvb2QucG9vbC52MS5TdWJtaXRJblR1cm5SZXF1ZXN0GicuaGVhcnR3b29kLnBvb2wudjEuU3VibWl0SW5UdXJuUmVzcG9uc2UoATABElAKB0dldFRhc2sSIS5oZWFydHdvb2QucG9vbC52MS5HZXRUYXNrUmVxdWVzdBoiLmhlYXJ0d29vZC5wb29sLnYxLkdldFRhc2tSZXNwb25zZRJYCglXYWl0VGFza3MSIy5oZWFydHdvb2QucG9vbC52MS5XYWl0VGFza3NSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuV2FpdFRhc2tzUmVzcG9uc2UwARJWCglMaXN0VGFza3MSIy5oZWFydHdvb2QucG9vbC52MS5MaXN0VGFza3NSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuTGlzdFRhc2tzUmVzcG9uc2USWQoKQ2FuY2VsVGFzaxIkLmhlYXJ0d29vZC5wb29sLnYxLkNhbmNlbFRhc2tSZXF1ZXN0GiUuaGVhcnR3b29kLnBvb2wudjEuQ2FuY2VsVGFza1Jlc3BvbnNlElYKCVJldHJ5VGFzaxIjLmhlYXJ0d29vZC5wb29sLnYxLlJldHJ5VGFza1JlcXVlc3QaJC5oZWFydHdvb2QucG9vbC52MS5SZXRyeVRhc2tSZXNwb25zZRJcCgtEaXNjYXJkVGFzaxIlLmhlYXJ0d29vZC5wb29sLnYxLkRpc2NhcmRUYXNrUmVxdWVzdBomLmhlYXJ0d29vZC5wb29sLnYxLkRpc2NhcmRUYXNrUmVzcG9uc2USXAoLQ2hhbmdlVGFza3MSJS5oZWFydHdvb2QucG9vbC52MS5DaGFuZ2VUYXNrc1JlcXVlc3QaJi5oZWFydHdvb2QucG9vbC52MS5DaGFuZ2VUYXNrc1Jlc3BvbnNlEmsKEERpc2NhcmRMb3N0VGFza3MSKi5oZWFydHdvb2QucG9vbC52MS5EaXNjYXJkTG9zdFRhc2tzUmVxdWVzdBorLmhlYXJ0d29vZC5wb29sLnYxLkRpc2NhcmRMb3N0VGFza3NSZXNwb25zZRJWCglMaXN0UG9vbHMSIy5oZWFydHdvb2QucG9vbC52MS5MaXN0UG9vbHNSZXF1ZXN0GiQuaGVhcnR3b29kLnBvb2wudjEuTGlzdFBvb2xzUmVzcG9uc2USSwoEV29yaxIeLmhlYXJ0d29vZC5wb29sLnYxLldvcmtSZXF1ZXN0Gh8uaGVhcnR3b29kLnBvb2wudjEuV29ya1Jlc3BvbnNlKAEwAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_heartwood_supervisor_v1_workers]);
 
 /**
  * A payload or a result, of at most 4 MiB. An unset one is JSON's null.
@@ -172,6 +172,20 @@ export type Task = Message<"heartwood.pool.v1.Task"> & {
    * @generated from field: google.protobuf.Timestamp end_time = 15;
    */
   endTime?: Timestamp | undefined;
+
+  /**
+   * Its group, if it has one.
+   *
+   * @generated from field: string group = 16;
+   */
+  group: string;
+
+  /**
+   * What an attempt last saved, until the task succeeds. Only GetTask sets it.
+   *
+   * @generated from field: heartwood.pool.v1.Data checkpoint = 17;
+   */
+  checkpoint?: Data | undefined;
 };
 
 /**
@@ -207,6 +221,20 @@ export type TaskError = Message<"heartwood.pool.v1.TaskError"> & {
    * @generated from field: bool permanent = 3;
    */
   permanent: boolean;
+
+  /**
+   * From a worker: try again after this long, at no cost to the task's attempts. Zero lets the pool choose the delay.
+   *
+   * @generated from field: google.protobuf.Duration retry_after = 4;
+   */
+  retryAfter?: Duration | undefined;
+
+  /**
+   * From a worker: what the task calls has asked for fewer calls. It is tried later at no cost, and the pool slows down.
+   *
+   * @generated from field: bool rate_limited = 5;
+   */
+  rateLimited: boolean;
 };
 
 /**
@@ -273,6 +301,7 @@ export type NewTask = Message<"heartwood.pool.v1.NewTask"> & {
 
   /**
    * At most 256 characters. While the pool keeps a task with this key, that task's id is returned instead.
+   * If that task has another name or payload, the call fails with ALREADY_EXISTS and the reason KEY_REUSED.
    *
    * @generated from field: string key = 4;
    */
@@ -284,6 +313,13 @@ export type NewTask = Message<"heartwood.pool.v1.NewTask"> & {
    * @generated from field: google.protobuf.Duration delay = 5;
    */
   delay?: Duration | undefined;
+
+  /**
+   * Its tenant or conversation, in at most 256 characters. Groups take turns, and `max_per_group` bounds each.
+   *
+   * @generated from field: string group = 6;
+   */
+  group: string;
 };
 
 /**
@@ -314,7 +350,8 @@ export type SubmitTasksRequest = Message<"heartwood.pool.v1.SubmitTasksRequest">
   tasks: NewTask[];
 
   /**
-   * Any unique text, such as a UUID. For an hour, a call that repeats it gets the first call's answer.
+   * Any unique text, such as a UUID. For an hour, a call that repeats it gets the first call's answer,
+   * or is refused if it has other tasks.
    *
    * @generated from field: string request_id = 3;
    */
@@ -517,7 +554,8 @@ export type ListTasksRequest = Message<"heartwood.pool.v1.ListTasksRequest"> & {
   pool: string;
 
   /**
-   * Only tasks in this state, in the order in which they will run or did end. Unset: all, oldest first.
+   * Only tasks in this state, in the order in which they will run or did end, except that queued tasks with a group
+   * come last. Unset: all, oldest first.
    *
    * @generated from field: heartwood.pool.v1.TaskState state = 2;
    */
@@ -536,6 +574,20 @@ export type ListTasksRequest = Message<"heartwood.pool.v1.ListTasksRequest"> & {
    * @generated from field: string page_token = 4;
    */
   pageToken: string;
+
+  /**
+   * Only tasks with this name. A page can then be short, or empty, before the last.
+   *
+   * @generated from field: string name = 5;
+   */
+  name: string;
+
+  /**
+   * Only tasks of this group, with the same effect on pages.
+   *
+   * @generated from field: string group = 6;
+   */
+  group: string;
 };
 
 /**
@@ -658,6 +710,169 @@ export const RetryTaskResponseSchema: GenMessage<RetryTaskResponse> = /*@__PURE_
   messageDesc(file_heartwood_pool_v1_pool, 18);
 
 /**
+ * Names a dead task to forget.
+ *
+ * @generated from message heartwood.pool.v1.DiscardTaskRequest
+ */
+export type DiscardTaskRequest = Message<"heartwood.pool.v1.DiscardTaskRequest"> & {
+  /**
+   * Its id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.DiscardTaskRequest.
+ * Use `create(DiscardTaskRequestSchema)` to create a new message.
+ */
+export const DiscardTaskRequestSchema: GenMessage<DiscardTaskRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 19);
+
+/**
+ * The task is forgotten, and its key is free.
+ *
+ * @generated from message heartwood.pool.v1.DiscardTaskResponse
+ */
+export type DiscardTaskResponse = Message<"heartwood.pool.v1.DiscardTaskResponse"> & {
+};
+
+/**
+ * Describes the message heartwood.pool.v1.DiscardTaskResponse.
+ * Use `create(DiscardTaskResponseSchema)` to create a new message.
+ */
+export const DiscardTaskResponseSchema: GenMessage<DiscardTaskResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 20);
+
+/**
+ * Asks for a change to the next page of a pool's tasks, oldest first.
+ *
+ * @generated from message heartwood.pool.v1.ChangeTasksRequest
+ */
+export type ChangeTasksRequest = Message<"heartwood.pool.v1.ChangeTasksRequest"> & {
+  /**
+   * The pool's name.
+   *
+   * @generated from field: string pool = 1;
+   */
+  pool: string;
+
+  /**
+   * What to do.
+   *
+   * @generated from field: heartwood.pool.v1.TaskAction action = 2;
+   */
+  action: TaskAction;
+
+  /**
+   * Only tasks with this name. Empty for all.
+   *
+   * @generated from field: string name = 3;
+   */
+  name: string;
+
+  /**
+   * The pool that takes the tasks. There they get new ids, and keep their name, payload, priority, key, group,
+   * checkpoint and due time.
+   *
+   * @generated from field: string to_pool = 4;
+   */
+  toPool: string;
+
+  /**
+   * The last response's next_page_token.
+   *
+   * @generated from field: string page_token = 5;
+   */
+  pageToken: string;
+
+  /**
+   * Only tasks of this group. Empty for all.
+   *
+   * @generated from field: string group = 6;
+   */
+  group: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.ChangeTasksRequest.
+ * Use `create(ChangeTasksRequestSchema)` to create a new message.
+ */
+export const ChangeTasksRequestSchema: GenMessage<ChangeTasksRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 21);
+
+/**
+ * One page has been changed.
+ *
+ * @generated from message heartwood.pool.v1.ChangeTasksResponse
+ */
+export type ChangeTasksResponse = Message<"heartwood.pool.v1.ChangeTasksResponse"> & {
+  /**
+   * How many tasks were changed. It can be 0 before the last page.
+   *
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.ChangeTasksResponse.
+ * Use `create(ChangeTasksResponseSchema)` to create a new message.
+ */
+export const ChangeTasksResponseSchema: GenMessage<ChangeTasksResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 22);
+
+/**
+ * Names a pool whose lost tasks to give up on.
+ *
+ * @generated from message heartwood.pool.v1.DiscardLostTasksRequest
+ */
+export type DiscardLostTasksRequest = Message<"heartwood.pool.v1.DiscardLostTasksRequest"> & {
+  /**
+   * The pool's name.
+   *
+   * @generated from field: string pool = 1;
+   */
+  pool: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.DiscardLostTasksRequest.
+ * Use `create(DiscardLostTasksRequestSchema)` to create a new message.
+ */
+export const DiscardLostTasksRequestSchema: GenMessage<DiscardLostTasksRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 23);
+
+/**
+ * The loss is no longer reported.
+ *
+ * @generated from message heartwood.pool.v1.DiscardLostTasksResponse
+ */
+export type DiscardLostTasksResponse = Message<"heartwood.pool.v1.DiscardLostTasksResponse"> & {
+  /**
+   * What was given up on, for people. Empty if the pool had lost nothing.
+   *
+   * @generated from field: string loss = 1;
+   */
+  loss: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.DiscardLostTasksResponse.
+ * Use `create(DiscardLostTasksResponseSchema)` to create a new message.
+ */
+export const DiscardLostTasksResponseSchema: GenMessage<DiscardLostTasksResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 24);
+
+/**
  * Asks for a page of pools.
  *
  * @generated from message heartwood.pool.v1.ListPoolsRequest
@@ -683,7 +898,7 @@ export type ListPoolsRequest = Message<"heartwood.pool.v1.ListPoolsRequest"> & {
  * Use `create(ListPoolsRequestSchema)` to create a new message.
  */
 export const ListPoolsRequestSchema: GenMessage<ListPoolsRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 19);
+  messageDesc(file_heartwood_pool_v1_pool, 25);
 
 /**
  * A page of pools, by name.
@@ -711,7 +926,7 @@ export type ListPoolsResponse = Message<"heartwood.pool.v1.ListPoolsResponse"> &
  * Use `create(ListPoolsResponseSchema)` to create a new message.
  */
 export const ListPoolsResponseSchema: GenMessage<ListPoolsResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 20);
+  messageDesc(file_heartwood_pool_v1_pool, 26);
 
 /**
  * A queue and its workers.
@@ -811,7 +1026,7 @@ export type Pool = Message<"heartwood.pool.v1.Pool"> & {
   succeeded: number;
 
   /**
-   * Dead tasks that are still kept.
+   * Dead tasks. Each is kept until it is retried or discarded.
    *
    * @generated from field: uint32 dead = 14;
    */
@@ -823,6 +1038,76 @@ export type Pool = Message<"heartwood.pool.v1.Pool"> & {
    * @generated from field: uint32 cancelled = 15;
    */
   cancelled: number;
+
+  /**
+   * Waiting tasks that nothing is going to run: the pool was removed, or has had no outside worker for a minute.
+   *
+   * @generated from field: uint32 stranded = 16;
+   */
+  stranded: number;
+
+  /**
+   * Why the task that died last is dead, for people. It quotes the task: show it as text.
+   *
+   * @generated from field: string last_death = 17;
+   */
+  lastDeath: string;
+
+  /**
+   * Set while its Redis is known to have lost tasks: what happened and what to do, for people.
+   *
+   * @generated from field: string loss = 18;
+   */
+  loss: string;
+
+  /**
+   * Its breaker on this host. Unset if it has none.
+   *
+   * @generated from field: heartwood.pool.v1.Breaker breaker = 19;
+   */
+  breaker?: Breaker | undefined;
+
+  /**
+   * Its `rate`. Unset if it has none.
+   *
+   * @generated from field: heartwood.pool.v1.Rate rate = 20;
+   */
+  rate?: Rate | undefined;
+
+  /**
+   * Whether it starts fewer tasks than it could, because what they call has answered with a rate limit.
+   *
+   * @generated from field: bool throttled = 21;
+   */
+  throttled: boolean;
+
+  /**
+   * The most tasks of one group that run at once. 0 means no limit.
+   *
+   * @generated from field: uint32 max_per_group = 22;
+   */
+  maxPerGroup: number;
+
+  /**
+   * Those of the queued tasks that wait for another task of their group.
+   *
+   * @generated from field: uint32 blocked = 23;
+   */
+  blocked: number;
+
+  /**
+   * Unfinished tasks that were first told to try later over a day ago.
+   *
+   * @generated from field: uint32 overdue = 24;
+   */
+  overdue: number;
+
+  /**
+   * Whether its tasks wait for workers that the supervisor has yet to start.
+   *
+   * @generated from field: bool awaits_supervisor = 25;
+   */
+  awaitsSupervisor: boolean;
 };
 
 /**
@@ -830,7 +1115,84 @@ export type Pool = Message<"heartwood.pool.v1.Pool"> & {
  * Use `create(PoolSchema)` to create a new message.
  */
 export const PoolSchema: GenMessage<Pool> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 21);
+  messageDesc(file_heartwood_pool_v1_pool, 27);
+
+/**
+ * Holds a pool's tasks back while all of them fail.
+ *
+ * @generated from message heartwood.pool.v1.Breaker
+ */
+export type Breaker = Message<"heartwood.pool.v1.Breaker"> & {
+  /**
+   * It opens once this many different tasks have failed with no success between them.
+   *
+   * @generated from field: uint32 failures = 1;
+   */
+  failures: number;
+
+  /**
+   * Whether it is open, so that the pool tries one task at a time.
+   *
+   * @generated from field: bool open = 2;
+   */
+  open: boolean;
+
+  /**
+   * When it opened.
+   *
+   * @generated from field: google.protobuf.Timestamp open_time = 3;
+   */
+  openTime?: Timestamp | undefined;
+
+  /**
+   * While it is open, the latest failure. It quotes a task: show it as text.
+   *
+   * @generated from field: string error = 4;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.Breaker.
+ * Use `create(BreakerSchema)` to create a new message.
+ */
+export const BreakerSchema: GenMessage<Breaker> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 28);
+
+/**
+ * A cap on the attempts that start.
+ *
+ * @generated from message heartwood.pool.v1.Rate
+ */
+export type Rate = Message<"heartwood.pool.v1.Rate"> & {
+  /**
+   * The most that start in any span of `per`.
+   *
+   * @generated from field: uint32 max = 1;
+   */
+  max: number;
+
+  /**
+   * The span.
+   *
+   * @generated from field: google.protobuf.Duration per = 2;
+   */
+  per?: Duration | undefined;
+
+  /**
+   * Whether it is holding queued tasks back.
+   *
+   * @generated from field: bool reached = 3;
+   */
+  reached: boolean;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.Rate.
+ * Use `create(RateSchema)` to create a new message.
+ */
+export const RateSchema: GenMessage<Rate> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 29);
 
 /**
  * From a worker. It answers each response that has `aborts` with a request, even an empty one: a worker
@@ -883,6 +1245,14 @@ export type WorkRequest = Message<"heartwood.pool.v1.WorkRequest"> & {
    * @generated from field: repeated string returned = 6;
    */
   returned: string[];
+
+  /**
+   * Checkpoints to store. Send a lease's next one, or its outcome, only once this one has come back in `saved`.
+   * After a reconnect, send again each one that has not.
+   *
+   * @generated from field: repeated heartwood.pool.v1.Checkpoint checkpoints = 7;
+   */
+  checkpoints: Checkpoint[];
 };
 
 /**
@@ -890,7 +1260,63 @@ export type WorkRequest = Message<"heartwood.pool.v1.WorkRequest"> & {
  * Use `create(WorkRequestSchema)` to create a new message.
  */
 export const WorkRequestSchema: GenMessage<WorkRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 22);
+  messageDesc(file_heartwood_pool_v1_pool, 30);
+
+/**
+ * What a running attempt wants the next attempt to resume from.
+ *
+ * @generated from message heartwood.pool.v1.Checkpoint
+ */
+export type Checkpoint = Message<"heartwood.pool.v1.Checkpoint"> & {
+  /**
+   * The lease's id.
+   *
+   * @generated from field: string lease_id = 1;
+   */
+  leaseId: string;
+
+  /**
+   * It replaces the task's last checkpoint.
+   *
+   * @generated from field: heartwood.pool.v1.Data value = 2;
+   */
+  value?: Data | undefined;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.Checkpoint.
+ * Use `create(CheckpointSchema)` to create a new message.
+ */
+export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 31);
+
+/**
+ * The answer to a Checkpoint.
+ *
+ * @generated from message heartwood.pool.v1.CheckpointReceipt
+ */
+export type CheckpointReceipt = Message<"heartwood.pool.v1.CheckpointReceipt"> & {
+  /**
+   * The lease's id.
+   *
+   * @generated from field: string lease_id = 1;
+   */
+  leaseId: string;
+
+  /**
+   * Empty if the checkpoint is on disk. Otherwise, why it was refused.
+   *
+   * @generated from field: string refusal = 2;
+   */
+  refusal: string;
+};
+
+/**
+ * Describes the message heartwood.pool.v1.CheckpointReceipt.
+ * Use `create(CheckpointReceiptSchema)` to create a new message.
+ */
+export const CheckpointReceiptSchema: GenMessage<CheckpointReceipt> = /*@__PURE__*/
+  messageDesc(file_heartwood_pool_v1_pool, 32);
 
 /**
  * Introduces a worker.
@@ -926,7 +1352,7 @@ export type Hello = Message<"heartwood.pool.v1.Hello"> & {
  * Use `create(HelloSchema)` to create a new message.
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 23);
+  messageDesc(file_heartwood_pool_v1_pool, 33);
 
 /**
  * How an attempt ended.
@@ -961,7 +1387,7 @@ export type Outcome = Message<"heartwood.pool.v1.Outcome"> & {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 24);
+  messageDesc(file_heartwood_pool_v1_pool, 34);
 
 /**
  * News of a running attempt.
@@ -989,7 +1415,7 @@ export type ProgressReport = Message<"heartwood.pool.v1.ProgressReport"> & {
  * Use `create(ProgressReportSchema)` to create a new message.
  */
 export const ProgressReportSchema: GenMessage<ProgressReport> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 25);
+  messageDesc(file_heartwood_pool_v1_pool, 35);
 
 /**
  * To a worker.
@@ -1031,6 +1457,13 @@ export type WorkResponse = Message<"heartwood.pool.v1.WorkResponse"> & {
    * @generated from field: bool recall = 5;
    */
   recall: boolean;
+
+  /**
+   * The answers to `checkpoints`.
+   *
+   * @generated from field: repeated heartwood.pool.v1.CheckpointReceipt saved = 6;
+   */
+  saved: CheckpointReceipt[];
 };
 
 /**
@@ -1038,7 +1471,7 @@ export type WorkResponse = Message<"heartwood.pool.v1.WorkResponse"> & {
  * Use `create(WorkResponseSchema)` to create a new message.
  */
 export const WorkResponseSchema: GenMessage<WorkResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 26);
+  messageDesc(file_heartwood_pool_v1_pool, 36);
 
 /**
  * The right to make one attempt at a task.
@@ -1087,6 +1520,20 @@ export type Lease = Message<"heartwood.pool.v1.Lease"> & {
    * @generated from field: bool ahead = 6;
    */
   ahead: boolean;
+
+  /**
+   * The task's group, if it has one.
+   *
+   * @generated from field: string group = 7;
+   */
+  group: string;
+
+  /**
+   * What an earlier attempt last saved. Unset if none has.
+   *
+   * @generated from field: heartwood.pool.v1.Data checkpoint = 8;
+   */
+  checkpoint?: Data | undefined;
 };
 
 /**
@@ -1094,7 +1541,7 @@ export type Lease = Message<"heartwood.pool.v1.Lease"> & {
  * Use `create(LeaseSchema)` to create a new message.
  */
 export const LeaseSchema: GenMessage<Lease> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 27);
+  messageDesc(file_heartwood_pool_v1_pool, 37);
 
 /**
  * The threads that a thread pool's worker should keep.
@@ -1122,7 +1569,7 @@ export type ThreadPlan = Message<"heartwood.pool.v1.ThreadPlan"> & {
  * Use `create(ThreadPlanSchema)` to create a new message.
  */
 export const ThreadPlanSchema: GenMessage<ThreadPlan> = /*@__PURE__*/
-  messageDesc(file_heartwood_pool_v1_pool, 28);
+  messageDesc(file_heartwood_pool_v1_pool, 38);
 
 /**
  * Where a task is in its life. The last three are its ends.
@@ -1187,6 +1634,54 @@ export const TaskStateSchema: GenEnum<TaskState> = /*@__PURE__*/
   enumDesc(file_heartwood_pool_v1_pool, 0);
 
 /**
+ * What to do with a pool's tasks.
+ *
+ * @generated from enum heartwood.pool.v1.TaskAction
+ */
+export enum TaskAction {
+  /**
+   * Refused.
+   *
+   * @generated from enum value: TASK_ACTION_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Cancel those that are queued or delayed.
+   *
+   * @generated from enum value: TASK_ACTION_CANCEL = 1;
+   */
+  CANCEL = 1,
+
+  /**
+   * Queue the dead ones again. With `to_pool` they are submitted there, and discarded here.
+   *
+   * @generated from enum value: TASK_ACTION_RETRY = 2;
+   */
+  RETRY = 2,
+
+  /**
+   * Forget the dead ones.
+   *
+   * @generated from enum value: TASK_ACTION_DISCARD = 3;
+   */
+  DISCARD = 3,
+
+  /**
+   * Submit those that are queued or delayed to `to_pool`, and cancel them here. The pool must have no worker.
+   *
+   * @generated from enum value: TASK_ACTION_MOVE = 4;
+   */
+  MOVE = 4,
+}
+
+/**
+ * Describes the enum heartwood.pool.v1.TaskAction.
+ */
+export const TaskActionSchema: GenEnum<TaskAction> = /*@__PURE__*/
+  enumDesc(file_heartwood_pool_v1_pool, 1);
+
+/**
  * What a pool is doing.
  *
  * @generated from enum heartwood.pool.v1.PoolState
@@ -1207,7 +1702,8 @@ export enum PoolState {
   RUNNING = 1,
 
   /**
-   * Its workers fail to start, or its outcomes cannot be stored. It keeps trying.
+   * Its workers fail to start, its breaker is open, its tasks have been told to wait for too long, or its queue cannot
+   * be read, is full or is not safe for new tasks. It keeps trying.
    *
    * @generated from enum value: POOL_STATE_FAILING = 2;
    */
@@ -1233,13 +1729,20 @@ export enum PoolState {
    * @generated from enum value: POOL_STATE_REMOVED = 5;
    */
   REMOVED = 5,
+
+  /**
+   * It leases nothing for now, as at a spending limit, and goes on unaided. Its tasks stay queued.
+   *
+   * @generated from enum value: POOL_STATE_RESTING = 6;
+   */
+  RESTING = 6,
 }
 
 /**
  * Describes the enum heartwood.pool.v1.PoolState.
  */
 export const PoolStateSchema: GenEnum<PoolState> = /*@__PURE__*/
-  enumDesc(file_heartwood_pool_v1_pool, 1);
+  enumDesc(file_heartwood_pool_v1_pool, 2);
 
 /**
  * Owns task queues, leases and results. A submit is acknowledged, and an outcome shown, only once it is
@@ -1320,7 +1823,40 @@ export const PoolService: GenService<{
     output: typeof RetryTaskResponseSchema;
   },
   /**
-   * Describes the pools that the token may read.
+   * Forgets a dead task, which is otherwise kept until it is retried.
+   *
+   * @generated from rpc heartwood.pool.v1.PoolService.DiscardTask
+   */
+  discardTask: {
+    methodKind: "unary";
+    input: typeof DiscardTaskRequestSchema;
+    output: typeof DiscardTaskResponseSchema;
+  },
+  /**
+   * Cancels or moves a pool's waiting tasks, or retries or discards its dead ones, a page at a time. It works on a
+   * removed pool too. If a call fails, the tasks that it had changed stay changed, and it is safe to repeat.
+   *
+   * @generated from rpc heartwood.pool.v1.PoolService.ChangeTasks
+   */
+  changeTasks: {
+    methodKind: "unary";
+    input: typeof ChangeTasksRequestSchema;
+    output: typeof ChangeTasksResponseSchema;
+  },
+  /**
+   * Gives up on the tasks that a pool's Redis has lost, which ends its `loss`. For a removed pool whose Redis
+   * cannot be reached, it gives up on that Redis.
+   *
+   * @generated from rpc heartwood.pool.v1.PoolService.DiscardLostTasks
+   */
+  discardLostTasks: {
+    methodKind: "unary";
+    input: typeof DiscardLostTasksRequestSchema;
+    output: typeof DiscardLostTasksResponseSchema;
+  },
+  /**
+   * Describes the pools that the token may read, and removed ones that still have tasks. It waits no more than a
+   * second for a Redis.
    *
    * @generated from rpc heartwood.pool.v1.PoolService.ListPools
    */

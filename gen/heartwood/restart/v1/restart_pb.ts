@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/restart/v1/restart.proto.
  */
 export const file_heartwood_restart_v1_restart: GenFile = /*@__PURE__*/
-  fileDesc("CiJoZWFydHdvb2QvcmVzdGFydC92MS9yZXN0YXJ0LnByb3RvEhRoZWFydHdvb2QucmVzdGFydC52MSI9ChRMaXN0SGlzdG9yaWVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJiChVMaXN0SGlzdG9yaWVzUmVzcG9uc2USMAoJaGlzdG9yaWVzGAEgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuSGlzdG9yeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkihgEKB0hpc3RvcnkSDAoEcGF0aBgBIAEoCRIaChJyZXN0YXJ0c19pbl93aW5kb3cYAiABKA0SGgoSdW5kZWNpZGVkX2ZhaWx1cmVzGAMgASgNEjUKDWxhc3RfZGVjaXNpb24YBCABKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpc2lvbiJvCg1EZWNpZGVSZXF1ZXN0Ei0KB3JlcG9ydHMYASADKAsyHC5oZWFydHdvb2QucmVzdGFydC52MS5SZXBvcnQSLwoJcXVlc3Rpb25zGAIgAygLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0InAKDkRlY2lkZVJlc3BvbnNlEjEKCWRlY2lzaW9ucxgBIAMoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkRlY2lzaW9uEisKBmdyYW50cxgCIAMoCzIbLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkdyYW50ImAKBUdyYW50EgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEg4KBnJlYXNvbhgDIAEoCRIsCgl1bnRpbF9hZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i5wEKBlJlcG9ydBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIUCgxoaXN0b3J5X2Zyb20YAyABKA0SJgoDYWdlGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKCWV4aXRfY29kZRgFIAEoBUgAiAEBEg4KBnNpbGVudBgGIAEoCBINCgV0cmlhbBgHIAEoCBIRCgl1bmRlY2lkZWQYCCABKAgSLAoGcG9saWN5GAkgASgLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUG9saWN5QgwKCl9leGl0X2NvZGUisAIKBlBvbGljeRIZCgxtYXhfcmVzdGFydHMYASABKA1IAIgBARIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMYmFja29mZl9iYXNlGAMgASgBEi4KC21heF9iYWNrb2ZmGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjMKEHJlY292ZXJ5X3RpbWVvdXQYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGAoQZmF0YWxfZXhpdF9jb2RlcxgHIAMoBRIQCghlc2NhbGF0ZRgIIAEoCEIPCg1fbWF4X3Jlc3RhcnRzIo0BCghEZWNpc2lvbhIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIsCgZhY3Rpb24YAyABKA4yHC5oZWFydHdvb2QucmVzdGFydC52MS5BY3Rpb24SKAoFZGVsYXkYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDgoGcmVhc29uGAUgASgJIn8KFExpc3RJbmNpZGVudHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEjIKBXN0YXRlGAMgASgOMiMuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTdGF0ZRIMCgRwYXRoGAQgASgJInUKFUxpc3RJbmNpZGVudHNSZXNwb25zZRIxCglpbmNpZGVudHMYASADKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoId2FybmluZ3MYAyADKAki8QIKCEluY2lkZW50EgoKAmlkGAEgASgJEgwKBHBhdGgYAiABKAkSMAoEa2luZBgDIAEoDjIiLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50S2luZBIyCgVzdGF0ZRgEIAEoDjIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50U3RhdGUSDQoFY291bnQYBSABKA0SDQoFb3duZXIYBiABKAkSDQoFY2F1c2UYByABKAkSEgoKbGFzdF9saW5lcxgIIAMoCRItCglvcGVuX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxyZXNvbHZlX3RpbWUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnJlc29sdXRpb24YDCABKAki2AEKFVJlcG9ydFRyb3VibGVzUmVxdWVzdBIOCgZzb3VyY2UYASABKAkSOAoIc2V0dGluZ3MYAiABKAsyJi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudFNldHRpbmdzEi8KCHRyb3VibGVzGAMgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuVHJvdWJsZRIyCgpyZWNvdmVyaWVzGAQgAygLMh4uaGVhcnR3b29kLnJlc3RhcnQudjEuUmVjb3ZlcnkSEAoIY29tcGxldGUYBSABKAgiGAoWUmVwb3J0VHJvdWJsZXNSZXNwb25zZSKKAQoHVHJvdWJsZRIMCgRwYXRoGAEgASgJEjAKBGtpbmQYAiABKA4yIi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudEtpbmQSDQoFY291bnQYAyABKA0SDQoFb3duZXIYBCABKAkSDQoFY2F1c2UYBSABKAkSEgoKbGFzdF9saW5lcxgGIAMoCSJeCghSZWNvdmVyeRIMCgRwYXRoGAEgASgJEjAKBGtpbmQYAiABKA4yIi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudEtpbmQSEgoKcmVzb2x1dGlvbhgDIAEoCSK2AgoQSW5jaWRlbnRTZXR0aW5ncxIpCgVzaW5rcxgBIAMoCzIaLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlNpbmsSQgoGb3duZXJzGAIgAygLMjIuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTZXR0aW5ncy5Pd25lcnNFbnRyeRJPCg1oaWRkZW5fdmFsdWVzGAMgAygLMjguaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTZXR0aW5ncy5IaWRkZW5WYWx1ZXNFbnRyeRotCgtPd25lcnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjMKEUhpZGRlblZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEilQEKBFNpbmsSCgoCaWQYASABKAkSNAoHd2ViaG9vaxgCIAEoCzIhLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLldlYmhvb2tTaW5rSAASLgoEcG9vbBgDIAEoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlBvb2xTaW5rSAASEQoHcHJvYmxlbRgEIAEoCUgAQggKBnRhcmdldCIqCgtXZWJob29rU2luaxILCgN1cmwYASABKAkSDgoGc2VjcmV0GAIgASgJIiYKCFBvb2xTaW5rEgwKBHBvb2wYASABKAkSDAoEdGFzaxgCIAEoCSpaCgZBY3Rpb24SFgoSQUNUSU9OX1VOU1BFQ0lGSUVEEAASEgoOQUNUSU9OX1JFU1RBUlQQARIPCgtBQ1RJT05fUEFSSxACEhMKD0FDVElPTl9FU0NBTEFURRADKqEDCgxJbmNpZGVudEtpbmQSHQoZSU5DSURFTlRfS0lORF9VTlNQRUNJRklFRBAAEhgKFElOQ0lERU5UX0tJTkRfUEFSS0VEEAESHgoaSU5DSURFTlRfS0lORF9TRVRVUF9GQUlMRUQQAhIbChdJTkNJREVOVF9LSU5EX0VTQ0FMQVRFRBADEhoKFklOQ0lERU5UX0tJTkRfRkxBUFBJTkcQBBIbChdJTkNJREVOVF9LSU5EX0RFQURfVEFTSxAFEhwKGElOQ0lERU5UX0tJTkRfSk9CX0ZBSUxFRBAGEh0KGUlOQ0lERU5UX0tJTkRfSk9CX09WRVJEVUUQBxIgChxJTkNJREVOVF9LSU5EX0xJTUlUX0JSRUFDSEVEEAgSIgoeSU5DSURFTlRfS0lORF9DT01QT05FTlRfRkFJTEVEEAkSIwofSU5DSURFTlRfS0lORF9VTkRFQ0xBUkVEX1NFTkRFUhAKEhoKFklOQ0lERU5UX0tJTkRfTk9fT1dORVIQCxIeChpJTkNJREVOVF9LSU5EX1BPT0xfRkFJTElORxAMKmUKDUluY2lkZW50U3RhdGUSHgoaSU5DSURFTlRfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNJTkNJREVOVF9TVEFURV9PUEVOEAESGwoXSU5DSURFTlRfU1RBVEVfUkVTT0xWRUQQAjKuAwoOUmVzdGFydFNlcnZpY2USaAoNTGlzdEhpc3RvcmllcxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RIaXN0b3JpZXNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEhpc3Rvcmllc1Jlc3BvbnNlElcKBkRlY2lkZRIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkRlY2lkZVJlcXVlc3QaJC5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpZGVSZXNwb25zZSgBMAESaAoNTGlzdEluY2lkZW50cxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RJbmNpZGVudHNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEluY2lkZW50c1Jlc3BvbnNlEm8KDlJlcG9ydFRyb3VibGVzEisuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXF1ZXN0GiwuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("CiJoZWFydHdvb2QvcmVzdGFydC92MS9yZXN0YXJ0LnByb3RvEhRoZWFydHdvb2QucmVzdGFydC52MSI9ChRMaXN0SGlzdG9yaWVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCSJiChVMaXN0SGlzdG9yaWVzUmVzcG9uc2USMAoJaGlzdG9yaWVzGAEgAygLMh0uaGVhcnR3b29kLnJlc3RhcnQudjEuSGlzdG9yeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkihgEKB0hpc3RvcnkSDAoEcGF0aBgBIAEoCRIaChJyZXN0YXJ0c19pbl93aW5kb3cYAiABKA0SGgoSdW5kZWNpZGVkX2ZhaWx1cmVzGAMgASgNEjUKDWxhc3RfZGVjaXNpb24YBCABKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpc2lvbiJvCg1EZWNpZGVSZXF1ZXN0Ei0KB3JlcG9ydHMYASADKAsyHC5oZWFydHdvb2QucmVzdGFydC52MS5SZXBvcnQSLwoJcXVlc3Rpb25zGAIgAygLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0InAKDkRlY2lkZVJlc3BvbnNlEjEKCWRlY2lzaW9ucxgBIAMoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkRlY2lzaW9uEisKBmdyYW50cxgCIAMoCzIbLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkdyYW50ImAKBUdyYW50EgwKBHBhdGgYASABKAkSCwoDcnVuGAIgASgNEg4KBnJlYXNvbhgDIAEoCRIsCgl1bnRpbF9hZ2UYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i5wEKBlJlcG9ydBIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIUCgxoaXN0b3J5X2Zyb20YAyABKA0SJgoDYWdlGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKCWV4aXRfY29kZRgFIAEoBUgAiAEBEg4KBnNpbGVudBgGIAEoCBINCgV0cmlhbBgHIAEoCBIRCgl1bmRlY2lkZWQYCCABKAgSLAoGcG9saWN5GAkgASgLMhwuaGVhcnR3b29kLnJlc3RhcnQudjEuUG9saWN5QgwKCl9leGl0X2NvZGUisAIKBlBvbGljeRIZCgxtYXhfcmVzdGFydHMYASABKA1IAIgBARIpCgZ3aW5kb3cYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMYmFja29mZl9iYXNlGAMgASgBEi4KC21heF9iYWNrb2ZmGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjMKEHJlY292ZXJ5X3RpbWVvdXQYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGAoQZmF0YWxfZXhpdF9jb2RlcxgHIAMoBRIQCghlc2NhbGF0ZRgIIAEoCEIPCg1fbWF4X3Jlc3RhcnRzIo0BCghEZWNpc2lvbhIMCgRwYXRoGAEgASgJEgsKA3J1bhgCIAEoDRIsCgZhY3Rpb24YAyABKA4yHC5oZWFydHdvb2QucmVzdGFydC52MS5BY3Rpb24SKAoFZGVsYXkYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDgoGcmVhc29uGAUgASgJIn8KFExpc3RJbmNpZGVudHNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEjIKBXN0YXRlGAMgASgOMiMuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTdGF0ZRIMCgRwYXRoGAQgASgJInUKFUxpc3RJbmNpZGVudHNSZXNwb25zZRIxCglpbmNpZGVudHMYASADKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoId2FybmluZ3MYAyADKAki0wQKCEluY2lkZW50EgoKAmlkGAEgASgJEgwKBHBhdGgYAiABKAkSMAoEa2luZBgDIAEoDjIiLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50S2luZBIyCgVzdGF0ZRgEIAEoDjIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkluY2lkZW50U3RhdGUSDQoFY291bnQYBSABKA0SDQoFb3duZXIYBiABKAkSDQoFY2F1c2UYByABKAkSEgoKbGFzdF9saW5lcxgIIAMoCRItCglvcGVuX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxyZXNvbHZlX3RpbWUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnJlc29sdXRpb24YDCABKAkSNQoLcmVzb2x2ZWRfYnkYDSABKA4yIC5oZWFydHdvb2QucmVzdGFydC52MS5SZXNvbHZlZEJ5EhMKC2NhdXNlc190b2xkGA4gASgNEjQKEGFja25vd2xlZGdlX3RpbWUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhgKEGFja25vd2xlZGdlX25vdGUYECABKAkSMQoNbXV0ZV9lbmRfdGltZRgRIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJY2F1c2VkX2J5GBIgASgJIiAKEExpc3RTaW5rc1JlcXVlc3QSDAoEd2FpdBgBIAEoCCJbChFMaXN0U2lua3NSZXNwb25zZRIvCgVzaW5rcxgBIAMoCzIgLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlNpbmtTdGF0dXMSFQoNc3RvcmVfcHJvYmxlbRgCIAEoCSKzAQoKU2lua1N0YXR1cxINCgVpbmRleBgBIAEoDRIPCgd3YWl0aW5nGAIgASgNEg8KB3Byb2JsZW0YAyABKAkSLAoEdHlwZRgEIAEoDjIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlNpbmtUeXBlEg4KBm93bmVycxgFIAMoCRI2ChJsYXN0X2RlbGl2ZXJ5X3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIhIKEFRlc3RTaW5rc1JlcXVlc3QiRAoRVGVzdFNpbmtzUmVzcG9uc2USLwoHcmVzdWx0cxgBIAMoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlNpbmtUZXN0IlgKCFNpbmtUZXN0Eg0KBWluZGV4GAEgASgNEiwKBHR5cGUYAiABKA4yHi5oZWFydHdvb2QucmVzdGFydC52MS5TaW5rVHlwZRIPCgdwcm9ibGVtGAMgASgJIkUKG0Fja25vd2xlZGdlSW5jaWRlbnRzUmVxdWVzdBIMCgRwYXRoGAEgASgJEgoKAmlkGAIgASgJEgwKBG5vdGUYAyABKAkiaAocQWNrbm93bGVkZ2VJbmNpZGVudHNSZXNwb25zZRIxCglpbmNpZGVudHMYASADKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudBIVCg1zdG9yZV9wcm9ibGVtGAIgASgJIoABCgRNdXRlEgwKBHBhdGgYASABKAkSLgoKc3RhcnRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBG5vdGUYBCABKAkiXAoRQ3JlYXRlTXV0ZVJlcXVlc3QSDAoEcGF0aBgBIAEoCRIrCghkdXJhdGlvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIMCgRub3RlGAMgASgJIlUKEkNyZWF0ZU11dGVSZXNwb25zZRIoCgRtdXRlGAEgASgLMhouaGVhcnR3b29kLnJlc3RhcnQudjEuTXV0ZRIVCg1zdG9yZV9wcm9ibGVtGAIgASgJIiEKEURlbGV0ZU11dGVSZXF1ZXN0EgwKBHBhdGgYASABKAkiWgoSRGVsZXRlTXV0ZVJlc3BvbnNlEi0KCXJlbWFpbmluZxgBIAMoCzIaLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLk11dGUSFQoNc3RvcmVfcHJvYmxlbRgCIAEoCSIgChBMaXN0TXV0ZXNSZXF1ZXN0EgwKBHBhdGgYASABKAkiPgoRTGlzdE11dGVzUmVzcG9uc2USKQoFbXV0ZXMYASADKAsyGi5oZWFydHdvb2QucmVzdGFydC52MS5NdXRlIu8BChVSZXBvcnRUcm91Ymxlc1JlcXVlc3QSDgoGc291cmNlGAEgASgJEjgKCHNldHRpbmdzGAIgASgLMiYuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRTZXR0aW5ncxIvCgh0cm91YmxlcxgDIAMoCzIdLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlRyb3VibGUSMgoKcmVjb3ZlcmllcxgEIAMoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlJlY292ZXJ5EhAKCGNvbXBsZXRlGAUgASgIEhUKDXNodXR0aW5nX2Rvd24YBiABKAgiGAoWUmVwb3J0VHJvdWJsZXNSZXNwb25zZSKuAQoHVHJvdWJsZRIMCgRwYXRoGAEgASgJEjAKBGtpbmQYAiABKA4yIi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudEtpbmQSDQoFY291bnQYAyABKA0SDQoFb3duZXIYBCABKAkSDQoFY2F1c2UYBSABKAkSEgoKbGFzdF9saW5lcxgGIAMoCRIRCglzaWduYXR1cmUYByABKAkSDwoHY3VscHJpdBgIIAEoCSKVAQoIUmVjb3ZlcnkSDAoEcGF0aBgBIAEoCRIwCgRraW5kGAIgASgOMiIuaGVhcnR3b29kLnJlc3RhcnQudjEuSW5jaWRlbnRLaW5kEhIKCnJlc29sdXRpb24YAyABKAkSNQoLcmVzb2x2ZWRfYnkYBCABKA4yIC5oZWFydHdvb2QucmVzdGFydC52MS5SZXNvbHZlZEJ5Iq0DChBJbmNpZGVudFNldHRpbmdzEikKBXNpbmtzGAEgAygLMhouaGVhcnR3b29kLnJlc3RhcnQudjEuU2luaxJCCgZvd25lcnMYAiADKAsyMi5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudFNldHRpbmdzLk93bmVyc0VudHJ5Ek8KDWhpZGRlbl92YWx1ZXMYAyADKAsyOC5oZWFydHdvb2QucmVzdGFydC52MS5JbmNpZGVudFNldHRpbmdzLkhpZGRlblZhbHVlc0VudHJ5EikKBnJlbWluZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI4CgxkZXBlbmRlbmNpZXMYBSADKAsyIi5oZWFydHdvb2QucmVzdGFydC52MS5EZXBlbmRlbmNpZXMSEAoIaW5zdGFuY2UYBiABKAkaLQoLT3duZXJzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARozChFIaWRkZW5WYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjAKDERlcGVuZGVuY2llcxIMCgRwYXRoGAEgASgJEhIKCmRlcGVuZHNfb24YAiADKAkiuQIKBFNpbmsSCgoCaWQYASABKAkSNAoHd2ViaG9vaxgCIAEoCzIhLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLldlYmhvb2tTaW5rSAASLgoEcG9vbBgDIAEoCzIeLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLlBvb2xTaW5rSAASEQoHcHJvYmxlbRgEIAEoCUgAEi4KBGNoYXQYBSABKAsyHi5oZWFydHdvb2QucmVzdGFydC52MS5DaGF0U2lua0gAEjQKB2NvbW1hbmQYBiABKAsyIS5oZWFydHdvb2QucmVzdGFydC52MS5Db21tYW5kU2lua0gAEiwKBHR5cGUYByABKA4yHi5oZWFydHdvb2QucmVzdGFydC52MS5TaW5rVHlwZRIOCgZvd25lcnMYCCADKAlCCAoGdGFyZ2V0IkMKCENoYXRTaW5rEgsKA3VybBgBIAEoCRINCgVwcm94eRgCIAEoCRINCgV0b2tlbhgDIAEoCRIMCgRjaGF0GAQgASgJIskBCgtDb21tYW5kU2luaxIMCgRhcmd2GAEgAygJEg4KBnNjcmlwdBgCIAEoCRILCgNjd2QYAyABKAkSNwoDZW52GAQgAygLMiouaGVhcnR3b29kLnJlc3RhcnQudjEuQ29tbWFuZFNpbmsuRW52RW50cnkSKgoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjkKC1dlYmhvb2tTaW5rEgsKA3VybBgBIAEoCRIOCgZzZWNyZXQYAiABKAkSDQoFcHJveHkYAyABKAkiJgoIUG9vbFNpbmsSDAoEcG9vbBgBIAEoCRIMCgR0YXNrGAIgASgJKloKBkFjdGlvbhIWChJBQ1RJT05fVU5TUEVDSUZJRUQQABISCg5BQ1RJT05fUkVTVEFSVBABEg8KC0FDVElPTl9QQVJLEAISEwoPQUNUSU9OX0VTQ0FMQVRFEAMqrQcKDEluY2lkZW50S2luZBIdChlJTkNJREVOVF9LSU5EX1VOU1BFQ0lGSUVEEAASGAoUSU5DSURFTlRfS0lORF9QQVJLRUQQARIeChpJTkNJREVOVF9LSU5EX1NFVFVQX0ZBSUxFRBACEhsKF0lOQ0lERU5UX0tJTkRfRVNDQUxBVEVEEAMSGgoWSU5DSURFTlRfS0lORF9GTEFQUElORxAEEhsKF0lOQ0lERU5UX0tJTkRfREVBRF9UQVNLEAUSHAoYSU5DSURFTlRfS0lORF9KT0JfRkFJTEVEEAYSHQoZSU5DSURFTlRfS0lORF9KT0JfT1ZFUkRVRRAHEiAKHElOQ0lERU5UX0tJTkRfTElNSVRfQlJFQUNIRUQQCBIiCh5JTkNJREVOVF9LSU5EX0NPTVBPTkVOVF9GQUlMRUQQCRIjCh9JTkNJREVOVF9LSU5EX1VOREVDTEFSRURfU0VOREVSEAoSGgoWSU5DSURFTlRfS0lORF9OT19PV05FUhALEh4KGklOQ0lERU5UX0tJTkRfUE9PTF9GQUlMSU5HEAwSIAocSU5DSURFTlRfS0lORF9TVFJBTkRFRF9UQVNLUxANEhwKGElOQ0lERU5UX0tJTkRfVEFTS1NfTE9TVBAOEhoKFklOQ0lERU5UX0tJTkRfSk9CX0hVTkcQDxIZChVJTkNJREVOVF9LSU5EX0JMT0NLRUQQEBIbChdJTkNJREVOVF9LSU5EX0RJU0tfRlVMTBAREh4KGklOQ0lERU5UX0tJTkRfU0VSVklDRV9ET1dOEBISGAoUSU5DSURFTlRfS0lORF9GQUlMRUQQExIdChlJTkNJREVOVF9LSU5EX1JPTExfSEFMVEVEEBQSHwobSU5DSURFTlRfS0lORF9ERUxJVkVSWV9MT1NUEBUSHAoYSU5DSURFTlRfS0lORF9TVEFURV9MT1NUEBYSHwobSU5DSURFTlRfS0lORF9OT1RfQUNDRVBUSU5HEBcSHQoZSU5DSURFTlRfS0lORF9TUEVORF9MSU1JVBAeEh8KG0lOQ0lERU5UX0tJTkRfU1BFTkRfV0FSTklORxAfEiQKIElOQ0lERU5UX0tJTkRfUkVQTEFDRU1FTlRfRkFJTEVEEBgSGwoXSU5DSURFTlRfS0lORF9MT05HX1JFU1QQGRIaChZJTkNJREVOVF9LSU5EX1NUQUxMSU5HEBoSHgoaSU5DSURFTlRfS0lORF9SRVNUQVJUX0xPT1AQGypbCgpSZXNvbHZlZEJ5EhsKF1JFU09MVkVEX0JZX1VOU1BFQ0lGSUVEEAASGAoUUkVTT0xWRURfQllfUkVDT1ZFUlkQARIWChJSRVNPTFZFRF9CWV9QRVJTT04QAiq/AQoIU2lua1R5cGUSGQoVU0lOS19UWVBFX1VOU1BFQ0lGSUVEEAASFQoRU0lOS19UWVBFX1dFQkhPT0sQARISCg5TSU5LX1RZUEVfUE9PTBACEhMKD1NJTktfVFlQRV9TTEFDSxADEhUKEVNJTktfVFlQRV9ESVNDT1JEEAQSEgoOU0lOS19UWVBFX05URlkQBRIWChJTSU5LX1RZUEVfVEVMRUdSQU0QBhIVChFTSU5LX1RZUEVfQ09NTUFORBAHKmUKDUluY2lkZW50U3RhdGUSHgoaSU5DSURFTlRfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNJTkNJREVOVF9TVEFURV9PUEVOEAESGwoXSU5DSURFTlRfU1RBVEVfUkVTT0xWRUQQAjKJCAoOUmVzdGFydFNlcnZpY2USaAoNTGlzdEhpc3RvcmllcxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RIaXN0b3JpZXNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEhpc3Rvcmllc1Jlc3BvbnNlElcKBkRlY2lkZRIjLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkRlY2lkZVJlcXVlc3QaJC5oZWFydHdvb2QucmVzdGFydC52MS5EZWNpZGVSZXNwb25zZSgBMAESaAoNTGlzdEluY2lkZW50cxIqLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RJbmNpZGVudHNSZXF1ZXN0GisuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdEluY2lkZW50c1Jlc3BvbnNlElwKCUxpc3RTaW5rcxImLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RTaW5rc1JlcXVlc3QaJy5oZWFydHdvb2QucmVzdGFydC52MS5MaXN0U2lua3NSZXNwb25zZRJcCglUZXN0U2lua3MSJi5oZWFydHdvb2QucmVzdGFydC52MS5UZXN0U2lua3NSZXF1ZXN0GicuaGVhcnR3b29kLnJlc3RhcnQudjEuVGVzdFNpbmtzUmVzcG9uc2USfQoUQWNrbm93bGVkZ2VJbmNpZGVudHMSMS5oZWFydHdvb2QucmVzdGFydC52MS5BY2tub3dsZWRnZUluY2lkZW50c1JlcXVlc3QaMi5oZWFydHdvb2QucmVzdGFydC52MS5BY2tub3dsZWRnZUluY2lkZW50c1Jlc3BvbnNlEl8KCkNyZWF0ZU11dGUSJy5oZWFydHdvb2QucmVzdGFydC52MS5DcmVhdGVNdXRlUmVxdWVzdBooLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkNyZWF0ZU11dGVSZXNwb25zZRJfCgpEZWxldGVNdXRlEicuaGVhcnR3b29kLnJlc3RhcnQudjEuRGVsZXRlTXV0ZVJlcXVlc3QaKC5oZWFydHdvb2QucmVzdGFydC52MS5EZWxldGVNdXRlUmVzcG9uc2USXAoJTGlzdE11dGVzEiYuaGVhcnR3b29kLnJlc3RhcnQudjEuTGlzdE11dGVzUmVxdWVzdBonLmhlYXJ0d29vZC5yZXN0YXJ0LnYxLkxpc3RNdXRlc1Jlc3BvbnNlEm8KDlJlcG9ydFRyb3VibGVzEisuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXF1ZXN0GiwuaGVhcnR3b29kLnJlc3RhcnQudjEuUmVwb3J0VHJvdWJsZXNSZXNwb25zZSgBMAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Asks for a page of histories, ordered by path.
@@ -518,7 +518,8 @@ export type Incident = Message<"heartwood.restart.v1.Incident"> & {
   state: IncidentState;
 
   /**
-   * How often it has happened: parkings, escalations, failures, or the dead tasks that the pool keeps.
+   * How often it has happened: parkings, escalations, failures, or the dead tasks that the pool keeps. Once it is
+   * resolved, this is the highest count that it had.
    *
    * @generated from field: uint32 count = 5;
    */
@@ -572,6 +573,48 @@ export type Incident = Message<"heartwood.restart.v1.Incident"> & {
    * @generated from field: string resolution = 12;
    */
   resolution: string;
+
+  /**
+   * Whether it recovered or a person ended it. Unset while it is open.
+   *
+   * @generated from field: heartwood.restart.v1.ResolvedBy resolved_by = 13;
+   */
+  resolvedBy: ResolvedBy;
+
+  /**
+   * How many different causes the sinks have been told of. `cause` is the latest.
+   *
+   * @generated from field: uint32 causes_told = 14;
+   */
+  causesTold: number;
+
+  /**
+   * When someone acknowledged it. Unset if nobody has.
+   *
+   * @generated from field: google.protobuf.Timestamp acknowledge_time = 15;
+   */
+  acknowledgeTime?: Timestamp | undefined;
+
+  /**
+   * What they wrote.
+   *
+   * @generated from field: string acknowledge_note = 16;
+   */
+  acknowledgeNote: string;
+
+  /**
+   * While it is open and muted, when the last mute that covers it ends.
+   *
+   * @generated from field: google.protobuf.Timestamp mute_end_time = 17;
+   */
+  muteEndTime?: Timestamp | undefined;
+
+  /**
+   * While it is open, the path of another open incident that is its likely cause, by the tree or `depends_on`.
+   *
+   * @generated from field: string caused_by = 18;
+   */
+  causedBy: string;
 };
 
 /**
@@ -580,6 +623,441 @@ export type Incident = Message<"heartwood.restart.v1.Incident"> & {
  */
 export const IncidentSchema: GenMessage<Incident> = /*@__PURE__*/
   messageDesc(file_heartwood_restart_v1_restart, 11);
+
+/**
+ * Asks for the sinks.
+ *
+ * @generated from message heartwood.restart.v1.ListSinksRequest
+ */
+export type ListSinksRequest = Message<"heartwood.restart.v1.ListSinksRequest"> & {
+  /**
+   * Wait until the supervisor has sent the config. A restart-manager that has just started knows no sinks before that.
+   *
+   * @generated from field: bool wait = 1;
+   */
+  wait: boolean;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListSinksRequest.
+ * Use `create(ListSinksRequestSchema)` to create a new message.
+ */
+export const ListSinksRequestSchema: GenMessage<ListSinksRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 12);
+
+/**
+ * The sinks.
+ *
+ * @generated from message heartwood.restart.v1.ListSinksResponse
+ */
+export type ListSinksResponse = Message<"heartwood.restart.v1.ListSinksResponse"> & {
+  /**
+   * In the config's order.
+   *
+   * @generated from field: repeated heartwood.restart.v1.SinkStatus sinks = 1;
+   */
+  sinks: SinkStatus[];
+
+  /**
+   * Why incidents and deliveries cannot be stored, for people. Empty if they can.
+   *
+   * @generated from field: string store_problem = 2;
+   */
+  storeProblem: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListSinksResponse.
+ * Use `create(ListSinksResponseSchema)` to create a new message.
+ */
+export const ListSinksResponseSchema: GenMessage<ListSinksResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 13);
+
+/**
+ * How deliveries to one sink are going.
+ *
+ * @generated from message heartwood.restart.v1.SinkStatus
+ */
+export type SinkStatus = Message<"heartwood.restart.v1.SinkStatus"> & {
+  /**
+   * Its place in `incidents.sinks`, from 0.
+   *
+   * @generated from field: uint32 index = 1;
+   */
+  index: number;
+
+  /**
+   * The deliveries that it has yet to take.
+   *
+   * @generated from field: uint32 waiting = 2;
+   */
+  waiting: number;
+
+  /**
+   * Why the last one failed, or why none can be tried, for people. Empty if all is well.
+   *
+   * @generated from field: string problem = 3;
+   */
+  problem: string;
+
+  /**
+   * What it is. Its URL and tokens are secrets, and are never returned.
+   *
+   * @generated from field: heartwood.restart.v1.SinkType type = 4;
+   */
+  type: SinkType;
+
+  /**
+   * It gets only the incidents of these owners. Empty if it gets all.
+   *
+   * @generated from field: repeated string owners = 5;
+   */
+  owners: string[];
+
+  /**
+   * When it last took a delivery or a test. Unset if it has taken none since the restart-manager started.
+   *
+   * @generated from field: google.protobuf.Timestamp last_delivery_time = 6;
+   */
+  lastDeliveryTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.SinkStatus.
+ * Use `create(SinkStatusSchema)` to create a new message.
+ */
+export const SinkStatusSchema: GenMessage<SinkStatus> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 14);
+
+/**
+ * Asks for a test of every sink.
+ *
+ * @generated from message heartwood.restart.v1.TestSinksRequest
+ */
+export type TestSinksRequest = Message<"heartwood.restart.v1.TestSinksRequest"> & {
+};
+
+/**
+ * Describes the message heartwood.restart.v1.TestSinksRequest.
+ * Use `create(TestSinksRequestSchema)` to create a new message.
+ */
+export const TestSinksRequestSchema: GenMessage<TestSinksRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 15);
+
+/**
+ * How the tests went.
+ *
+ * @generated from message heartwood.restart.v1.TestSinksResponse
+ */
+export type TestSinksResponse = Message<"heartwood.restart.v1.TestSinksResponse"> & {
+  /**
+   * In the config's order.
+   *
+   * @generated from field: repeated heartwood.restart.v1.SinkTest results = 1;
+   */
+  results: SinkTest[];
+};
+
+/**
+ * Describes the message heartwood.restart.v1.TestSinksResponse.
+ * Use `create(TestSinksResponseSchema)` to create a new message.
+ */
+export const TestSinksResponseSchema: GenMessage<TestSinksResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 16);
+
+/**
+ * How the test of one sink went.
+ *
+ * @generated from message heartwood.restart.v1.SinkTest
+ */
+export type SinkTest = Message<"heartwood.restart.v1.SinkTest"> & {
+  /**
+   * Its place in `incidents.sinks`, from 0.
+   *
+   * @generated from field: uint32 index = 1;
+   */
+  index: number;
+
+  /**
+   * What it is.
+   *
+   * @generated from field: heartwood.restart.v1.SinkType type = 2;
+   */
+  type: SinkType;
+
+  /**
+   * Why it did not take the test message, for people. Empty if it did.
+   *
+   * @generated from field: string problem = 3;
+   */
+  problem: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.SinkTest.
+ * Use `create(SinkTestSchema)` to create a new message.
+ */
+export const SinkTestSchema: GenMessage<SinkTest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 17);
+
+/**
+ * Says which open incidents have been seen.
+ *
+ * @generated from message heartwood.restart.v1.AcknowledgeIncidentsRequest
+ */
+export type AcknowledgeIncidentsRequest = Message<"heartwood.restart.v1.AcknowledgeIncidentsRequest"> & {
+  /**
+   * Those of this child, its replicas or its subtree. `/` is everything.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * Only the one with this id. Unset: all of them.
+   *
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * For whoever looks next, in at most 500 characters. If it is empty, an earlier note stays.
+   *
+   * @generated from field: string note = 3;
+   */
+  note: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.AcknowledgeIncidentsRequest.
+ * Use `create(AcknowledgeIncidentsRequestSchema)` to create a new message.
+ */
+export const AcknowledgeIncidentsRequestSchema: GenMessage<AcknowledgeIncidentsRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 18);
+
+/**
+ * What was acknowledged.
+ *
+ * @generated from message heartwood.restart.v1.AcknowledgeIncidentsResponse
+ */
+export type AcknowledgeIncidentsResponse = Message<"heartwood.restart.v1.AcknowledgeIncidentsResponse"> & {
+  /**
+   * The incidents, without their last lines. At most the first 1,000 are listed.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Incident incidents = 1;
+   */
+  incidents: Incident[];
+
+  /**
+   * Set if the change could not be stored, and so would not survive a restart. For people.
+   *
+   * @generated from field: string store_problem = 2;
+   */
+  storeProblem: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.AcknowledgeIncidentsResponse.
+ * Use `create(AcknowledgeIncidentsResponseSchema)` to create a new message.
+ */
+export const AcknowledgeIncidentsResponseSchema: GenMessage<AcknowledgeIncidentsResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 19);
+
+/**
+ * A time in which the sinks are sent nothing about a subtree. Its incidents and problems are listed as usual.
+ *
+ * @generated from message heartwood.restart.v1.Mute
+ */
+export type Mute = Message<"heartwood.restart.v1.Mute"> & {
+  /**
+   * The child, its replicas or its subtree. `/` is everything.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * When it began.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 2;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * When it ends.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 3;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * Why, for whoever looks next.
+   *
+   * @generated from field: string note = 4;
+   */
+  note: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Mute.
+ * Use `create(MuteSchema)` to create a new message.
+ */
+export const MuteSchema: GenMessage<Mute> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 20);
+
+/**
+ * Asks for a mute.
+ *
+ * @generated from message heartwood.restart.v1.CreateMuteRequest
+ */
+export type CreateMuteRequest = Message<"heartwood.restart.v1.CreateMuteRequest"> & {
+  /**
+   * The child, its replicas or its subtree. `/` is everything. The path need not exist yet.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * How long it lasts: from 1 second to 30 days.
+   *
+   * @generated from field: google.protobuf.Duration duration = 2;
+   */
+  duration?: Duration | undefined;
+
+  /**
+   * Why, in at most 500 characters.
+   *
+   * @generated from field: string note = 3;
+   */
+  note: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.CreateMuteRequest.
+ * Use `create(CreateMuteRequestSchema)` to create a new message.
+ */
+export const CreateMuteRequestSchema: GenMessage<CreateMuteRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 21);
+
+/**
+ * The new mute.
+ *
+ * @generated from message heartwood.restart.v1.CreateMuteResponse
+ */
+export type CreateMuteResponse = Message<"heartwood.restart.v1.CreateMuteResponse"> & {
+  /**
+   * The mute.
+   *
+   * @generated from field: heartwood.restart.v1.Mute mute = 1;
+   */
+  mute?: Mute | undefined;
+
+  /**
+   * Set if the change could not be stored, and so would not survive a restart. For people.
+   *
+   * @generated from field: string store_problem = 2;
+   */
+  storeProblem: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.CreateMuteResponse.
+ * Use `create(CreateMuteResponseSchema)` to create a new message.
+ */
+export const CreateMuteResponseSchema: GenMessage<CreateMuteResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 22);
+
+/**
+ * Asks for the end of a mute.
+ *
+ * @generated from message heartwood.restart.v1.DeleteMuteRequest
+ */
+export type DeleteMuteRequest = Message<"heartwood.restart.v1.DeleteMuteRequest"> & {
+  /**
+   * The mute's own path.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.DeleteMuteRequest.
+ * Use `create(DeleteMuteRequestSchema)` to create a new message.
+ */
+export const DeleteMuteRequestSchema: GenMessage<DeleteMuteRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 23);
+
+/**
+ * What is left after a mute has ended.
+ *
+ * @generated from message heartwood.restart.v1.DeleteMuteResponse
+ */
+export type DeleteMuteResponse = Message<"heartwood.restart.v1.DeleteMuteResponse"> & {
+  /**
+   * The other mutes that still cover the path, or a part of its subtree.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Mute remaining = 1;
+   */
+  remaining: Mute[];
+
+  /**
+   * Set if the change could not be stored, and so would not survive a restart. For people.
+   *
+   * @generated from field: string store_problem = 2;
+   */
+  storeProblem: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.DeleteMuteResponse.
+ * Use `create(DeleteMuteResponseSchema)` to create a new message.
+ */
+export const DeleteMuteResponseSchema: GenMessage<DeleteMuteResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 24);
+
+/**
+ * Asks for the mutes.
+ *
+ * @generated from message heartwood.restart.v1.ListMutesRequest
+ */
+export type ListMutesRequest = Message<"heartwood.restart.v1.ListMutesRequest"> & {
+  /**
+   * Only those that cover this path, or a part of its subtree. Unset: all.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListMutesRequest.
+ * Use `create(ListMutesRequestSchema)` to create a new message.
+ */
+export const ListMutesRequestSchema: GenMessage<ListMutesRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 25);
+
+/**
+ * The mutes, of which there are at most 1,000.
+ *
+ * @generated from message heartwood.restart.v1.ListMutesResponse
+ */
+export type ListMutesResponse = Message<"heartwood.restart.v1.ListMutesResponse"> & {
+  /**
+   * Ordered by path.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Mute mutes = 1;
+   */
+  mutes: Mute[];
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ListMutesResponse.
+ * Use `create(ListMutesResponseSchema)` to create a new message.
+ */
+export const ListMutesResponseSchema: GenMessage<ListMutesResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 26);
 
 /**
  * A source's troubles. Each stream tells all of them and then each change, so saying a thing twice changes nothing.
@@ -621,6 +1099,13 @@ export type ReportTroublesRequest = Message<"heartwood.restart.v1.ReportTroubles
    * @generated from field: bool complete = 5;
    */
   complete: boolean;
+
+  /**
+   * From the supervisor: it is shutting down, so its absence after this stream is no incident.
+   *
+   * @generated from field: bool shutting_down = 6;
+   */
+  shuttingDown: boolean;
 };
 
 /**
@@ -628,7 +1113,7 @@ export type ReportTroublesRequest = Message<"heartwood.restart.v1.ReportTroubles
  * Use `create(ReportTroublesRequestSchema)` to create a new message.
  */
 export const ReportTroublesRequestSchema: GenMessage<ReportTroublesRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 12);
+  messageDesc(file_heartwood_restart_v1_restart, 27);
 
 /**
  * One request has been applied.
@@ -643,7 +1128,7 @@ export type ReportTroublesResponse = Message<"heartwood.restart.v1.ReportTrouble
  * Use `create(ReportTroublesResponseSchema)` to create a new message.
  */
 export const ReportTroublesResponseSchema: GenMessage<ReportTroublesResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 13);
+  messageDesc(file_heartwood_restart_v1_restart, 28);
 
 /**
  * Something that is wrong now.
@@ -692,6 +1177,21 @@ export type Trouble = Message<"heartwood.restart.v1.Trouble"> & {
    * @generated from field: repeated string last_lines = 6;
    */
   lastLines: string[];
+
+  /**
+   * Tells one cause from another, such as an error's message. The sinks are told again when an open incident
+   * gets one that it has not had. Times, ids and long numbers in it make no difference.
+   *
+   * @generated from field: string signature = 7;
+   */
+  signature: string;
+
+  /**
+   * For a supervisor that gave up, the process under it whose failure began that. Otherwise empty, or its own path.
+   *
+   * @generated from field: string culprit = 8;
+   */
+  culprit: string;
 };
 
 /**
@@ -699,7 +1199,7 @@ export type Trouble = Message<"heartwood.restart.v1.Trouble"> & {
  * Use `create(TroubleSchema)` to create a new message.
  */
 export const TroubleSchema: GenMessage<Trouble> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 14);
+  messageDesc(file_heartwood_restart_v1_restart, 29);
 
 /**
  * The end of a trouble.
@@ -727,6 +1227,13 @@ export type Recovery = Message<"heartwood.restart.v1.Recovery"> & {
    * @generated from field: string resolution = 3;
    */
   resolution: string;
+
+  /**
+   * What ended it.
+   *
+   * @generated from field: heartwood.restart.v1.ResolvedBy resolved_by = 4;
+   */
+  resolvedBy: ResolvedBy;
 };
 
 /**
@@ -734,7 +1241,7 @@ export type Recovery = Message<"heartwood.restart.v1.Recovery"> & {
  * Use `create(RecoverySchema)` to create a new message.
  */
 export const RecoverySchema: GenMessage<Recovery> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 15);
+  messageDesc(file_heartwood_restart_v1_restart, 30);
 
 /**
  * What the config says of incidents. It holds secrets, so it is never stored, logged or returned.
@@ -762,6 +1269,27 @@ export type IncidentSettings = Message<"heartwood.restart.v1.IncidentSettings"> 
    * @generated from field: map<string, string> hidden_values = 3;
    */
   hiddenValues: { [key: string]: string };
+
+  /**
+   * How long after a chat sink was told of an incident it is told again, unless that is acknowledged. Unset means never.
+   *
+   * @generated from field: google.protobuf.Duration remind = 4;
+   */
+  remind?: Duration | undefined;
+
+  /**
+   * What each child needs. A child that needs nothing is left out.
+   *
+   * @generated from field: repeated heartwood.restart.v1.Dependencies dependencies = 5;
+   */
+  dependencies: Dependencies[];
+
+  /**
+   * Names this instance in a chat message, such as "shop on web-1".
+   *
+   * @generated from field: string instance = 6;
+   */
+  instance: string;
 };
 
 /**
@@ -769,7 +1297,35 @@ export type IncidentSettings = Message<"heartwood.restart.v1.IncidentSettings"> 
  * Use `create(IncidentSettingsSchema)` to create a new message.
  */
 export const IncidentSettingsSchema: GenMessage<IncidentSettings> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 16);
+  messageDesc(file_heartwood_restart_v1_restart, 31);
+
+/**
+ * What one child needs in order to work.
+ *
+ * @generated from message heartwood.restart.v1.Dependencies
+ */
+export type Dependencies = Message<"heartwood.restart.v1.Dependencies"> & {
+  /**
+   * The child or supervisor.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * Its `depends_on`, and the child before it if its supervisor restarts them together.
+   *
+   * @generated from field: repeated string depends_on = 2;
+   */
+  dependsOn: string[];
+};
+
+/**
+ * Describes the message heartwood.restart.v1.Dependencies.
+ * Use `create(DependenciesSchema)` to create a new message.
+ */
+export const DependenciesSchema: GenMessage<Dependencies> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 32);
 
 /**
  * Somewhere that incidents are delivered.
@@ -813,7 +1369,37 @@ export type Sink = Message<"heartwood.restart.v1.Sink"> & {
      */
     value: string;
     case: "problem";
+  } | {
+    /**
+     * By a message to the chat service that `type` names.
+     *
+     * @generated from field: heartwood.restart.v1.ChatSink chat = 5;
+     */
+    value: ChatSink;
+    case: "chat";
+  } | {
+    /**
+     * By running a command.
+     *
+     * @generated from field: heartwood.restart.v1.CommandSink command = 6;
+     */
+    value: CommandSink;
+    case: "command";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * What it is, also when it cannot be reached.
+   *
+   * @generated from field: heartwood.restart.v1.SinkType type = 7;
+   */
+  type: SinkType;
+
+  /**
+   * It gets only the incidents of these owners. Empty if it gets all.
+   *
+   * @generated from field: repeated string owners = 8;
+   */
+  owners: string[];
 };
 
 /**
@@ -821,7 +1407,98 @@ export type Sink = Message<"heartwood.restart.v1.Sink"> & {
  * Use `create(SinkSchema)` to create a new message.
  */
 export const SinkSchema: GenMessage<Sink> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 17);
+  messageDesc(file_heartwood_restart_v1_restart, 33);
+
+/**
+ * A chat service, with its variables filled in.
+ *
+ * @generated from message heartwood.restart.v1.ChatSink
+ */
+export type ChatSink = Message<"heartwood.restart.v1.ChatSink"> & {
+  /**
+   * The webhook, the ntfy topic or the Telegram Bot API server.
+   *
+   * @generated from field: string url = 1;
+   */
+  url: string;
+
+  /**
+   * The URL of the proxy that it is called through. Empty if there is none.
+   *
+   * @generated from field: string proxy = 2;
+   */
+  proxy: string;
+
+  /**
+   * The token for ntfy or Telegram. Empty if there is none.
+   *
+   * @generated from field: string token = 3;
+   */
+  token: string;
+
+  /**
+   * The Telegram chat.
+   *
+   * @generated from field: string chat = 4;
+   */
+  chat: string;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.ChatSink.
+ * Use `create(ChatSinkSchema)` to create a new message.
+ */
+export const ChatSinkSchema: GenMessage<ChatSink> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 34);
+
+/**
+ * A command, with its variables filled in.
+ *
+ * @generated from message heartwood.restart.v1.CommandSink
+ */
+export type CommandSink = Message<"heartwood.restart.v1.CommandSink"> & {
+  /**
+   * The program and its arguments. Empty if there is a `script`.
+   *
+   * @generated from field: repeated string argv = 1;
+   */
+  argv: string[];
+
+  /**
+   * A string for the shell.
+   *
+   * @generated from field: string script = 2;
+   */
+  script: string;
+
+  /**
+   * The folder that it runs in.
+   *
+   * @generated from field: string cwd = 3;
+   */
+  cwd: string;
+
+  /**
+   * Its whole environment.
+   *
+   * @generated from field: map<string, string> env = 4;
+   */
+  env: { [key: string]: string };
+
+  /**
+   * How long it may run before it is killed.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 5;
+   */
+  timeout?: Duration | undefined;
+};
+
+/**
+ * Describes the message heartwood.restart.v1.CommandSink.
+ * Use `create(CommandSinkSchema)` to create a new message.
+ */
+export const CommandSinkSchema: GenMessage<CommandSink> = /*@__PURE__*/
+  messageDesc(file_heartwood_restart_v1_restart, 35);
 
 /**
  * A webhook, with its variables filled in.
@@ -842,6 +1519,13 @@ export type WebhookSink = Message<"heartwood.restart.v1.WebhookSink"> & {
    * @generated from field: string secret = 2;
    */
   secret: string;
+
+  /**
+   * The URL of the proxy that it is called through. Empty if there is none.
+   *
+   * @generated from field: string proxy = 3;
+   */
+  proxy: string;
 };
 
 /**
@@ -849,7 +1533,7 @@ export type WebhookSink = Message<"heartwood.restart.v1.WebhookSink"> & {
  * Use `create(WebhookSinkSchema)` to create a new message.
  */
 export const WebhookSinkSchema: GenMessage<WebhookSink> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 18);
+  messageDesc(file_heartwood_restart_v1_restart, 36);
 
 /**
  * A pool that takes incidents as tasks.
@@ -877,7 +1561,7 @@ export type PoolSink = Message<"heartwood.restart.v1.PoolSink"> & {
  * Use `create(PoolSinkSchema)` to create a new message.
  */
 export const PoolSinkSchema: GenMessage<PoolSink> = /*@__PURE__*/
-  messageDesc(file_heartwood_restart_v1_restart, 19);
+  messageDesc(file_heartwood_restart_v1_restart, 37);
 
 /**
  * What can be done about a failure.
@@ -1011,11 +1695,130 @@ export enum IncidentKind {
   NO_OWNER = 11,
 
   /**
-   * A pool's workers keep failing to start, or its queue cannot be used.
+   * A pool's workers keep failing to start, its queue cannot be used, or its tasks all fail or are put off.
    *
    * @generated from enum value: INCIDENT_KIND_POOL_FAILING = 12;
    */
   POOL_FAILING = 12,
+
+  /**
+   * Tasks wait in a pool that was removed, or that no worker connects to.
+   *
+   * @generated from enum value: INCIDENT_KIND_STRANDED_TASKS = 13;
+   */
+  STRANDED_TASKS = 13,
+
+  /**
+   * A pool's Redis has lost tasks that it had accepted.
+   *
+   * @generated from enum value: INCIDENT_KIND_TASKS_LOST = 14;
+   */
+  TASKS_LOST = 14,
+
+  /**
+   * A job's run has not ended, and three due times in a row were skipped.
+   *
+   * @generated from enum value: INCIDENT_KIND_JOB_HUNG = 15;
+   */
+  JOB_HUNG = 15,
+
+  /**
+   * A child has been starting with no timeout, or waiting for one that is not going to start, for ten minutes.
+   *
+   * @generated from enum value: INCIDENT_KIND_BLOCKED = 16;
+   */
+  BLOCKED = 16,
+
+  /**
+   * The disk is full, or Heartwood cannot store its state or a child's output for another reason.
+   *
+   * @generated from enum value: INCIDENT_KIND_DISK_FULL = 17;
+   */
+  DISK_FULL = 17,
+
+  /**
+   * One of Heartwood's own services is down, and does not come back.
+   *
+   * @generated from enum value: INCIDENT_KIND_SERVICE_DOWN = 18;
+   */
+  SERVICE_DOWN = 18,
+
+  /**
+   * A child has failed, and its `restart` allows no other try.
+   *
+   * @generated from enum value: INCIDENT_KIND_FAILED = 19;
+   */
+  FAILED = 19,
+
+  /**
+   * A rolling restart has halted, and is neither done nor undone.
+   *
+   * @generated from enum value: INCIDENT_KIND_ROLL_HALTED = 20;
+   */
+  ROLL_HALTED = 20,
+
+  /**
+   * A sink refused a delivery, which was dropped so that the next could go out.
+   *
+   * @generated from enum value: INCIDENT_KIND_DELIVERY_LOST = 21;
+   */
+  DELIVERY_LOST = 21,
+
+  /**
+   * A file in the state folder was damaged or lost.
+   *
+   * @generated from enum value: INCIDENT_KIND_STATE_LOST = 22;
+   */
+  STATE_LOST = 22,
+
+  /**
+   * Connections have waited unaccepted on a socket of a child's `listen` for 30 seconds, or its file has been removed.
+   *
+   * @generated from enum value: INCIDENT_KIND_NOT_ACCEPTING = 23;
+   */
+  NOT_ACCEPTING = 23,
+
+  /**
+   * A spending limit has been reached, and what is under it is resting.
+   *
+   * @generated from enum value: INCIDENT_KIND_SPEND_LIMIT = 30;
+   */
+  SPEND_LIMIT = 30,
+
+  /**
+   * 80% of a spending limit has been reached.
+   *
+   * @generated from enum value: INCIDENT_KIND_SPEND_WARNING = 31;
+   */
+  SPEND_WARNING = 31,
+
+  /**
+   * The new run of a child with `replace: start_first` failed before it took over, and no later one has.
+   *
+   * @generated from enum value: INCIDENT_KIND_REPLACEMENT_FAILED = 24;
+   */
+  REPLACEMENT_FAILED = 24,
+
+  /**
+   * A child has done nothing but rest, of its own accord, for a day.
+   *
+   * @generated from enum value: INCIDENT_KIND_LONG_REST = 25;
+   */
+  LONG_REST = 25,
+
+  /**
+   * Three runs of a child in a row have stalled, with little or no progress made.
+   *
+   * @generated from enum value: INCIDENT_KIND_STALLING = 26;
+   */
+  STALLING = 26,
+
+  /**
+   * A child has restarted itself five times within ten minutes of running.
+   *
+   * @generated from enum value: INCIDENT_KIND_RESTART_LOOP = 27;
+   */
+  RESTART_LOOP = 27,
 }
 
 /**
@@ -1023,6 +1826,109 @@ export enum IncidentKind {
  */
 export const IncidentKindSchema: GenEnum<IncidentKind> = /*@__PURE__*/
   enumDesc(file_heartwood_restart_v1_restart, 1);
+
+/**
+ * What ended an incident.
+ *
+ * @generated from enum heartwood.restart.v1.ResolvedBy
+ */
+export enum ResolvedBy {
+  /**
+   * It is open; or it ended while the restart-manager was away, or in an older version.
+   *
+   * @generated from enum value: RESOLVED_BY_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * What had failed works again.
+   *
+   * @generated from enum value: RESOLVED_BY_RECOVERY = 1;
+   */
+  RECOVERY = 1,
+
+  /**
+   * A person stopped, disabled, removed or discarded what had failed, or changed the config.
+   *
+   * @generated from enum value: RESOLVED_BY_PERSON = 2;
+   */
+  PERSON = 2,
+}
+
+/**
+ * Describes the enum heartwood.restart.v1.ResolvedBy.
+ */
+export const ResolvedBySchema: GenEnum<ResolvedBy> = /*@__PURE__*/
+  enumDesc(file_heartwood_restart_v1_restart, 2);
+
+/**
+ * The types of sink. Slack, Discord, ntfy and Telegram are the chat sinks.
+ *
+ * @generated from enum heartwood.restart.v1.SinkType
+ */
+export enum SinkType {
+  /**
+   * A type that this version does not know.
+   *
+   * @generated from enum value: SINK_TYPE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * A URL that is sent JSON.
+   *
+   * @generated from enum value: SINK_TYPE_WEBHOOK = 1;
+   */
+  WEBHOOK = 1,
+
+  /**
+   * A pool that is sent tasks.
+   *
+   * @generated from enum value: SINK_TYPE_POOL = 2;
+   */
+  POOL = 2,
+
+  /**
+   * A Slack incoming webhook.
+   *
+   * @generated from enum value: SINK_TYPE_SLACK = 3;
+   */
+  SLACK = 3,
+
+  /**
+   * A Discord webhook.
+   *
+   * @generated from enum value: SINK_TYPE_DISCORD = 4;
+   */
+  DISCORD = 4,
+
+  /**
+   * An ntfy topic.
+   *
+   * @generated from enum value: SINK_TYPE_NTFY = 5;
+   */
+  NTFY = 5,
+
+  /**
+   * A Telegram chat.
+   *
+   * @generated from enum value: SINK_TYPE_TELEGRAM = 6;
+   */
+  TELEGRAM = 6,
+
+  /**
+   * A command that is given JSON on stdin.
+   *
+   * @generated from enum value: SINK_TYPE_COMMAND = 7;
+   */
+  COMMAND = 7,
+}
+
+/**
+ * Describes the enum heartwood.restart.v1.SinkType.
+ */
+export const SinkTypeSchema: GenEnum<SinkType> = /*@__PURE__*/
+  enumDesc(file_heartwood_restart_v1_restart, 3);
 
 /**
  * Whether an incident still lasts.
@@ -1056,7 +1962,7 @@ export enum IncidentState {
  * Describes the enum heartwood.restart.v1.IncidentState.
  */
 export const IncidentStateSchema: GenEnum<IncidentState> = /*@__PURE__*/
-  enumDesc(file_heartwood_restart_v1_restart, 2);
+  enumDesc(file_heartwood_restart_v1_restart, 4);
 
 /**
  * Keeps each child's restart history, decides on backoff and parking, and keeps and delivers incidents.
@@ -1093,6 +1999,66 @@ export const RestartService: GenService<{
     methodKind: "unary";
     input: typeof ListIncidentsRequestSchema;
     output: typeof ListIncidentsResponseSchema;
+  },
+  /**
+   * Says how deliveries to each sink are going.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.ListSinks
+   */
+  listSinks: {
+    methodKind: "unary";
+    input: typeof ListSinksRequestSchema;
+    output: typeof ListSinksResponseSchema;
+  },
+  /**
+   * Sends each sink a test message, and returns when each has taken it or has failed to.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.TestSinks
+   */
+  testSinks: {
+    methodKind: "unary";
+    input: typeof TestSinksRequestSchema;
+    output: typeof TestSinksResponseSchema;
+  },
+  /**
+   * Marks open incidents as seen, which ends their reminders. It fails with NO_OPEN_INCIDENT if there is none.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.AcknowledgeIncidents
+   */
+  acknowledgeIncidents: {
+    methodKind: "unary";
+    input: typeof AcknowledgeIncidentsRequestSchema;
+    output: typeof AcknowledgeIncidentsResponseSchema;
+  },
+  /**
+   * Sends the sinks nothing about a subtree for a time. It replaces an earlier mute of the same path.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.CreateMute
+   */
+  createMute: {
+    methodKind: "unary";
+    input: typeof CreateMuteRequestSchema;
+    output: typeof CreateMuteResponseSchema;
+  },
+  /**
+   * Ends a mute now. It fails with NOT_MUTED if there is no mute of exactly that path.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.DeleteMute
+   */
+  deleteMute: {
+    methodKind: "unary";
+    input: typeof DeleteMuteRequestSchema;
+    output: typeof DeleteMuteResponseSchema;
+  },
+  /**
+   * Lists the mutes that have not ended.
+   *
+   * @generated from rpc heartwood.restart.v1.RestartService.ListMutes
+   */
+  listMutes: {
+    methodKind: "unary";
+    input: typeof ListMutesRequestSchema;
+    output: typeof ListMutesResponseSchema;
   },
   /**
    * Between services: one tells what is wrong now. A source's new stream ends its last.

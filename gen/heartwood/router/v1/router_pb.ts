@@ -51,7 +51,7 @@ export type SendCommandRequest = Message<"heartwood.router.v1.SendCommandRequest
   timeout?: Duration | undefined;
 
   /**
-   * Return once the command is in the mailbox, where it stays until it is taken. Leave `timeout` unset.
+   * Return once the command is stored in the mailbox, where it stays until it is taken. Leave `timeout` unset.
    *
    * @generated from field: bool no_reply = 5;
    */
@@ -157,7 +157,7 @@ export const SubscribeRequestSchema: GenMessage<SubscribeRequest> = /*@__PURE__*
   messageDesc(file_heartwood_router_v1_router, 4);
 
 /**
- * An event, or word of some that were missed.
+ * An event, or a count of events that were missed.
  *
  * @generated from message heartwood.router.v1.SubscribeResponse
  */
@@ -249,8 +249,8 @@ export const ExchangeResponseSchema: GenMessage<ExchangeResponse> = /*@__PURE__*
   messageDesc(file_heartwood_router_v1_router, 7);
 
 /**
- * Carries messages between processes, which are named by their paths in the tree. It keeps them in
- * memory and delivers each at most once.
+ * Carries messages between processes, which are named by their paths in the tree. It delivers each at
+ * most once. It stores one-way commands on disk, and keeps other messages in memory.
  *
  * @generated from service heartwood.router.v1.RouterService
  */

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/supervisor/v1/workers.proto.
  */
 export const file_heartwood_supervisor_v1_workers: GenFile = /*@__PURE__*/
-  fileDesc("CiVoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS93b3JrZXJzLnByb3RvEhdoZWFydHdvb2Quc3VwZXJ2aXNvci52MSKJAQoUTWFuYWdlV29ya2Vyc1JlcXVlc3QSNgoHd29ya2VycxgBIAMoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLldhbnRlZFdvcmtlchIRCglraWxsX3J1bnMYAiADKA0SDwoHZHJhaW5lZBgDIAEoCBIVCg1kcmFpbmVkX3Bvb2xzGAQgAygJIj8KDFdhbnRlZFdvcmtlchIMCgRwb29sGAEgASgJEgwKBHNsb3QYAiABKA0SEwoLaW5jYXJuYXRpb24YAyABKAkinQEKFU1hbmFnZVdvcmtlcnNSZXNwb25zZRI0CgVwb29scxgBIAMoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlBvb2xTZXR0aW5ncxI3Cgd3b3JrZXJzGAIgAygLMiYuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuV29ya2VyUHJvY2VzcxIVCg1zaHV0dGluZ19kb3duGAMgASgIIpUECgxQb29sU2V0dGluZ3MSDAoEbmFtZRgBIAEoCRIvCgR0eXBlGAIgASgOMiEuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuUG9vbFR5cGUSNQoGc291cmNlGAMgASgOMiUuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuV29ya2VyU291cmNlEhMKC21pbl93b3JrZXJzGAQgASgNEhMKC21heF93b3JrZXJzGAUgASgNEhcKD21heF9jb25jdXJyZW5jeRgGIAEoDRIbChNtYXhfdGFza3NfcGVyX2NoaWxkGAcgASgNEhQKDG1heF9hdHRlbXB0cxgIIAEoDRIvCgx0YXNrX3RpbWVvdXQYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKbWF4X3F1ZXVlZBgKIAEoDRIsCglyZXRlbnRpb24YCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGgoSc2NhbGVfdXBfdGhyZXNob2xkGAwgASgBEhwKFHNjYWxlX2Rvd25fdGhyZXNob2xkGA0gASgBEjEKDnNjYWxlX2ludGVydmFsGA4gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB3N0b3BwZWQYDyABKAgSEQoJcXVldWVfdXJsGBAgASgJEhUKDXF1ZXVlX3Byb2JsZW0YESABKAkingEKDVdvcmtlclByb2Nlc3MSDAoEcG9vbBgBIAEoCRIMCgRzbG90GAIgASgNEhMKC2luY2FybmF0aW9uGAMgASgJEgsKA3J1bhgEIAEoDRINCgVlbmRlZBgFIAEoCBISCgplbmRfcmVhc29uGAYgASgJEhoKEnN0b3BwZWRfb25fcHVycG9zZRgHIAEoCBIQCghvdXRkYXRlZBgIIAEoCCpnCghQb29sVHlwZRIZChVQT09MX1RZUEVfVU5TUEVDSUZJRUQQABIVChFQT09MX1RZUEVfUFJFRk9SSxABEhQKEFBPT0xfVFlQRV9USFJFQUQQAhITCg9QT09MX1RZUEVfQVNZTkMQAyqWAQoMV29ya2VyU291cmNlEh0KGVdPUktFUl9TT1VSQ0VfVU5TUEVDSUZJRUQQABIYChRXT1JLRVJfU09VUkNFX01PRFVMRRABEhYKEldPUktFUl9TT1VSQ0VfRVhFQxACEhkKFVdPUktFUl9TT1VSQ0VfQ09NTUFORBADEhoKFldPUktFUl9TT1VSQ0VfRVhURVJOQUwQBGIGcHJvdG8z", [file_google_protobuf_duration]);
+  fileDesc("CiVoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS93b3JrZXJzLnByb3RvEhdoZWFydHdvb2Quc3VwZXJ2aXNvci52MSKJAQoUTWFuYWdlV29ya2Vyc1JlcXVlc3QSNgoHd29ya2VycxgBIAMoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLldhbnRlZFdvcmtlchIRCglraWxsX3J1bnMYAiADKA0SDwoHZHJhaW5lZBgDIAEoCBIVCg1kcmFpbmVkX3Bvb2xzGAQgAygJIj8KDFdhbnRlZFdvcmtlchIMCgRwb29sGAEgASgJEgwKBHNsb3QYAiABKA0SEwoLaW5jYXJuYXRpb24YAyABKAkikwIKFU1hbmFnZVdvcmtlcnNSZXNwb25zZRI0CgVwb29scxgBIAMoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlBvb2xTZXR0aW5ncxI3Cgd3b3JrZXJzGAIgAygLMiYuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuV29ya2VyUHJvY2VzcxIVCg1zaHV0dGluZ19kb3duGAMgASgIEjUKBmhpZGRlbhgEIAEoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLkhpZGRlblZhbHVlcxI9Cg5yZW1vdmVkX3F1ZXVlcxgFIAMoCzIlLmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlJlbW92ZWRRdWV1ZSJGCgxSZW1vdmVkUXVldWUSDAoEcG9vbBgBIAEoCRIRCglxdWV1ZV91cmwYAiABKAkSFQoNcXVldWVfcHJvYmxlbRgDIAEoCSJ9CgxIaWRkZW5WYWx1ZXMSPwoFbmFtZXMYASADKAsyMC5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5IaWRkZW5WYWx1ZXMuTmFtZXNFbnRyeRosCgpOYW1lc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEinAYKDFBvb2xTZXR0aW5ncxIMCgRuYW1lGAEgASgJEi8KBHR5cGUYAiABKA4yIS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Qb29sVHlwZRI1CgZzb3VyY2UYAyABKA4yJS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Xb3JrZXJTb3VyY2USEwoLbWluX3dvcmtlcnMYBCABKA0SEwoLbWF4X3dvcmtlcnMYBSABKA0SFwoPbWF4X2NvbmN1cnJlbmN5GAYgASgNEhsKE21heF90YXNrc19wZXJfY2hpbGQYByABKA0SFAoMbWF4X2F0dGVtcHRzGAggASgNEi8KDHRhc2tfdGltZW91dBgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhISCgptYXhfcXVldWVkGAogASgNEiwKCXJldGVudGlvbhgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIaChJzY2FsZV91cF90aHJlc2hvbGQYDCABKAESHAoUc2NhbGVfZG93bl90aHJlc2hvbGQYDSABKAESMQoOc2NhbGVfaW50ZXJ2YWwYDiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHc3RvcHBlZBgPIAEoCBIRCglxdWV1ZV91cmwYECABKAkSFQoNcXVldWVfcHJvYmxlbRgRIAEoCRIcChRhbGxvd192b2xhdGlsZV9xdWV1ZRgSIAEoCBIQCghyYXRlX21heBgTIAEoDRIrCghyYXRlX3BlchgUIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIuCgtyZXRyeV9kZWxheRgVIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIyCg9yZXRyeV9tYXhfZGVsYXkYFiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNbWF4X3Blcl9ncm91cBgXIAEoDRIYChBicmVha2VyX2ZhaWx1cmVzGBggASgNEhMKC3Jlc3RfcmVhc29uGBkgASgJIp4BCg1Xb3JrZXJQcm9jZXNzEgwKBHBvb2wYASABKAkSDAoEc2xvdBgCIAEoDRITCgtpbmNhcm5hdGlvbhgDIAEoCRILCgNydW4YBCABKA0SDQoFZW5kZWQYBSABKAgSEgoKZW5kX3JlYXNvbhgGIAEoCRIaChJzdG9wcGVkX29uX3B1cnBvc2UYByABKAgSEAoIb3V0ZGF0ZWQYCCABKAgqZwoIUG9vbFR5cGUSGQoVUE9PTF9UWVBFX1VOU1BFQ0lGSUVEEAASFQoRUE9PTF9UWVBFX1BSRUZPUksQARIUChBQT09MX1RZUEVfVEhSRUFEEAISEwoPUE9PTF9UWVBFX0FTWU5DEAMqlgEKDFdvcmtlclNvdXJjZRIdChlXT1JLRVJfU09VUkNFX1VOU1BFQ0lGSUVEEAASGAoUV09SS0VSX1NPVVJDRV9NT0RVTEUQARIWChJXT1JLRVJfU09VUkNFX0VYRUMQAhIZChVXT1JLRVJfU09VUkNFX0NPTU1BTkQQAxIaChZXT1JLRVJfU09VUkNFX0VYVEVSTkFMEARiBnByb3RvMw", [file_google_protobuf_duration]);
 
 /**
  * From the pool-manager: every worker process that it wants, in every pool. Each message replaces the
@@ -118,6 +118,21 @@ export type ManageWorkersResponse = Message<"heartwood.supervisor.v1.ManageWorke
    * @generated from field: bool shutting_down = 3;
    */
   shuttingDown: boolean;
+
+  /**
+   * Environment values to keep out of tasks' errors, each with the name that stands in for it. Set in a
+   * stream's first message, and whenever they change.
+   *
+   * @generated from field: heartwood.supervisor.v1.HiddenValues hidden = 4;
+   */
+  hidden?: HiddenValues | undefined;
+
+  /**
+   * The Redis queues of pools that were removed, in which tasks may be left.
+   *
+   * @generated from field: repeated heartwood.supervisor.v1.RemovedQueue removed_queues = 5;
+   */
+  removedQueues: RemovedQueue[];
 };
 
 /**
@@ -126,6 +141,62 @@ export type ManageWorkersResponse = Message<"heartwood.supervisor.v1.ManageWorke
  */
 export const ManageWorkersResponseSchema: GenMessage<ManageWorkersResponse> = /*@__PURE__*/
   messageDesc(file_heartwood_supervisor_v1_workers, 2);
+
+/**
+ * Where a removed pool kept its tasks.
+ *
+ * @generated from message heartwood.supervisor.v1.RemovedQueue
+ */
+export type RemovedQueue = Message<"heartwood.supervisor.v1.RemovedQueue"> & {
+  /**
+   * The pool's name.
+   *
+   * @generated from field: string pool = 1;
+   */
+  pool: string;
+
+  /**
+   * As in PoolSettings.
+   *
+   * @generated from field: string queue_url = 2;
+   */
+  queueUrl: string;
+
+  /**
+   * As in PoolSettings.
+   *
+   * @generated from field: string queue_problem = 3;
+   */
+  queueProblem: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.RemovedQueue.
+ * Use `create(RemovedQueueSchema)` to create a new message.
+ */
+export const RemovedQueueSchema: GenMessage<RemovedQueue> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_workers, 3);
+
+/**
+ * It holds secrets, so it is never stored, logged or returned.
+ *
+ * @generated from message heartwood.supervisor.v1.HiddenValues
+ */
+export type HiddenValues = Message<"heartwood.supervisor.v1.HiddenValues"> & {
+  /**
+   * Each value, with its variable's name.
+   *
+   * @generated from field: map<string, string> names = 1;
+   */
+  names: { [key: string]: string };
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.HiddenValues.
+ * Use `create(HiddenValuesSchema)` to create a new message.
+ */
+export const HiddenValuesSchema: GenMessage<HiddenValues> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_workers, 4);
 
 /**
  * A pool's settings. What its workers run, and their environment, stay with the supervisor.
@@ -141,7 +212,7 @@ export type PoolSettings = Message<"heartwood.supervisor.v1.PoolSettings"> & {
   name: string;
 
   /**
-   * Its shape.
+   * Its `pool_type`.
    *
    * @generated from field: heartwood.supervisor.v1.PoolType type = 2;
    */
@@ -197,14 +268,14 @@ export type PoolSettings = Message<"heartwood.supervisor.v1.PoolSettings"> & {
   taskTimeout?: Duration | undefined;
 
   /**
-   * The most tasks that may wait.
+   * The most tasks that may be waiting or dead.
    *
    * @generated from field: uint32 max_queued = 10;
    */
   maxQueued: number;
 
   /**
-   * How long a finished task is kept.
+   * How long a task that succeeded or was cancelled is kept.
    *
    * @generated from field: google.protobuf.Duration retention = 11;
    */
@@ -232,7 +303,7 @@ export type PoolSettings = Message<"heartwood.supervisor.v1.PoolSettings"> & {
   scaleInterval?: Duration | undefined;
 
   /**
-   * Whether it was stopped by hand or removed by a reload: drain it and want no workers.
+   * Whether it was stopped by hand or removed by a reload. If so, let its tasks finish and ask for no workers.
    *
    * @generated from field: bool stopped = 15;
    */
@@ -251,6 +322,62 @@ export type PoolSettings = Message<"heartwood.supervisor.v1.PoolSettings"> & {
    * @generated from field: string queue_problem = 17;
    */
   queueProblem: string;
+
+  /**
+   * Whether new tasks may go to a Redis that does not persist them, or may evict them.
+   *
+   * @generated from field: bool allow_volatile_queue = 18;
+   */
+  allowVolatileQueue: boolean;
+
+  /**
+   * The most attempts that may start in any span of `rate_per`. 0 means no limit.
+   *
+   * @generated from field: uint32 rate_max = 19;
+   */
+  rateMax: number;
+
+  /**
+   * That span.
+   *
+   * @generated from field: google.protobuf.Duration rate_per = 20;
+   */
+  ratePer?: Duration | undefined;
+
+  /**
+   * The wait after a task's first failed attempt, which doubles with each further one.
+   *
+   * @generated from field: google.protobuf.Duration retry_delay = 21;
+   */
+  retryDelay?: Duration | undefined;
+
+  /**
+   * The longest such wait.
+   *
+   * @generated from field: google.protobuf.Duration retry_max_delay = 22;
+   */
+  retryMaxDelay?: Duration | undefined;
+
+  /**
+   * The most tasks of one group that run at once. 0 means no limit.
+   *
+   * @generated from field: uint32 max_per_group = 23;
+   */
+  maxPerGroup: number;
+
+  /**
+   * The breaker opens once this many different tasks fail in a row. 0 means that it has no breaker.
+   *
+   * @generated from field: uint32 breaker_failures = 24;
+   */
+  breakerFailures: number;
+
+  /**
+   * Set if it is stopped only because it is resting. It completes "because …".
+   *
+   * @generated from field: string rest_reason = 25;
+   */
+  restReason: string;
 };
 
 /**
@@ -258,7 +385,7 @@ export type PoolSettings = Message<"heartwood.supervisor.v1.PoolSettings"> & {
  * Use `create(PoolSettingsSchema)` to create a new message.
  */
 export const PoolSettingsSchema: GenMessage<PoolSettings> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_workers, 3);
+  messageDesc(file_heartwood_supervisor_v1_workers, 5);
 
 /**
  * What became of a wanted worker.
@@ -328,10 +455,10 @@ export type WorkerProcess = Message<"heartwood.supervisor.v1.WorkerProcess"> & {
  * Use `create(WorkerProcessSchema)` to create a new message.
  */
 export const WorkerProcessSchema: GenMessage<WorkerProcess> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_workers, 4);
+  messageDesc(file_heartwood_supervisor_v1_workers, 6);
 
 /**
- * The shape of a pool.
+ * How a pool runs its tasks.
  *
  * @generated from enum heartwood.supervisor.v1.PoolType
  */

@@ -17,7 +17,7 @@ const MOVE_ROUNDS = 10;
 
 interface Group {
   readonly folder: string;
-  /** How often each had happened at the last look. */
+  /** The kernel's event counters, as they were last read. */
   readonly seen: { kills: number; refusals: number; overallOoms: number };
 }
 
@@ -73,7 +73,7 @@ export class Cgroups {
   readonly #prefix: string;
   readonly #all: string;
   readonly #groups = new Map<number, Group>();
-  /** Those whose last processes were still dying when they were released. */
+  /** The cgroups that could not be removed yet, because their last processes were still dying. */
   readonly #lingering = new Set<string>();
   #overall: Caps = {};
   #arranged = false;
@@ -159,7 +159,7 @@ export class Cgroups {
     this.#remove(home);
   }
 
-  /** Where a run belongs now. */
+  /** Returns the cgroup under which a run's own is to be made. It sets up the subtree on first use. */
   #parent(): string {
     const { root, home } = this.delegation;
     if (!this.#arranged) {
@@ -187,7 +187,7 @@ export class Cgroups {
     return countIn(this.#all, "memory.events.local", "oom");
   }
 
-  /** With any cgroups that the run has made inside it. */
+  /** Removes a cgroup, together with any that the run has made inside it. */
   #remove(folder: string): void {
     try {
       for (const name of cgroupsIn(folder)) this.#remove(join(folder, name));

@@ -3,7 +3,7 @@ import type { Abilities, Caps, Confinement, Confiner, Intervention } from "../..
 import type { ProcessId, SpawnRequest } from "../../os.ts";
 import { NICE } from "../../posix/nice.ts";
 import type { Families } from "../families.ts";
-import { type Libc, RLIMIT_NOFILE } from "../libc.ts";
+import { type Libc, ownLimit, RLIMIT_NOFILE } from "../libc.ts";
 import { statOf, treeOf } from "../proc.ts";
 import { spawnProcess } from "../spawn.ts";
 import { linuxAbilities } from "./abilities.ts";
@@ -19,7 +19,7 @@ export class LinuxConfiner implements Confiner {
   readonly #libc: Libc;
   readonly #families: Families;
   readonly #prefix: string;
-  /** Or the reason that there are none. */
+  /** Our cgroups, or the reason that we have none. Undefined until they have been looked for. */
   #found: Cgroups | string | undefined;
   #abilities: Abilities | undefined;
   #cores: number[] | undefined;
@@ -78,7 +78,7 @@ export class LinuxConfiner implements Confiner {
     this.#withCgroups((cgroups) => cgroups.setOverall(caps));
   }
 
-  recap(run: number, members: readonly ProcessId[], confinement: Confinement): void {
+  updateCaps(run: number, members: readonly ProcessId[], confinement: Confinement): void {
     this.#place(
       run,
       members.map(({ pid }) => pid),
@@ -123,7 +123,10 @@ export class LinuxConfiner implements Confiner {
     return this.#found;
   }
 
-  /** Our ancestors are the launcher and whatever runs it, such as `npm start`. */
+  /**
+   * The pids that have nothing to do with this instance. Our ancestors, such as the launcher and `npm start`, count
+   * as ours.
+   */
   #strangersAmong(pids: number[]): number[] {
     const family = [...treeOf(process.pid), ...[...this.#families.marked().values()].flat()];
     const ours = new Set(family.map(({ pid }) => pid));
@@ -136,7 +139,8 @@ export class LinuxConfiner implements Confiner {
     const found = this.#find();
     if (typeof found === "string" || this.#withCgroups((cgroups) => cgroups.place(run, pids, confinement)))
       return;
-    // A subtree that has yet to hold any run never will, so CPU use is better throttled by pausing.
+    // If not even the first run could be placed, the subtree is unusable. Giving it up lets CPU limits fall back to
+    // pausing.
     if (!found.isEmpty) return;
     this.tidy([]);
     [this.#found, this.#abilities] = [`the cgroup ${found.delegation.root} cannot be arranged`, undefined];
@@ -163,8 +167,6 @@ export class LinuxConfiner implements Confiner {
   }
 
   #mostHandles(): number {
-    const limit = new BigUint64Array(2);
-    this.#libc.must("int getrlimit(int, void *)", RLIMIT_NOFILE, limit);
-    return Number(limit[1]);
+    return Number(ownLimit(this.#libc, RLIMIT_NOFILE)[1]);
   }
 }

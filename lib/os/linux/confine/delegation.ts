@@ -2,6 +2,7 @@
 // any, and a desktop user owns that of every terminal. Nothing here changes anything.
 import { accessSync, constants, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
+import { attempt } from "../../../errors.ts";
 import type { Libc } from "../libc.ts";
 import { readProc } from "../proc.ts";
 
@@ -18,11 +19,7 @@ const SYSTEMD_CONTROL = ".control";
 
 /** Empty if the file is not there, as when its controller is not. */
 export function readCgroup(folder: string, file: string): string {
-  try {
-    return readFileSync(join(folder, file), "latin1");
-  } catch {
-    return "";
-  }
+  return attempt(() => readFileSync(join(folder, file), "latin1")) ?? "";
 }
 
 export function pidsIn(folder: string): number[] {
@@ -47,7 +44,10 @@ function locate(): { own: string; top: string } | undefined {
   return undefined;
 }
 
-/** systemd marks it, from version 251. Any manager that delegates to a plain user gives it the folder. */
+/**
+ * Whether the cgroup has been delegated. From version 251, systemd sets an extended attribute on it. Any manager that
+ * delegates to a plain user makes that user the folder's owner.
+ */
 function isHandedOver(libc: Libc, folder: string): boolean {
   const value = Buffer.alloc(8);
   const isMarked = (name: string): boolean =>
@@ -100,7 +100,8 @@ export function findDelegation(
   });
   if (basename(own) === `${prefix}own`) return delegation(dirname(own), own);
 
-  // The top is the machine's, or a container runtime's. Our parent is delegated with DelegateSubgroup=.
+  // The topmost cgroup is never ours: it is the machine's or a container runtime's. With systemd's DelegateSubgroup=,
+  // the delegated cgroup is our parent.
   const root = told
     ? own
     : [own, dirname(own)].find((each) => each.length > top.length && isHandedOver(libc, each));

@@ -20,6 +20,6 @@ export function exactMemory(members: readonly ProcessId[]): number {
     if (share !== undefined) shares += share;
     else largestHidden = Math.max(largestHidden, bytesIn(readProc(`${pid}/status`), "RssAnon") ?? 0);
   }
-  // Those that we may not inspect could be sharing all that they have, so only this much is certain.
+  // The processes that we may not inspect could be sharing all their memory, so only the largest of them is counted.
   return Math.max(shares, largestHidden);
 }

@@ -6,7 +6,7 @@ import { statOfSame } from "../proc.ts";
 
 const FCNTL = { setFlags: 4, setOwner: 8, setSignal: 10 } as const;
 const O_ASYNC = 0o20000;
-/** Each costs two descriptors while it is paused. */
+/** The most process groups that are paused. Each takes two descriptors while it is. */
 const MAX_GROUPS = 64;
 const { SIGCONT, SIGSTOP } = constants.signals;
 
@@ -14,7 +14,7 @@ const { SIGCONT, SIGSTOP } = constants.signals;
  * A pipe whose closing makes the kernel send SIGCONT to the group. Our death closes it, so not even
  * SIGKILL can leave the group stopped. Both ends are armed, since it is the end that closes last that signals.
  */
-function alarmFor(libc: Libc, group: number): number[] | undefined {
+function wakeUpPipeFor(libc: Libc, group: number): number[] | undefined {
   const ends = new Int32Array(2);
   if (libc.call("int pipe2(void *, int)", ends, O_CLOEXEC) !== 0) return undefined;
   const set = (fd: number, command: number, value: number): boolean =>
@@ -37,14 +37,14 @@ export function pause(libc: Libc, members: readonly ProcessId[]): () => void {
     .filter((group) => group > 1)
     .slice(0, MAX_GROUPS)
     .flatMap((group) => {
-      const alarm = alarmFor(libc, group);
-      if (alarm) libc.call("int killpg(int, int)", group, SIGSTOP);
-      return alarm ? [{ group, alarm }] : [];
+      const pipe = wakeUpPipeFor(libc, group);
+      if (pipe) libc.call("int killpg(int, int)", group, SIGSTOP);
+      return pipe ? [{ group, pipe }] : [];
     });
   return () => {
-    for (const { group, alarm } of paused.splice(0)) {
+    for (const { group, pipe } of paused.splice(0)) {
       libc.call("int killpg(int, int)", group, SIGCONT);
-      for (const fd of alarm) closeSync(fd);
+      for (const fd of pipe) closeSync(fd);
     }
   };
 }

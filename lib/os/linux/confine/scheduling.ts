@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { setPriority } from "node:os";
 import { NICE } from "../../posix/nice.ts";
-import type { Libc } from "../libc.ts";
+import { type Libc, ownLimit } from "../libc.ts";
 import { readProc } from "../proc.ts";
 
 const MASK_BYTES = 1024;
@@ -39,8 +39,7 @@ export function mayRaisePriority(libc: Libc): boolean {
   const capabilities = BigInt(`0x${/^CapEff:\s+(\w+)/m.exec(readProc("self/status"))?.[1] ?? 0}`);
   // In a user namespace of its own, the capability does not reach the scheduler.
   const inFirstNamespace = /^(\s*0\s+0\s+4294967295\s*)?$/.test(readProc("self/uid_map"));
-  const limit = new BigUint64Array(2);
-  libc.must("int getrlimit(int, void *)", RLIMIT_NICE, limit);
+  const limit = ownLimit(libc, RLIMIT_NICE);
   return (
     (inFirstNamespace && ((capabilities >> CAP_SYS_NICE) & 1n) === 1n) || (limit[0] ?? 0n) >= 20 - NICE.high
   );

@@ -24,7 +24,7 @@ interface Helper {
 export class Interrupter {
   readonly #api: Api;
   readonly #waits: Waits;
-  /** Both are kept open, so that no pid passes to a stranger before the helper has used it. */
+  /** The processes in these two lists are kept open, so that no pid is reused before the helper has used it. */
   #waiting: Process[] = [];
   #sent: Process[] = [];
   #helper: Helper | undefined;
@@ -38,7 +38,7 @@ export class Interrupter {
 
   send(targets: readonly Process[]): void {
     this.#waiting.push(...targets.flatMap(({ id }) => Process.open(this.#api, id.pid) ?? []));
-    // A family that is signalled member by member goes in one line, and so gets one Ctrl-C.
+    // Waiting a microtask puts all the members of a family in one request, so that they get a single Ctrl-C.
     queueMicrotask(() => this.#next());
   }
 

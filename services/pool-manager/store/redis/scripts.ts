@@ -1,253 +1,382 @@
-// Each operation is one Lua script, and so atomic. A task is a BullMQ job, which BullMQ's own scripts move
-// from state to state. They are called from inside ours, because BullMQ's classes cannot make them one step
-// with what it lacks: a batch that is taken whole or not at all, fences, cancels and tasks that run alone.
-import { createRequire } from "node:module";
+// Each operation on a shared queue is one Lua script, and so atomic. prelude.ts describes the keys.
 import { BATCH_BYTES } from "../../../../lib/tasks/limits.ts";
+import { STEP_ASIDE_MS } from "../../core/attempts.ts";
 import { REQUEST_MEMORY_MS } from "../store.ts";
+import { NEEDS_UPGRADE, PRELUDE } from "./prelude.ts";
+import { UPGRADE } from "./upgrade.ts";
 
-const FORMAT = 1;
 /** A host that has not renewed a lease for this long has lost it. */
 export const LOCK_MS = 8000;
-/** BullMQ's priorities run from 1, the highest, to 2^21. Ours count as at most this far from 0. */
-const FARTHEST_PRIORITY = 1_000_000;
 /** Bounds how long one script holds Redis. */
-export const JOBS_AT_ONCE = 1000;
+export const TASKS_AT_ONCE = 1000;
+/** A host that has workers says so this often, and counts as gone after three times as long. */
+const SERVING_MS = 5000;
+/** No other host starts a task for this long after its host last said that an aborted copy may still be running. */
+const STOPPING_MS = 3000;
+/** The grouped tasks whose groups each round of maintenance checks for evicted keys. */
+const REPAIRS_AT_ONCE = 20;
 
-/** The fields of a job's hash that describe its task, in the order in which scripts return them. */
-const TASK_FIELDS = [
-  "name",
-  "state",
-  "urgency",
-  "key",
-  "attempts",
-  "failure",
-  "timestamp",
-  "dueOn",
-  "processedOn",
-  "finishedOn",
-] as const;
+/** Its answer has the order of `SnapshotFields`. */
+const SNAPSHOT = `
+  local function snapshot()
+    local own, total = call("HMGET", key.meta, "epoch", "seq", "owed", "inherited"), unfinished()
+    local missing = math.max(tonumber(own[3] or 0) - total, 0)
+    return { own[1] or "", tonumber(own[2] or 0), total, count("running"), missing, tonumber(own[4] or 0) }
+  end`;
 
-const PRELUDE = `
-  local call = redis.call
-  local db, prefix, now, input = ARGV[1], ARGV[2], tonumber(ARGV[3]), cjson.decode(ARGV[4])
-  -- A client whose SELECT fails carries on in database 0. Here it fails the operation.
-  if db ~= "0" then call("SELECT", db) end
-  local key = setmetatable({}, { __index = function(_, name) return prefix .. name end })
-  if tonumber(call("HGET", key.meta, "heartwood") or 0) > ${FORMAT} then
-    return redis.error_reply("ERR this queue was written by a newer Heartwood; upgrade to use it")
+/** It asks INFO, since hosted servers turn CONFIG off. A user who may not run INFO gets false for each setting. */
+const SETTINGS = `
+  local function info(section)
+    local text = redis.pcall("INFO", section)
+    return function(name) return type(text) == "string" and string.match(text, "%c" .. name .. ":(%S+)") or false end
   end
-  local SETS = {
-    queued = { key.alone, key.prioritized }, delayed = { key.delayed }, running = { key.running },
-    succeeded = { key.completed }, dead = { key.failed }, cancelled = { key.cancelled },
-  }
-  local function seqOf(id) return tonumber(string.match(id, "^%d+")) end
-  local function lineOf(alone) return alone == "1" and key.alone or key.prioritized end
-  local function tell(news) call("PUBLISH", prefix .. "news:" .. db, news) end
-  local function waiting() return call("ZCARD", key.alone) + call("ZCARD", key.prioritized) + call("ZCARD", key.delayed) end
-  local function isCurrent(id, fence)
-    local job = call("HMGET", key[id], "state", "ats")
-    return job[1] == "running" and job[2] == fence
-  end
-  local function describe(id)
-    local task = call("HMGET", key[id], ${TASK_FIELDS.map((field) => `"${field}"`).join(", ")})
-    local bytes = 0
-    for _, value in ipairs(task) do bytes = bytes + (value and #value or 0) end
-    table.insert(task, 1, id)
-    return task, bytes
-  end
-  -- Past maxmemory, Redis refuses a script's first write unless that is a deletion. Only new work may be refused.
-  local function evenIfFull() call("DEL", key.nothing) end`;
+  local function durability() return info("persistence")("aof_enabled"), info("memory")("maxmemory_policy") end`;
 
-const REQUEUE = `
-  local function requeue(id, alone)
-    bull.moveJobFromActiveToWait(
-      { key.active, key.wait, key.stalled, key.paused, key.meta, key.limiter, lineOf(alone), key.marker, key.events },
-      { id, "0", key[id] })
-    call("HINCRBY", key[id], "attempts", -1)
-    call("HSET", key[id], "state", "queued", "alone", alone)
-    call("ZREM", key.running, id)
+/** `starts` lists the times of the attempts that count against the rate. They are by Redis's clock, which hosts share. */
+const ALLOWANCE = `
+  local function allowance(rate)
+    local time = call("TIME")
+    local at = rate.atMs or time[1] * 1000 + math.floor(time[2] / 1000)
+    local first = tonumber(call("LINDEX", key.starts, 0))
+    -- A clock that was set back must not stop the pool until it has caught up.
+    while first and math.abs(at - first) >= rate.spanMs do
+      call("LPOP", key.starts)
+      first = tonumber(call("LINDEX", key.starts, 0))
+    end
+    return math.max(rate.max - call("LLEN", key.starts), 0), first and first + rate.spanMs - at or 0, at
+  end`;
+
+const FORGET = `
+  local function forget(set, id)
+    local own = call("HGET", key[id], "key")
+    if own then call("HDEL", key.keys, own) end
+    call("UNLINK", key[id])
+    call("ZREM", set, id)
+    call("ZREM", key.all, id)
+    call("SADD", key.changed, id)
+  end`;
+
+/** Each function returns a task that may start, or nil. */
+const CHOOSE = `
+  local function firstIn(set)
+    while true do
+      local id = call("ZRANGE", set, 0, 0)[1]
+      local task = id and load(id)
+      if task or not id then return task end
+      drop(set, id)
+    end
+  end
+  local function firstOfGroup(group)
+    local line = key["line:" .. group]
+    while refresh(group) do
+      local id = call("ZRANGE", line, 0, 0)[1]
+      local task = load(id)
+      if task then return task end
+      call("ZREM", line, id)
+      drop(key.grouped, id)
+    end
+  end
+  local function nextInTurn()
+    local ungrouped = firstIn(key.queued)
+    while true do
+      local rival = call("ZRANGE", key.turns, 0, 0, "WITHSCORES")
+      if not rival[1] then return ungrouped end
+      local rank, turn, group = tonumber(rival[2]), tonumber(string.sub(rival[1], 1, 15)), string.sub(rival[1], 16)
+      if ungrouped and (-ungrouped.priority < rank or
+          (-ungrouped.priority == rank and tonumber(call("HGET", key.meta, "ungroupedTurn") or 0) <= turn)) then
+        call("HSET", key.meta, "ungroupedTurn", nextTurn())
+        return ungrouped
+      end
+      call("ZREM", key.turns, rival[1])
+      local task = firstOfGroup(group)
+      if task then return task end
+    end
+  end
+  local function taskAt(position)
+    local queued = count("queued")
+    local index = math.min(math.floor(position * queued), queued - 1)
+    for _, set in ipairs(queued > 0 and SETS.queued or {}) do
+      local id = call("ZRANGE", set, index, index)[1]
+      if id then
+        local task = load(id)
+        if not task or set ~= key.grouped then return task end
+        local first = firstOfGroup(task.group)
+        return first and (maxPerGroup == 1 and first or task)
+      end
+      index = index - call("ZCARD", set)
+    end
+  end`;
+
+/** An evicted key must leave no group without its line, or with a place taken by a task that is gone. */
+const REPAIR_GROUPS = `
+  local function repairGroups()
+    local total = call("ZCARD", key.grouped)
+    if total == 0 then return end
+    local from = math.floor(now / 1000) * ${REPAIRS_AT_ONCE} % total
+    if total <= ${REPAIRS_AT_ONCE} then from = 0 end
+    for _, id in ipairs(call("ZRANGE", key.grouped, from, from + ${REPAIRS_AT_ONCE - 1})) do
+      local task = load(id)
+      if task then
+        call("ZADD", key["line:" .. task.group], 0 - task.priority, id)
+        for _, set in ipairs({ key["active:" .. task.group], key["retrying:" .. task.group] }) do
+          for _, other in ipairs(call("ZRANGE", set, 0, ${REPAIRS_AT_ONCE - 1})) do
+            local holder = load(other)
+            if not (holder and call("ZSCORE", setOf(holder), other)) then call("ZREM", set, other) end
+          end
+        end
+        refresh(task.group)
+      else drop(key.grouped, id) end
+    end
   end`;
 
 const OPERATIONS = {
-  add: `
-    local request = input.requestId and key["request:" .. input.requestId]
-    local earlier = request and call("GET", request)
-    if earlier then return { "repeated", earlier } end
-    local ids, fresh, idByKey = {}, {}, {}
-    local seq = tonumber(call("GET", key.seq) or 0)
+  add: `${SNAPSHOT}${SETTINGS}
+    for _, keys in ipairs(input.requestId and { key, formerKey } or {}) do
+      local earlier = call("GET", keys["request:" .. input.requestId])
+      if earlier then return { "repeated", earlier, call("GET", keys["digest:" .. input.requestId]) } end
+    end
+    local before = snapshot()
+    local ids, fresh, byKey = {}, {}, {}
+    local function withKey(own)
+      local id = call("HGET", key.keys, own)
+      local task = id and call("HMGET", key[id], "name", "digest", "payloadForm", "payload")
+      return task and task[4] and { id = id, name = task[1], digest = task[2], form = task[3], data = task[4] }
+    end
+    local seq = before[2]
     for index, task in ipairs(input.tasks) do
-      ids[index] = task.key and (idByKey[task.key] or call("HGET", key.keys, task.key))
-      if not ids[index] then
+      local kept = task.key and (byKey[task.key] or withKey(task.key))
+      if kept then
+        -- A task that an older version stored has no digest.
+        local isSame = kept.digest == task.digest or (kept.name == task.name and kept.form == task.form and kept.data == task.data)
+        if not isSame then return { "reused", index - 1 } end
+        ids[index] = kept.id
+      else
         seq = seq + 1
         task.id = string.format("%012d-%s", seq, task.tag)
         ids[index] = task.id
         table.insert(fresh, task)
-        if task.key then idByKey[task.key] = task.id end
+        if task.key then byKey[task.key] = task end
       end
     end
-    if #fresh > 0 and waiting() + #fresh > input.maxQueued then return { "full", waiting(), #fresh } end
-    call("HSET", key.meta, "heartwood", ${FORMAT}, "opts.maxLenEvents", 100)
-    call("SET", key.seq, seq)
-    local states = {}
+    if #fresh > 0 and not input.allowVolatile then
+      local aof, policy = durability()
+      if aof == "0" or (policy and policy ~= "noeviction") then return { "volatile", aof, policy } end
+    end
+    local dead = count("dead")
+    if #fresh > 0 and waiting() + dead + #fresh > input.maxQueued then return { "full", waiting(), dead, #fresh } end
+    beginEpoch()
+    call("HSET", key.meta, "seq", seq)
+    call("HINCRBY", key.meta, "owed", #fresh)
+    local states, groups, isListed = {}, {}, {}
     for _, task in ipairs(fresh) do
-      local priority = ${FARTHEST_PRIORITY + 1} - math.max(math.min(task.priority, ${FARTHEST_PRIORITY}), -${FARTHEST_PRIORITY})
-      local args = { cmsgpack.pack({ prefix, task.id, task.name, now }), task.data, cmsgpack.pack({ priority = priority, delay = task.delayMs }) }
-      local state = task.delayMs > 0 and "delayed" or "queued"
-      if state == "delayed" then
-        bull.addDelayedJob({ key.marker, key.meta, key.id, key.delayed, key.completed, key.events }, args)
-      else
-        bull.addPrioritizedJob(
-          { key.marker, key.meta, key.id, key.prioritized, key.delayed, key.completed, key.active, key.events, key.pc }, args)
-      end
-      call("HSET", key[task.id], "state", state, "urgency", task.priority, "attempts", 0, "alone", "0",
-        "dataForm", task.form, "dueOn", now + task.delayMs)
+      task.state, task.isolation, task.fence = task.delayMs > 0 and "delayed" or "queued", 0, 0
+      call("HSET", key[task.id], "name", task.name, "state", task.state, "priority", task.priority, "attempts", 0,
+        "isolation", 0, "fence", 0, "payloadForm", task.form, "payload", task.data, "createdAt", now, "dueAt", now + task.delayMs)
+      enter(task, now + task.delayMs)
       call("ZADD", key.all, seqOf(task.id), task.id)
       if task.key then
-        call("HSET", key[task.id], "key", task.key)
+        call("HSET", key[task.id], "key", task.key, "digest", task.digest)
         call("HSET", key.keys, task.key, task.id)
       end
-      states[state] = true
+      if task.checkpoint then call("HSET", key[task.id], "checkpointForm", task.checkpoint.form, "checkpoint", task.checkpoint.data) end
+      if task.group then
+        call("HSET", key[task.id], "group", task.group)
+        if not isListed[task.group] then table.insert(groups, task.group) end
+        isListed[task.group] = true
+      end
+      states[task.state] = true
     end
+    for _, group in ipairs(groups) do refresh(group) end
     local answer = table.concat(ids, " ")
-    if request then call("SET", request, answer, "PX", ${REQUEST_MEMORY_MS}) end
+    if input.requestId then call("SET", key["request:" .. input.requestId], answer, "PX", ${REQUEST_MEMORY_MS}) end
+    if input.requestId and input.requestDigest then
+      call("SET", key["digest:" .. input.requestId], input.requestDigest, "PX", ${REQUEST_MEMORY_MS})
+    end
     for state in pairs(states) do tell(state) end
-    return { "added", answer }`,
+    return { "added", answer, before, snapshot() }`,
 
-  claim: `
+  claim: `${ALLOWANCE}${CHOOSE}
     evenIfFull()
-    local leases, bytes = {}, 0
-    local options = cmsgpack.pack({ token = input.host, lockDuration = ${LOCK_MS}, name = input.worker })
-    while #leases < input.count and bytes < ${BATCH_BYTES} do
-      -- It is shown no delayed set, since a task that is due may belong in the other line.
-      local id = bull.moveToActive(
-        { key.wait, key.active, lineOf(input.alone), key.events, key.stalled, key.limiter, key.nothing, key.paused, key.meta, key.pc, key.marker },
-        { prefix, now, options })[2]
-      if id == 0 then break end
-      call("HSET", key[id], "state", "running", "host", input.host)
-      call("HINCRBY", key[id], "attempts", 1)
-      call("ZADD", key.running, seqOf(id), id)
-      local job = call("HMGET", key[id], "ats", "attempts", "name", "urgency", "timestamp", "dataForm", "data")
-      bytes = bytes + #job[7]
-      table.insert(leases, { id, unpack(job) })
+    local leases, bytes, most, startedAt = {}, 0, input.count, nil
+    if input.rate then
+      local room, _, at = allowance(input.rate)
+      most, startedAt = math.min(most, room), at
+    end
+    local trial = input.position and taskAt(input.position)
+    if trial then most = math.min(most, 1) end
+    while #leases < most and bytes < ${BATCH_BYTES} do
+      local task = trial
+      trial = nil
+      if not task and input.isolated then task = firstIn(key.isolated) elseif not task then task = nextInTurn() end
+      if not task then break end
+      if input.isolated then most = math.min(most, task.isolation) end
+      if #leases >= most then break end
+      local id = task.id
+      if task.fence > 0 and (call("GET", key["stopping:" .. id]) or input.host) ~= input.host then
+        move(task, "delayed", task.isolation, now + ${STEP_ASIDE_MS}, "dueAt", now + ${STEP_ASIDE_MS})
+      else
+        move(task, "running", task.isolation, now, "fence", task.fence + 1, "host", input.host, "worker", input.worker, "startedAt", now)
+        call("HINCRBY", key[id], "attempts", 1)
+        call("SET", key["lock:" .. id], input.host, "PX", ${LOCK_MS})
+        if startedAt then call("RPUSH", key.starts, startedAt) end
+        local work = call("HMGET", key[id], "name", "priority", "group", "createdAt", "payloadForm", "payload", "checkpointForm", "checkpoint")
+        bytes = bytes + #work[6] + (work[8] and #work[8] or 0)
+        table.insert(leases, { describeLease(id), work[1], work[2], work[3], work[4], { work[5], work[6] }, { work[7], work[8] } })
+      end
     end
     return leases`,
 
-  settle: `${REQUEUE}
+  allowance: `${ALLOWANCE}
+    local room, waitMs = allowance(input)
+    return { room, waitMs }`,
+
+  settle: `
     evenIfFull()
     local applied, ended, states = {}, {}, {}
-    local options = cmsgpack.pack({ token = "0", attempts = 0, maxMetricsSize = "", keepJobs = { count = -1 } })
-    local function finish(id, target, field, value)
-      bull.moveToFinished(
-        { key.wait, key.active, key.prioritized, key.events, key.stalled, key.limiter, key.delayed, key.paused, key.meta,
-          key.pc, key[target], key[id], key.metrics, key.marker },
-        { id, now, field, value, target, "0", prefix, options, "" })
-      table.insert(ended, id)
-    end
-    for index, fate in ipairs(input) do
-      local id = fate.id
-      applied[index] = isCurrent(id, fate.fence) and 1 or 0
-      if applied[index] == 1 then
-        -- The fence decides, not the lock, which an outage of Redis can outlast.
-        call("DEL", key[id .. ":lock"])
-        call("ZREM", key.running, id)
-        call("HSET", key[id], "state", fate.state, "alone", fate.alone)
-        if fate.failure then call("HSET", key[id], "failure", fate.failure) end
-        if fate.state == "succeeded" then
-          -- The result is set apart, so that BullMQ's event does not hold a copy.
-          finish(id, "completed", "returnvalue", "null")
-          call("HSET", key[id], "returnvalue", fate.data, "resultForm", fate.form)
-          call("HDEL", key[id], "failure")
-        elseif fate.state == "dead" then
-          finish(id, "failed", "failedReason", fate.message)
-        elseif fate.state == "delayed" then
-          bull.moveToDelayed(
-            { key.marker, key.active, key.prioritized, key.delayed, key[id], key.events, key.meta, key.stalled, key.wait, key.limiter, key.pc },
-            { prefix, now, id, "0", fate.delayMs, "0", "", "0" })
-          call("HSET", key[id], "dueOn", now + fate.delayMs)
-          states.delayed = true
+    for index, outcome in ipairs(input) do
+      -- The fence decides, not the lock, which an outage of Redis can outlast.
+      local id, state, task = outcome.id, outcome.state, loadLeased(outcome.id, outcome.fence)
+      applied[index] = task and 1 or 0
+      if task then
+        call("DEL", key["lock:" .. id])
+        if outcome.failure then call("HSET", key[id], "failure", outcome.failure) end
+        if outcome.free then call("HINCRBY", key[id], "attempts", -1) end
+        if state ~= "queued" then setPostponed(id, outcome.postponedAtMs) end
+        if state == "succeeded" then
+          move(task, state, 0, now, "endedAt", now, "resultForm", outcome.form, "result", outcome.data)
+          call("HDEL", key[id], "failure", "checkpointForm", "checkpoint")
+        elseif state == "dead" then move(task, state, 0, now, "endedAt", now)
         else
-          requeue(id, fate.alone)
-          states.queued = true
+          local due = now + (outcome.delayMs or 0)
+          move(task, state, outcome.isolation, due, "dueAt", due, "suspected", outcome.suspected and 1 or 0)
+          states[state] = true
         end
+        if state == "succeeded" or state == "dead" then table.insert(ended, id) end
+        -- It has made room for another task of its group.
+        if task.group and maxPerGroup > 0 then states.queued = true end
       end
     end
     for state in pairs(states) do tell(state) end
     if #ended > 0 then tell("ended " .. table.concat(ended, " ")) end
     return applied`,
 
-  /** Renews this host's leases, frees those of dead hosts, and queues what is due. */
-  tend: `${REQUEUE}
+  save: `
     evenIfFull()
-    local lost, freed = {}, 0
+    if not loadLeased(input.id, input.fence) then return 0 end
+    call("HSET", key[input.id], "checkpointForm", input.form, "checkpoint", input.data)
+    return 1`,
+
+  /** The limit comes with every call, for a queue that has none stored. This call replaces the stored one. */
+  limitGroups: `
+    if not meta[2] or maxPerGroup == tonumber(ARGV[5]) then return 0 end
+    evenIfFull()
+    maxPerGroup = tonumber(ARGV[5])
+    call("HSET", key.meta, "maxPerGroup", maxPerGroup)
+    for _, group in ipairs(call("HKEYS", key.blocked)) do
+      if group ~= "" then refresh(group) end
+    end
+    tell("queued")
+    return 1`,
+
+  /** Renews this host's leases, finds those of dead hosts, and queues what is due. */
+  maintain: `${REPAIR_GROUPS}
+    evenIfFull()
+    local lost, orphans = {}, {}
     for index, lease in ipairs(input.leases) do
-      if isCurrent(lease.id, lease.fence) then call("SET", key[lease.id .. ":lock"], input.host, "PX", ${LOCK_MS})
+      if loadLeased(lease.id, lease.fence) then call("SET", key["lock:" .. lease.id], input.host, "PX", ${LOCK_MS})
       else table.insert(lost, index - 1) end
     end
+    for _, id in ipairs(input.stopping) do call("SET", key["stopping:" .. id], input.host, "PX", ${STOPPING_MS}) end
     for _, id in ipairs(input.reap and call("ZRANGE", key.running, 0, -1) or {}) do
-      if call("EXISTS", key[id .. ":lock"]) == 0 then
-        requeue(id, call("HGET", key[id], "alone"))
-        freed = freed + 1
+      if call("EXISTS", key["lock:" .. id]) == 0 then
+        local host = call("HGET", key[id], "host")
+        if host then table.insert(orphans, { host, describeLease(id) }) else drop(key.running, id) end
       end
     end
-    -- BullMQ scores a delayed job by 4096 times its due time, plus its place within that millisecond.
-    local due = call("ZRANGEBYSCORE", key.delayed, "-inf", string.format("(%.0f", (now + 1) * 4096), "LIMIT", 0, ${JOBS_AT_ONCE})
+    local due = call("ZRANGEBYSCORE", key.delayed, "-inf", now, "LIMIT", 0, ${TASKS_AT_ONCE})
     for _, id in ipairs(due) do
-      bull.promote(
-        { key.delayed, key.wait, key.paused, key.meta, lineOf(call("HGET", key[id], "alone")), key.active, key.pc, key.events, key.marker },
-        { prefix, id })
-      call("HSET", key[id], "state", "queued")
+      local task = load(id)
+      if task then move(task, "queued", task.isolation) else drop(key.delayed, id) end
     end
-    if freed + #due > 0 then tell("queued") end
-    local first = call("ZRANGE", key.delayed, 0, 0)[1]
-    return { lost, freed, first and call("HGET", key[first], "dueOn") or false }`,
+    if #due > 0 then tell("queued") end
+    repairGroups()
+    return { lost, orphans, call("ZRANGE", key.delayed, 0, 0, "WITHSCORES")[2] or false }`,
 
   openLeases: `
     local leases = {}
     for _, id in ipairs(call("ZRANGE", key.running, 0, -1)) do
-      local job = call("HMGET", key[id], "ats", "attempts", "alone", "pb", "host")
-      if job[5] == input.host then table.insert(leases, { id, unpack(job) }) end
+      if call("HGET", key[id], "host") == input.host then table.insert(leases, describeLease(id)) end
     end
     return leases`,
 
   cancel: `
     evenIfFull()
-    local id = input.id
-    local state = call("HGET", key[id], "state")
+    local id, task = input.id, load(input.id)
+    local state = task and task.state
     if state == "queued" or state == "delayed" or state == "running" then
-      for _, set in ipairs(SETS[state]) do call("ZREM", set, id) end
-      call("LREM", key.active, 1, id)
-      call("DEL", key[id .. ":lock"])
-      call("ZADD", key.cancelled, now, id)
-      call("HSET", key[id], "state", "cancelled", "finishedOn", now)
+      if state == "running" then call("SET", key["stopping:" .. id], call("HGET", key[id], "host"), "PX", ${STOPPING_MS}) end
+      call("DEL", key["lock:" .. id])
+      setPostponed(id, nil)
+      move(task, "cancelled", 0, now, "endedAt", now)
       tell("cancelled " .. id)
     end
     return state`,
 
   retry: `
-    local id = input.id
-    local state = call("HGET", key[id], "state")
+    local task = load(input.id)
+    local state = task and task.state
     if state == "dead" or state == "cancelled" then
-      if waiting() >= input.maxQueued then return { "full", waiting() } end
-      call("HSET", key[id], "state", "queued", "attempts", 0, "alone", "0")
-      bull.reprocessJob(
-        { key[id], key.events, SETS[state][1], key.wait, key.meta, key.active, key.marker, key.prioritized, key.pc },
-        { id, "LPUSH", "failedReason", "failed", "1", "0" })
+      local dead = count("dead")
+      if state == "cancelled" and waiting() + dead >= input.maxQueued then return { "full", waiting(), dead } end
+      move(task, "queued", 0, now, "attempts", 0, "suspected", 0)
       tell("queued")
     end
-    return { state }`,
+    return { state or false }`,
+
+  discard: `${FORGET}
+    evenIfFull()
+    local state = call("HGET", key[input.id], "state")
+    if state == "dead" then
+      forget(key.dead, input.id)
+      call("HINCRBY", key.meta, "owed", -1)
+    end
+    return state`,
+
+  lastDead: `
+    local tasks = {}
+    for _, id in ipairs(call("ZRANGE", key.dead, -input.count, -1)) do
+      local task = describe(id)
+      if task[2] then table.insert(tasks, task) else drop(key.dead, id) end
+    end
+    return tasks`,
+
+  /** Says whether this host has workers for the pool, and asks about the other hosts and the server. */
+  inspect: `${SETTINGS}
+    evenIfFull()
+    local own = tonumber(call("ZSCORE", key.hosts, input.host))
+    if not input.serves then call("ZREM", key.hosts, input.host)
+    elseif not own or math.abs(now - own) >= ${SERVING_MS} then
+      call("ZADD", key.hosts, now, input.host)
+      call("PEXPIRE", key.hosts, ${3 * SERVING_MS})
+    end
+    call("ZREMRANGEBYSCORE", key.hosts, "-inf", now - ${3 * SERVING_MS})
+    local others = call("ZCARD", key.hosts) - (input.serves and 1 or 0)
+    local memory = info("memory")
+    local used = (tonumber(memory("used_memory")) or 0) - (tonumber(memory("mem_not_counted_for_evict")) or 0)
+    return { others, used, tonumber(memory("maxmemory")) or 0, durability() }`,
 
   read: `
     local tasks, bytes = {}, 0
     for index, id in ipairs(input) do
       if bytes >= ${BATCH_BYTES} then break end
       local task, size = describe(id)
-      local result = call("HMGET", key[id], "resultForm", "returnvalue")
+      local result = call("HMGET", key[id], "resultForm", "result")
       bytes = bytes + size + (result[2] and #result[2] or 0)
       tasks[index] = { task, result }
     end
     return tasks`,
 
-  payload: `return call("HMGET", key[input.id], "dataForm", "data")`,
+  data: `return call("HMGET", key[input.id], input.field .. "Form", input.field)`,
 
   /** A page begins after a place: one of the state's sets, a score in it, and among equal scores a task's number. */
   list: `
@@ -274,39 +403,58 @@ const OPERATIONS = {
     end
     return { tasks, "" }`,
 
-  counts: `
+  /** Its counts have the order of `COUNTED`. */
+  counts: `${SNAPSHOT}
     local counts = {}
-    for index, state in ipairs(input) do
-      counts[index] = 0
-      for _, set in ipairs(SETS[state] or { key[state] }) do counts[index] = counts[index] + call("ZCARD", set) end
-    end
-    return counts`,
+    for index, state in ipairs(input) do counts[index] = count(state) end
+    table.insert(counts, call("ZCARD", key.isolated))
+    table.insert(counts, math.min(tonumber(call("HGET", key.blocked, "") or 0), call("ZCARD", key.grouped)))
+    return { counts, snapshot() }`,
 
-  prune: `
-    local count = 0
-    for _, set in ipairs({ key.completed, key.failed, key.cancelled }) do
-      for _, id in ipairs(call("ZRANGEBYSCORE", set, "-inf", now - input.retentionMs, "LIMIT", 0, ${JOBS_AT_ONCE})) do
-        local own = call("HGET", key[id], "key")
-        if own then call("HDEL", key.keys, own) end
-        call("UNLINK", key[id])
-        call("ZREM", set, id)
-        call("ZREM", key.all, id)
-        count = count + 1
+  countPostponed: `return call("ZCOUNT", key.postponed, "-inf", now - input.forMs)`,
+
+  prune: `${FORGET}
+    local pruned = 0
+    for _, set in ipairs({ key.succeeded, key.cancelled }) do
+      for _, id in ipairs(call("ZRANGEBYSCORE", set, "-inf", now - input.retentionMs, "LIMIT", 0, ${TASKS_AT_ONCE})) do
+        evenIfFull()
+        forget(set, id)
+        pruned = pruned + 1
       end
     end
-    return count`,
+    return pruned`,
+
+  /**
+   * Gives one host at a time the tasks that have changed, for the mirror. A batch is given again until `mirrored`
+   * confirms it. Its answer has the order of `Change`.
+   */
+  takeChanges: `
+    if call("EXISTS", key.changed, key.mirroring) == 0 then return {} end
+    evenIfFull()
+    if (call("GET", key.mirrorHost) or input.host) ~= input.host then return {} end
+    call("SET", key.mirrorHost, input.host, "PX", ${LOCK_MS})
+    local ids, changes = call("SMEMBERS", key.mirroring), {}
+    if #ids == 0 then
+      ids = call("SPOP", key.changed, input.count)
+      call("SADD", key.mirroring, unpack(ids))
+    end
+    for index, id in ipairs(ids) do
+      local task = describe(id)
+      local function ifSmall(field) return call("HSTRLEN", key[id], field) <= input.mostBytes and call("HGET", key[id], field) end
+      local hasJob = not task[2] or call("HSETNX", key[id], "mirrored", 1) == 0
+      changes[index] = { task, hasJob and 1 or 0, ifSmall("payload"), ifSmall("result") }
+    end
+    return changes`,
+
+  mirrored: `
+    if call("GET", key.mirrorHost) == input.host then call("DEL", key.mirroring, key.mirrorHost) end
+    return 1`,
 };
 
-export type Operation = keyof typeof OPERATIONS;
+export type Operation = keyof typeof OPERATIONS | "upgrade";
 
-/** The source of each operation, with the scripts of BullMQ's that it calls as `bull.NAME(KEYS, ARGV)`. */
 export function loadScripts(): [Operation, string][] {
-  const bull: Record<string, { content: string }> = createRequire(import.meta.url)("bullmq/dist/cjs/scripts");
-  return Object.entries(OPERATIONS).map(([operation, body]) => {
-    const names = new Set([...body.matchAll(/\bbull\.(\w+)/g)].map(([, name = ""]) => name));
-    const functions = [...names].map(
-      (name) => `function bull.${name}(KEYS, ARGV)\n${bull[name]?.content}\nend`,
-    );
-    return [operation as Operation, ["local bull = {}", ...functions, PRELUDE, body].join("\n")];
-  });
+  const guard = `if call("EXISTS", formerKey.all) == 1 then return redis.error_reply("${NEEDS_UPGRADE} first") end`;
+  const guarded = Object.entries(OPERATIONS).map(([name, body]) => [name, [PRELUDE, guard, body].join("\n")]);
+  return [...(guarded as [Operation, string][]), ["upgrade", `${PRELUDE}\n${UPGRADE}`]];
 }

@@ -1,10 +1,11 @@
 import { closeSync, fdatasync, fdatasyncSync, openSync } from "node:fs";
 import { promisify } from "node:util";
 import { messageOf } from "../../../../lib/errors.ts";
-import { type Database, transaction } from "../../../../lib/storage/database.ts";
+import { transaction } from "../../../../lib/storage/database.ts";
+import type { DatabaseFile } from "../../../../lib/storage/database-file.ts";
 import { StoreError } from "../store.ts";
 
-/** How long a sync that is due "soon" waits for company. */
+/** How long a sync that is due "soon" waits for more writes. */
 const GATHER_MS = 5;
 
 /** When a write is synced. One that is not still survives a killed process. */
@@ -38,7 +39,7 @@ function explain(error: unknown): StoreError {
  * commit; its write-ahead log is synced here instead, off the main thread, so that leases flow meanwhile.
  */
 export class GroupCommit {
-  readonly #database: Database;
+  readonly #database: DatabaseFile;
   readonly #options: CommitOptions;
   readonly #log: number;
   #writes: Write[] = [];
@@ -46,9 +47,11 @@ export class GroupCommit {
   #synced: Promise<void> = Promise.resolve();
   /** Set while the last sync in that chain has yet to begin, and so will cover a commit made now. */
   #next: { readonly hurry: () => void } | undefined;
+  /** For the last transaction that is to be synced. */
+  #confirm: (() => void) | undefined;
   readonly #syncLog: (fd: number) => Promise<void>;
 
-  constructor(database: Database, file: string, options: CommitOptions) {
+  constructor(database: DatabaseFile, file: string, options: CommitOptions) {
     this.#database = database;
     this.#options = options;
     this.#syncLog = options.sync ?? promisify(fdatasync);
@@ -85,8 +88,13 @@ export class GroupCommit {
 
   #commit(writes: readonly Write[]): void {
     let values: unknown[];
+    let confirm: (() => void) | undefined;
     try {
-      values = transaction(this.#database, () => writes.map(({ work }) => work()));
+      values = transaction(this.#database, () => {
+        const results = writes.map(({ work }) => work());
+        if (writes.some(({ syncTime }) => syncTime !== "never")) confirm = this.#database.count();
+        return results;
+      });
     } catch (error) {
       this.#options.onTransaction(false);
       // One write that is refused, or too large for the disk, must not fail the rest.
@@ -94,6 +102,7 @@ export class GroupCommit {
       else writes[0]?.reject(explain(error));
       return;
     }
+    this.#confirm = confirm ?? this.#confirm;
     this.#options.onTransaction(true);
     for (const [index, { syncTime, resolve }] of writes.entries()) {
       if (syncTime === "never") resolve(values[index]);
@@ -115,7 +124,9 @@ export class GroupCommit {
       this.#synced = this.#synced.then(async () => {
         await gathered;
         this.#next = undefined;
+        const confirm = this.#confirm;
         await new Promise((resolve) => this.#syncLog(this.#log).then(resolve, this.#options.onSyncFailure));
+        confirm?.();
       });
     }
     if (syncTime === "now") this.#next?.hurry();

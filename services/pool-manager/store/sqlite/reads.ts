@@ -3,8 +3,8 @@ import { type Encoded, sizeOf } from "../../../../lib/tasks/data.ts";
 import { BATCH_BYTES } from "../../../../lib/tasks/limits.ts";
 import { badPageToken, type OpenLease, type PageQuery, type State, type StoredTask } from "../store.ts";
 import {
-  ALONE_RANK,
   dataOf,
+  ISOLATED_RANK,
   keyOf,
   leaseId,
   type RowKey,
@@ -30,14 +30,29 @@ function prepare(database: Database) {
     ),
     restOfRank: database.prepare<TaskRow>(`${inState} AND rank = ? AND seq > ? ORDER BY seq LIMIT ?`),
     laterRanks: database.prepare<TaskRow>(`${inState} AND rank > ? ORDER BY rank, seq LIMIT ?`),
-    running: database.prepare<RowKey & { fence: number; attempts: number; alone: number; worker: string }>(
-      "SELECT seq, tag, fence, attempts, alone, worker FROM tasks WHERE pool = ? AND state = 'running'",
+    last: database.prepare<TaskRow>(`${inState} ORDER BY rank DESC, seq DESC LIMIT ?`),
+    records: database.prepare<{ pool: string; record: string }>("SELECT pool, record FROM records"),
+    running: database.prepare<
+      RowKey &
+        Record<"fence" | "attempt" | "isolation" | "suspected" | "startedAtMs", number> & {
+          worker: string;
+          postponedAtMs: number | null;
+        }
+    >(
+      `SELECT seq, tag, fence, attempts AS attempt, alone AS isolation, suspected, worker, started_ms AS startedAtMs,
+         postponed_ms AS postponedAtMs FROM tasks WHERE pool = ? AND state = 'running'`,
+    ),
+    checkpoint: database.prepare<{ checkpoint: Encoded | null }>(
+      "SELECT checkpoint FROM tasks JOIN checkpoints USING (seq) WHERE seq = ? AND tag = ? AND pool = ?",
+    ),
+    postponed: database.prepare<{ count: number }>(
+      "SELECT count(*) AS count FROM tasks INDEXED BY tasks_postponed WHERE pool = +? AND postponed_ms <= +?",
     ),
     firstDue: database.prepare<{ atMs: number | null }>(
       "SELECT min(rank) AS atMs FROM tasks WHERE pool = ? AND state = 'delayed'",
     ),
-    census: database.prepare<{ pool: string; state: State; total: number; alone: number }>(
-      `SELECT pool, state, count(*) AS total, sum(rank = ${ALONE_RANK}) AS alone FROM tasks GROUP BY pool, state`,
+    countByState: database.prepare<{ pool: string; state: State; total: number; isolated: number }>(
+      `SELECT pool, state, count(*) AS total, sum(rank = ${ISOLATED_RANK}) AS isolated FROM tasks GROUP BY pool, state`,
     ),
   };
 }
@@ -50,8 +65,19 @@ export class Reads {
     this.#sql = prepare(database);
   }
 
-  census() {
-    return this.#sql.census.all();
+  countByState() {
+    return this.#sql.countByState.all();
+  }
+
+  records() {
+    return this.#sql.records.all();
+  }
+
+  lastDead(pool: string, count: number): StoredTask[] {
+    return this.#sql.last
+      .all(pool, "dead", count)
+      .map((row) => taskOf(pool, row))
+      .reverse();
   }
 
   firstDueAtMs(pool: string): number {
@@ -78,7 +104,7 @@ export class Reads {
   }
 
   page(pool: string, { state, size, token }: PageQuery): { tasks: StoredTask[]; token: string } {
-    const match = /^(-?\d{1,16}):(\d{1,16})$/.exec(token || `${ALONE_RANK}:0`);
+    const match = /^(-?\d{1,16}):(\d{1,16})$/.exec(token || `${ISOLATED_RANK}:0`);
     if (!match) throw badPageToken();
     const [rank, seq] = [Number(match[1]), Number(match[2])];
     const rows = state
@@ -95,10 +121,27 @@ export class Reads {
     return { tasks, token: last && rows.length > tasks.length ? `${last.rank}:${last.seq}` : "" };
   }
 
+  checkpoint(id: string): Encoded | undefined {
+    const { seq, tag, pool } = keyOf(id);
+    const row = this.#sql.checkpoint.get(seq, tag, pool);
+    return row && dataOf(row.checkpoint);
+  }
+
+  countPostponed(pool: string, untilMs: number): number {
+    return this.#sql.postponed.get(pool, untilMs)?.count ?? 0;
+  }
+
   openLeases(pool: string): OpenLease[] {
-    return this.#sql.running.all(pool).map(({ seq, tag, fence, attempts, alone, worker }) => {
+    return this.#sql.running.all(pool).map(({ seq, tag, fence, suspected, postponedAtMs, ...rest }) => {
       const task = taskId(pool, seq, tag);
-      return { id: leaseId(task, fence), taskId: task, attempt: attempts, alone: alone === 1, pool, worker };
+      return {
+        ...rest,
+        id: leaseId(task, fence),
+        taskId: task,
+        pool,
+        suspected: suspected === 1,
+        postponedAtMs: postponedAtMs ?? undefined,
+      };
     });
   }
 }

@@ -49,8 +49,10 @@ test("an outcome is not shown before its sync, and the next lease does not wait 
   const [[id]] = await added;
   const ended = [];
   store.listen({ queued() {}, ended: (each) => ended.push(each) });
-  const claim = () => store.claim("p", { worker: "w", count: 1, alone: false });
-  const settled = store.settle([{ lease: (await claim())[0].id, fate: { kind: "succeeded", result: "1" } }]);
+  const claim = () => store.claim("p", { worker: "w", count: 1, isolated: false });
+  const settled = store.settle([
+    { lease: (await claim())[0].id, disposition: { kind: "succeeded", result: "1" } },
+  ]);
   const sync = await nextSync();
   const read = store.read([id]);
   expect(await claim()).toHaveLength(1);

@@ -1,7 +1,9 @@
-import { type Database, openDatabase } from "../../../../lib/storage/database.ts";
+import { DatabaseFile } from "../../../../lib/storage/database-file.ts";
 import type { Encoded } from "../../../../lib/tasks/data.ts";
 import { poolOfTask, taskOfLease } from "../../../../lib/tasks/id.ts";
+import type { Rate } from "../../core/settings.ts";
 import {
+  type Allowance,
   type Claim,
   type Counts,
   isEnd,
@@ -13,13 +15,16 @@ import {
   type State,
   type StoredTask,
   type StoreListener,
+  type SubmitOptions,
   type TaskStore,
-  type Terms,
 } from "../store.ts";
+import { Claims } from "./claims.ts";
+import { TaskCounts } from "./counts.ts";
 import { type CommitOptions, GroupCommit } from "./group-commit.ts";
+import { Groups } from "./groups.ts";
 import { Reads } from "./reads.ts";
-import { MIGRATIONS } from "./schema.ts";
-import { Tally } from "./tally.ts";
+import { SCHEMA } from "./schema.ts";
+import { Starts } from "./starts.ts";
 import { Writes } from "./writes.ts";
 
 /** Due times are wall-clock times, so they are looked at this often in case that clock is stepped. */
@@ -32,11 +37,16 @@ export interface SqliteOptions extends Omit<CommitOptions, "onTransaction"> {
 
 /** Tasks in one SQLite file. Its memory does not grow with the number of tasks. */
 export class SqliteStore implements TaskStore {
-  readonly #database: Database;
+  readonly database: DatabaseFile;
   readonly #commits: GroupCommit;
   readonly #reads: Reads;
   readonly #writes: Writes;
-  readonly #tally = new Tally();
+  readonly #claims: Claims;
+  readonly #groups: Groups;
+  readonly #starts: Starts;
+  /** The limits on groups that have been committed. */
+  readonly #groupLimits = new Map<string, number>();
+  readonly #counts = new TaskCounts();
   readonly #now: () => number;
   readonly #listeners: StoreListener[] = [];
   readonly #promotions = new Map<string, { atMs: number; timer: NodeJS.Timeout }>();
@@ -44,17 +54,20 @@ export class SqliteStore implements TaskStore {
 
   constructor(file: string, { now = Date.now, ...options }: SqliteOptions) {
     this.#now = now;
-    this.#database = openDatabase(file, { migrations: MIGRATIONS });
+    this.database = new DatabaseFile(file, SCHEMA);
     // A checkpoint syncs on the main thread, so make them as rare as the log's size limit allows.
-    this.#database.exec("PRAGMA wal_autocheckpoint = 2000");
-    this.#reads = new Reads(this.#database);
-    this.#writes = new Writes(this.#database, this.#tally);
-    for (const { pool, state, total, alone } of this.#reads.census()) {
-      this.#tally.add(pool, state, true, alone);
-      this.#tally.add(pool, state, false, total - alone);
+    this.database.exec("PRAGMA wal_autocheckpoint = 2000");
+    this.#reads = new Reads(this.database);
+    this.#groups = new Groups(this.database, this.#counts);
+    this.#starts = new Starts(this.database);
+    this.#claims = new Claims(this.database, this.#counts, this.#groups, this.#starts);
+    this.#writes = new Writes(this.database, this.#counts, this.#groups);
+    for (const { pool, state, total, isolated } of this.#reads.countByState()) {
+      this.#counts.add(pool, state, true, isolated);
+      this.#counts.add(pool, state, false, total - isolated);
     }
     const onTransaction = (committed: boolean): void => this.#afterTransaction(committed);
-    this.#commits = new GroupCommit(this.#database, file, { ...options, onTransaction });
+    this.#commits = new GroupCommit(this.database, file, { ...options, onTransaction });
     this.#afterTransaction(true);
   }
 
@@ -62,25 +75,44 @@ export class SqliteStore implements TaskStore {
     this.#listeners.push(listener);
   }
 
-  add(pool: string, tasks: readonly NewTask[], { maxQueued, requestId, patient }: Terms): Promise<string[]> {
-    return this.#commits.write(patient ? "soon" : "now", () =>
-      this.#writes.add(pool, tasks, maxQueued, requestId, this.#now()),
+  add(pool: string, tasks: readonly NewTask[], terms: SubmitOptions): Promise<string[]> {
+    return this.#commits.write(terms.callerWaits ? "soon" : "now", () =>
+      this.#writes.add(pool, tasks, terms, this.#now()),
     );
   }
 
   claim(pool: string, claim: Claim): Promise<Lease[]> {
-    return this.#commits.write("never", () => this.#writes.claim(pool, claim, this.#now()));
+    return this.#commits.write("never", () => this.#claims.claim(pool, claim, this.#now()));
+  }
+
+  save(lease: string, checkpoint: Encoded): Promise<boolean> {
+    return this.#commits.write("now", () => this.#writes.save(lease, checkpoint));
+  }
+
+  async limitGroups(pool: string, maxPerGroup: number): Promise<void> {
+    if (this.#groupLimits.get(pool) === maxPerGroup) return;
+    this.#groupLimits.delete(pool);
+    await this.#commits.write("never", () => this.#groups.setLimit(pool, maxPerGroup));
+    this.#groupLimits.set(pool, maxPerGroup);
+  }
+
+  allowance(pool: string, rate: Rate): Promise<Allowance> {
+    return this.#commits.write("never", () => this.#starts.allowance(pool, rate, this.#now()));
+  }
+
+  async countPostponed(pool: string, forMs: number): Promise<number> {
+    return this.#reads.countPostponed(pool, this.#now() - forMs);
   }
 
   async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
     // With a backlog more outcomes will follow, and many can share one sync.
-    const { queued } = this.#tally.of(poolOfTask(settlements[0]?.lease ?? ""));
-    const applied = await this.#commits.write(queued > 0 ? "soon" : "now", () => {
+    const { queued, blocked } = this.#counts.of(poolOfTask(settlements[0]?.lease ?? ""));
+    const applied = await this.#commits.write(queued > blocked ? "soon" : "now", () => {
       const nowMs = this.#now();
       return settlements.map((settlement) => this.#writes.settle(settlement, nowMs));
     });
-    for (const [index, { lease, fate }] of settlements.entries()) {
-      const ended = applied[index] && (fate.kind === "succeeded" || fate.kind === "dead");
+    for (const [index, { lease, disposition }] of settlements.entries()) {
+      const ended = applied[index] && (disposition.kind === "succeeded" || disposition.kind === "dead");
       if (ended) this.#announceEnd(taskOfLease(lease));
     }
     return applied;
@@ -100,6 +132,10 @@ export class SqliteStore implements TaskStore {
     return this.#commits.write("now", () => this.#writes.retry(id, maxQueued));
   }
 
+  discard(id: string): Promise<State | undefined> {
+    return this.#commits.write("now", () => this.#writes.discard(id));
+  }
+
   async read(ids: readonly string[]): Promise<(StoredTask | undefined)[]> {
     return this.#commits.whenSynced(this.#reads.tasks(ids));
   }
@@ -108,16 +144,24 @@ export class SqliteStore implements TaskStore {
     return this.#reads.payload(id);
   }
 
+  async checkpoint(id: string): Promise<Encoded | undefined> {
+    return this.#commits.whenSynced(this.#reads.checkpoint(id));
+  }
+
   async list(pool: string, query: PageQuery): Promise<{ tasks: StoredTask[]; token: string }> {
     return this.#commits.whenSynced(this.#reads.page(pool, query));
   }
 
+  async lastDead(pool: string, count: number): Promise<StoredTask[]> {
+    return this.#commits.whenSynced(this.#reads.lastDead(pool, count));
+  }
+
   async counts(pool: string): Promise<Counts> {
-    return this.#tally.of(pool);
+    return this.#counts.of(pool);
   }
 
   async pools(): Promise<string[]> {
-    return this.#tally.pools();
+    return this.#counts.pools();
   }
 
   prune(pool: string, retentionMs: number): Promise<boolean> {
@@ -129,11 +173,19 @@ export class SqliteStore implements TaskStore {
     return this.#commits.write("never", () => this.#writes.swapPlace(pool, url));
   }
 
+  records(): { pool: string; record: string }[] {
+    return this.#reads.records();
+  }
+
+  async setRecord(pool: string, record: string | undefined): Promise<void> {
+    if (!this.#closed) await this.#commits.write("never", () => this.#writes.setRecord(pool, record));
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     for (const { timer } of this.#promotions.values()) clearTimeout(timer);
     await this.#commits.close();
-    this.#database.close();
+    this.database.close();
   }
 
   #announceEnd(id: string): void {
@@ -141,9 +193,9 @@ export class SqliteStore implements TaskStore {
   }
 
   #afterTransaction(committed: boolean): void {
-    this.#tally.finish(committed);
-    for (const pool of this.#tally.takeJoined("delayed")) this.#planPromotion(pool, 0);
-    for (const pool of this.#tally.takeJoined("queued")) {
+    this.#counts.finish(committed);
+    for (const pool of this.#counts.takeJoined("delayed")) this.#planPromotion(pool, 0);
+    for (const pool of this.#counts.takeJoined("queued")) {
       for (const listener of this.#listeners) listener.queued?.(pool);
     }
   }

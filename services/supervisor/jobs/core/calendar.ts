@@ -9,8 +9,8 @@ export interface Calendar {
   /** Due times up to this one have been dealt with. It follows a clock that steps back. */
   readonly cursorMs: number;
   /**
-   * In order, the spans whose due times have been taken, and never are again. One high-water mark would
-   * do that too, but a clock that was once a year fast would then silence the job for a year.
+   * The spans whose due times have been taken, in order. None is taken again. A single high-water mark would be
+   * simpler, but a clock that was once a year fast would then silence the job for a year.
    */
   readonly spent: readonly Span[];
 }
@@ -51,7 +51,10 @@ function latestDueMs(next: Timetable, knownMs: number, limitMs: number): number 
   return lowMs;
 }
 
-/** Past the bound the two closest spans are joined, so the wide gaps that a clock step leaves stay open. */
+/**
+ * Adds a due time to the spans. Above MAX_SPANS the two closest are merged, which keeps the wide gaps that a clock
+ * step leaves.
+ */
 function spend(spent: readonly Span[], dueMs: number): Span[] {
   const spans = [...spent, [dueMs, dueMs] as const].sort(([a], [b]) => a - b);
   if (spans.length <= MAX_SPANS) return spans;

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { timetableOf } from "../../../../lib/config/cron.ts";
+import { timetableOf } from "../../../../lib/config/timetable.ts";
 import { onPause, onPing, onSchedule, onWatch } from "./decide.ts";
 import { isoTime, MAX_OVERLAP, newState } from "./model.ts";
 import { closeRun } from "./runs.ts";

@@ -3,13 +3,13 @@ import { formatDuration } from "../../../../lib/config/units.ts";
 import type { Moment } from "../../tree/model.ts";
 import { type Timetable, turn } from "./calendar.ts";
 import { andThen, type Change, type Ending, isoTime, type JobState, type Rules, unchanged } from "./model.ts";
-import { closeRun, freeSlot, noteEntry, openRun } from "./runs.ts";
+import { afterSkip, closeRun, noteEntry, openRun, placeRun } from "./runs.ts";
 
 /** How far ahead of ours another machine's clock may be. */
 const EARLY_MS = 30_000;
 
-/** The present unbroken stretch in which a ping would have reached us. */
-export interface Hearing {
+/** The latest unbroken period in which a ping would have reached us. */
+export interface PingCoverage {
   readonly sinceWallMs: number;
   /** These two are on the steady clock. */
   readonly sinceMs: number;
@@ -38,10 +38,11 @@ export function describeTimeout(timeoutMs: number | null): string {
   return `ran past its timeout${timeoutMs === null ? "" : ` of ${formatDuration(timeoutMs)}`}`;
 }
 
-/** For a job with a command. A new open run is one to start. */
+/** For a job with a command or a task. A new open run is one to start. */
 export function onSchedule(before: JobState, rules: Rules, timetable: Timetable, moment: Moment): Change {
   const { nowMs, wallMs } = moment;
-  const { calendar, dueMs, missed } = turn(before.calendar, timetable, wallMs, rules.catchUpMs);
+  const { calendar, missed, ...turned } = turn(before.calendar, timetable, wallMs, rules.catchUpMs);
+  const dueMs = before.isDueAtStart ? wallMs : turned.dueMs;
   let change = judgeGrace(calendar === before.calendar ? before : { ...before, calendar }, nowMs, wallMs);
   if (missed) {
     const [first, last] = missed.map(isoTime);
@@ -51,13 +52,13 @@ export function onSchedule(before: JobState, rules: Rules, timetable: Timetable,
   }
   if (dueMs === null) return change;
   return andThen(change, (current) => {
-    const state = owe(current, rules, dueMs, moment);
-    const slot = freeSlot(state, rules);
-    if (slot === undefined) {
+    const state = owe({ ...current, isDueAtStart: false }, rules, dueMs, moment);
+    const place = placeRun(state, rules);
+    if (!place) {
       const detail = `skipped its run at ${isoTime(dueMs)}, because an earlier one had not ended`;
-      return noteEntry(state, dueMs, { outcome: "skipped", detail }, wallMs);
+      return noteEntry(afterSkip(state, rules), dueMs, { outcome: "skipped", detail }, wallMs);
     }
-    const started = openRun(state, { slot, dueWallMs: dueMs, requestId: "" }, moment);
+    const started = openRun(state, { ...place, dueWallMs: dueMs, requestId: "" }, moment);
     return unchanged({ ...started, latenessMs: wallMs - dueMs });
   });
 }
@@ -65,22 +66,25 @@ export function onSchedule(before: JobState, rules: Rules, timetable: Timetable,
 /** For a job that is stopped or disabled: its due times pass unrecorded, nothing is owed, and nothing is wrong. */
 export function onPause(state: JobState, timetable: Timetable, wallMs: number): JobState {
   const { cursorMs } = turn(state.calendar, timetable, wallMs, 0).calendar;
-  const isAtRest = state.owedSinceWallMs === null && state.troubles.length === 0;
+  const isAtRest = state.owedSinceWallMs === null && state.troubles.length === 0 && !state.isDueAtStart;
   if (cursorMs === state.calendar.cursorMs && isAtRest) return state;
   const calendar = { ...state.calendar, cursorMs };
   const troubles = state.troubles.length === 0 ? state.troubles : [];
-  return { ...state, calendar, owedSinceWallMs: null, grace: null, troubles };
+  return { ...state, calendar, owedSinceWallMs: null, grace: null, troubles, isDueAtStart: false };
 }
 
-/** A ping is sent once. So after an outage of ours a fresh grace would not do: what was awaited is let go. */
-function forgive(state: JobState, hearing: Hearing, rules: Rules, moment: Moment): Change {
+/**
+ * Stops waiting for a ping that may have come while we could not hear it. A ping is sent only once, so waiting longer
+ * would not help.
+ */
+function forgive(state: JobState, coverage: PingCoverage, rules: Rules, moment: Moment): Change {
   const ending: Ending = { outcome: "unknown", detail: "may have pinged while Heartwood could not hear it" };
   const [run] = state.open;
-  // With no timeout, its end can still be waited for at no risk.
-  if (run && run.startedAtMs < hearing.sinceMs && rules.timeoutMs !== null)
+  // A run with no timeout stays open, since waiting for its end cannot raise a false alarm.
+  if (run && run.startedAtMs < coverage.sinceMs && rules.timeoutMs !== null)
     return closeRun(state, run, ending, moment);
   const { grace } = state;
-  if (!grace || grace.dueWallMs >= hearing.sinceWallMs) return unchanged(state);
+  if (!grace || grace.dueWallMs >= coverage.sinceWallMs) return unchanged(state);
   return noteEntry({ ...state, grace: null, owedSinceWallMs: null }, grace.dueWallMs, ending, moment.wallMs);
 }
 
@@ -89,7 +93,7 @@ export function onWatch(
   before: JobState,
   rules: Rules,
   timetable: Timetable,
-  hearing: Hearing,
+  coverage: PingCoverage,
   moment: Moment,
 ): Change {
   const { calendar, dueMs } = turn(before.calendar, timetable, moment.wallMs, Number.POSITIVE_INFINITY);
@@ -99,17 +103,17 @@ export function onWatch(
     const cameEarly = earlyWallMs !== null && dueMs - earlyWallMs <= Math.min(EARLY_MS, rules.graceMs ?? 0);
     current = { ...(cameEarly ? current : owe(current, rules, dueMs, moment)), earlyWallMs: null };
   }
-  const timed = andThen(forgive(current, hearing, rules, moment), (state) => {
+  const timed = andThen(forgive(current, coverage, rules, moment), (state) => {
     const [run] = state.open;
-    if (!run || rules.timeoutMs === null || hearing.untilMs - run.startedAtMs < rules.timeoutMs)
+    if (!run || rules.timeoutMs === null || coverage.untilMs - run.startedAtMs < rules.timeoutMs)
       return unchanged(state);
     return closeRun(state, run, { outcome: "timed_out", detail: describeTimeout(rules.timeoutMs) }, moment);
   });
-  return andThen(timed, (state) => judgeGrace(state, hearing.untilMs, moment.wallMs));
+  return andThen(timed, (state) => judgeGrace(state, coverage.untilMs, moment.wallMs));
 }
 
 /** For a job that runs elsewhere, which has one open run at most. */
-export function onPing(before: JobState, ping: Ping, moment: Moment): Change {
+export function onPing(before: JobState, ping: Ping, moment: Moment, exitStatus = 0): Change {
   const { wallMs } = moment;
   const [run] = before.open;
   const { owedSinceWallMs, grace } = before;
@@ -123,7 +127,7 @@ export function onPing(before: JobState, ping: Ping, moment: Moment): Change {
   const ending: Ending =
     ping === "success"
       ? { outcome: "succeeded", detail: "pinged its success" }
-      : { outcome: "failed", detail: "pinged /fail" };
+      : { outcome: "failed", detail: exitStatus ? `pinged its exit status, ${exitStatus}` : "pinged /fail" };
   const state: JobState = {
     ...before,
     owedSinceWallMs: null,

@@ -1,14 +1,13 @@
-import type { JobConfig } from "../../../../lib/config/types.ts";
+import type { JobConfig, JobTask } from "../../../../lib/config/types.ts";
+import type { JobOutcome } from "../../state/core/entry.ts";
 import type { Exit } from "../../tree/model.ts";
 import type { Calendar } from "./calendar.ts";
 
 /** With `overlap: allow`, a job that hangs must not fill the machine. */
 export const MAX_OVERLAP = 16;
 
-export type Rules = Pick<JobConfig, "command" | "catchUpMs" | "overlap" | "timeoutMs" | "graceMs">;
-
-export type Outcome =
-  "succeeded" | "failed" | "timed_out" | "stopped" | "unknown" | "skipped" | "missed" | "overdue";
+export type Rules = Pick<JobConfig, "command" | "catchUpMs" | "overlap" | "timeoutMs" | "graceMs"> &
+  Partial<Pick<JobConfig, "task">>;
 
 interface RunFacts {
   /** Counts the job's entries, from 1. */
@@ -21,8 +20,10 @@ interface RunFacts {
 }
 
 export interface OpenRun extends RunFacts {
-  /** The N of jobs/NAME/run.N. 0 for a run elsewhere. */
+  /** The N of jobs/NAME/run.N. 0 for a run elsewhere, or one that submits a task. */
   readonly slot: number;
+  /** What it submits. It is stored with the run, so that a reload cannot change a submit that has to be repeated. */
+  readonly task?: JobTask;
   /** On the steady clock. */
   readonly startedAtMs: number;
   readonly timedOut: boolean;
@@ -31,11 +32,13 @@ export interface OpenRun extends RunFacts {
 }
 
 export interface Ending {
-  readonly outcome: Outcome;
+  readonly outcome: JobOutcome;
   /** Follows the job's name. */
   readonly detail: string;
   readonly exit?: Exit;
   readonly lastLines?: readonly string[];
+  /** The task that it submitted. */
+  readonly taskId?: string;
 }
 
 /** An entry of the history: a run that is over, or a due time that had none. */
@@ -47,14 +50,16 @@ export interface PastRun extends RunFacts, Ending {
 }
 
 export interface Trouble {
-  readonly kind: "job_failed" | "job_overdue";
+  readonly kind: "job_failed" | "job_overdue" | "job_hung";
   readonly count: number;
   readonly cause: string;
   readonly lastLines: readonly string[];
+  /** Tells its cause from another. */
+  readonly signature?: string;
 }
 
 export interface JobState {
-  /** Stands for the schedule and its zone, and for whether we run the job. */
+  /** A digest of the schedule, its time zone, and whether the job has a command. */
   readonly definition: string;
   readonly calendar: Calendar;
   readonly nextNumber: number;
@@ -63,11 +68,18 @@ export interface JobState {
   readonly owedSinceWallMs: number | null;
   /** The due time whose grace is running, and its end on the steady clock. */
   readonly grace: { readonly dueWallMs: number; readonly untilMs: number } | null;
-  /** When a run elsewhere ended with nothing owed, as it does when that machine's clock is ahead. */
+  /**
+   * When a job that runs elsewhere pinged its end although nothing was due, as happens when its machine's clock is
+   * ahead.
+   */
   readonly earlyWallMs: number | null;
-  /** Of the last due time that was met. */
+  /** How late the job was for the last due time that it met. */
   readonly latenessMs: number;
   readonly troubles: readonly Trouble[];
+  /** How many due times it has skipped since a run last ended. */
+  readonly skips?: number;
+  /** Its schedule is @reboot, and it has yet to run for this start. */
+  readonly isDueAtStart?: boolean;
 }
 
 /** A job's next state, and what is to be added to its history. */

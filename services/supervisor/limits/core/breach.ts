@@ -1,19 +1,6 @@
 import { formatSize } from "../../../../lib/config/units.ts";
-import type { Intervention, Resource } from "../../../../lib/os/confinement.ts";
-
-/** What is done about a breach. With the first three, the run goes on or was never started. */
-export type Response = "warn" | "hold" | "refuse" | "restart" | "kill" | "out_of_memory";
-
-/** Amounts are in the units of `Caps`. It is stored in the journal as JSON. */
-export interface Breach {
-  readonly resource: Resource;
-  /** Whose limit it is. For an overall cap, `measured` is the total. */
-  readonly scope: Intervention["scope"];
-  /** 0 where there is none. */
-  readonly limit: number;
-  readonly measured: number;
-  readonly response: Response;
-}
+import type { Resource } from "../../../../lib/os/confinement.ts";
+import type { Breach, BreachResponse } from "../../state/core/entry.ts";
 
 export function endsRun({ response }: Breach): boolean {
   return response === "restart" || response === "kill" || response === "out_of_memory";
@@ -33,7 +20,7 @@ const USES: Readonly<Record<Resource, (amount: string) => string>> = {
   processes: (amount) => `had ${amount} ${amount === "1" ? "process" : "processes"}`,
 };
 
-const RESPONSES: Readonly<Record<Response, string>> = {
+const RESPONSES: Readonly<Record<BreachResponse, string>> = {
   warn: "is over",
   hold: "is being held to",
   refuse: "was not started because of",

@@ -4,7 +4,10 @@ export const PERIOD_MS = 100;
 const SHORTEST_RUN_MS = 2;
 /** An overrun is paid back for about this long, and the rest is forgiven: the family must stay responsive. */
 const LONGEST_DEBT_MS = 1000;
-/** CPU time is counted in steps of 10 ms, so under a low limit too there must be room for them either way. */
+/**
+ * CPU time is measured in steps of 10 ms, so even under a low limit, debt and savings must be allowed to reach these
+ * sizes.
+ */
 const LEAST_ROOM_MS = { debt: 250, savings: 10 } as const;
 
 /** The CPU time that a family owes after using `cpuMs` in `spanMs`. It can save up one period's worth. */
@@ -15,7 +18,10 @@ export function debtAfter(debtMs: number, cpuMs: number, spanMs: number, percent
   return Math.min(Math.max(debtMs + cpuMs - rate * spanMs, least), most);
 }
 
-/** How long to pause, and then how long to let it run. One that cannot pay in one pause gets only a moment. */
+/**
+ * How long to pause the family, and then how long to let it run. If one pause cannot pay its debt, it runs only
+ * briefly.
+ */
 export function cycleOf(
   debtMs: number,
   percent: number,

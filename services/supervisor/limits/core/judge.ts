@@ -1,13 +1,14 @@
-// What a run's samples amount to. It reads no clock and does no I/O.
+// Decides from a run's samples whether it is over a limit. It reads no clock and does no I/O.
+
 import { type Caps, type Enforcement, RESOURCES, type Resource } from "../../../../lib/os/confinement.ts";
-import type { Breach, Response } from "./breach.ts";
+import type { Breach, BreachResponse } from "../../state/core/entry.ts";
 
 /** A family that is throttled uses a little less than its limit. */
 const HELD_SHARE = 0.9;
 /** A breach that comes back within this time is still the same one. */
 const SAME_BREACH_MS = 10_000;
 const POINTS_PER_WINDOW = 20;
-const FALLS_REMEMBERED = 16;
+const DROPS_REMEMBERED = 16;
 
 export interface Rules {
   readonly caps: Caps;
@@ -19,7 +20,10 @@ export type Means = Readonly<Record<Resource, Pick<Enforcement, "by">>>;
 
 export interface Sample {
   readonly atMs: number;
-  /** It falls when a process ends or is missed, and leaps back if its parent reaps it or it is found again. */
+  /**
+   * The family's total CPU time. It drops when a process ends or is missed, and jumps back when its parent reaps it
+   * or it is found again.
+   */
   readonly cpuMs: number;
   readonly memory: number;
   readonly handles: number;
@@ -37,7 +41,7 @@ function responseTo(
   limit: number,
   rules: Rules,
   means: Means,
-): Response | undefined {
+): BreachResponse | undefined {
   const { by } = means[resource];
   if (by === "none") return undefined;
   if (rules.onLimit !== "enforce") return used > limit ? rules.onLimit : undefined;
@@ -57,17 +61,17 @@ export class Judge {
   #last: Sample | undefined;
   #totalCpuMs = 0;
   /** The latest amounts by which the family's CPU time fell, and that have not come back. */
-  #fallsMs: number[] = [];
+  #dropsMs: number[] = [];
   #cpuPoints: { readonly atMs: number; readonly cpuMs: number }[] = [];
   readonly #suspects = new Set<Resource>();
   readonly #latest = new Map<Resource, { readonly breach: Breach; readonly atMs: number }>();
 
-  /** Whether something was seen once, and is worth another look soon. */
+  /** Whether a limit was exceeded in one sample only, so that the next sample should come soon to confirm it. */
   get isSuspicious(): boolean {
     return [...this.#suspects].some((resource) => this.#latest.get(resource)?.atMs !== this.#last?.atMs);
   }
 
-  /** Those that the last sample showed. */
+  /** The breaches that the last sample showed. */
   get breaches(): Breach[] {
     return [...this.#latest.values()].flatMap(({ breach, atMs }) =>
       atMs === this.#last?.atMs ? breach : [],
@@ -105,14 +109,17 @@ export class Judge {
     this.#cpuPoints = [];
   }
 
-  /** What comes back is a process's whole life's worth, and was counted when it was used. */
+  /**
+   * The CPU time that is really new. A rise that undoes an earlier drop is left out, since that time has been counted
+   * already.
+   */
   #newCpuMs(changeMs: number): number {
-    if (changeMs < 0) this.#fallsMs = [...this.#fallsMs, -changeMs].slice(-FALLS_REMEMBERED);
+    if (changeMs < 0) this.#dropsMs = [...this.#dropsMs, -changeMs].slice(-DROPS_REMEMBERED);
     let newMs = Math.max(changeMs, 0);
-    for (const fallMs of this.#fallsMs.toSorted((a, b) => b - a)) {
-      if (fallMs > newMs) continue;
-      newMs -= fallMs;
-      this.#fallsMs.splice(this.#fallsMs.indexOf(fallMs), 1);
+    for (const dropMs of this.#dropsMs.toSorted((a, b) => b - a)) {
+      if (dropMs > newMs) continue;
+      newMs -= dropMs;
+      this.#dropsMs.splice(this.#dropsMs.indexOf(dropMs), 1);
     }
     return newMs;
   }

@@ -1,6 +1,7 @@
 // Which family pays when all of them together are over a cap.
+
 import type { Caps } from "../../../../lib/os/confinement.ts";
-import type { Breach } from "./breach.ts";
+import type { Breach } from "../../state/core/entry.ts";
 
 const CAPPED = ["memory", "processes"] as const;
 
@@ -12,9 +13,9 @@ export function totalOf(uses: Uses, resource: (typeof CAPPED)[number]): number {
 }
 
 export class OverallJudge {
-  /** Whether a cap was seen passed once, and is worth another look soon. */
+  /** Whether a cap was exceeded in one sample only, so that the next sample should come soon to confirm it. */
   isSuspicious = false;
-  /** As of the last time that all were within the caps. */
+  /** What each run used when the totals were last within the caps. */
   #before: Uses = new Map();
 
   /**

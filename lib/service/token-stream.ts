@@ -1,0 +1,98 @@
+// Keeps a service's authority told of which tokens are valid, and the supervisor of what they were used for.
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { signToken } from "../access/tokens.ts";
+import { Notifier } from "../async/notifier.ts";
+import { childController, sleep } from "../async/wait.ts";
+import { RpcError } from "../rpc/errors.ts";
+import type { Service } from "./service.ts";
+import type { TokenSource } from "./token-sources.ts";
+
+/** How long a service that starts waits for the supervisor, before it goes by what it had stored. */
+const FIRST_ANSWER_MS = 1000;
+
+export class TokenStream {
+  readonly #service: Service;
+  readonly #source: TokenSource;
+  readonly #changed = new Notifier();
+  readonly #firstAttempt = new AbortController();
+  #isReportDue = false;
+
+  constructor(service: Service, source: TokenSource) {
+    this.#service = service;
+    this.#source = source;
+  }
+
+  /** Resolves once the supervisor has answered, or has been found to be away. */
+  start(): Promise<void> {
+    const service = this.#service;
+    const report = (): void => {
+      this.#isReportDue = true;
+      this.#changed.notify();
+    };
+    void service.authority.watchUses(report, service.signal);
+    void (async () => {
+      while (!service.signal.aborted) await service.audit.recorded.wait(service.signal).then(report);
+    })();
+    service.keepOpen("tokens", (signal) => this.#session(signal).finally(() => this.#firstAttempt.abort()));
+    return sleep(FIRST_ANSWER_MS, this.#firstAttempt.signal);
+  }
+
+  /** A new secret is never sent, since whoever has the old one could ask for it. It is read from the disk. */
+  async #session(signal: AbortSignal): Promise<void> {
+    const { authority } = this.#service;
+    authority.catchUp();
+    const { secret } = authority;
+    if (await this.#follow(secret, signal)) return;
+    const other = this.#source.readSecret();
+    if (other !== undefined && other !== secret && (await this.#follow(other, signal))) return;
+    if (authority.secret !== secret) return;
+    authority.outdate();
+    this.#source.remember();
+    throw new Error("the supervisor has another secret, so only children's tokens are accepted");
+  }
+
+  /** Resolves to false if the supervisor does not have this secret. */
+  async #follow(secret: string, session: AbortSignal): Promise<boolean> {
+    const { authority, audit, name } = this.#service;
+    const over = childController(session);
+    const { signal } = over;
+    let round: number | undefined;
+    let answered: number | undefined;
+    const requests = this.#changed.stream(() => {
+      if (round === undefined || (round === answered && !this.#isReportDue)) return undefined;
+      answered = round;
+      const uses = [...authority.takeUses()].map(([id, ms]) => ({
+        id: BigInt(id),
+        time: timestampFromMs(ms),
+      }));
+      this.#isReportDue = false;
+      return { service: name, round, uses, changes: audit.take() };
+    }, signal);
+    const supervisor = this.#service.peer("supervisor").client(SupervisorService);
+    const token = signToken(secret, { scope: "admin" });
+    try {
+      for await (const response of supervisor.followTokens(requests, { signal, token })) {
+        if (response.rules) {
+          const { revision, validIds, keptDigests } = response.rules;
+          const rules = { revision: Number(revision), validIds: validIds.map(Number), keptDigests };
+          // `catchUp` may have read newer rules while these were on their way.
+          if (round === undefined || rules.revision >= authority.revision) {
+            authority.update(secret, rules);
+            this.#source.remember(rules);
+          }
+        }
+        if (response.holders) authority.updateHolders(response.holders);
+        round = response.round;
+        this.#changed.notify();
+        this.#firstAttempt.abort();
+      }
+      return true;
+    } catch (error) {
+      if (error instanceof RpcError && error.reason === "BAD_TOKEN") return round !== undefined;
+      throw error;
+    } finally {
+      over.abort();
+    }
+  }
+}

@@ -1,0 +1,20 @@
+// Answers the calls that only read, from a copy of the database, while no restart-manager runs.
+import { pino } from "pino";
+import { failed } from "../../lib/incidents/attempt.ts";
+import { StateFolder } from "../../lib/instance/state-folder.ts";
+import type { StoredRestartManager } from "../../lib/instance/stored.ts";
+import { listIncidentsHandler } from "./incidents/handlers.ts";
+import { Incidents } from "./incidents/incidents.ts";
+import { onCallHandlers } from "./incidents/on-call-handlers.ts";
+import { Outbox } from "./incidents/outbox.ts";
+import { Store } from "./store.ts";
+
+export function open(stateDir: string): StoredRestartManager {
+  const log = pino({ enabled: false }, { write() {} });
+  const store = new Store(":memory:", log, new StateFolder(stateDir).database("restart-manager"));
+  // It is never given the sinks, so it attempts no delivery.
+  const outbox = new Outbox(store, log, async () => failed("Heartwood is not running"));
+  const incidents = new Incidents(store, outbox, log);
+  const { listMutes } = onCallHandlers(incidents, outbox);
+  return { handlers: { listIncidents: listIncidentsHandler(incidents), listMutes } };
+}

@@ -1,0 +1,159 @@
+// Looks after the state folder while the supervisor runs, so that nothing done to it stops a child or loses a task.
+
+import { existsSync, lstatSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { messageOf } from "../../../lib/errors.ts";
+import { SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
+import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
+import { inodeOf } from "../../../lib/instance/identity.ts";
+import {
+  type Entry,
+  entryFileOf,
+  pruneRegistry,
+  readRegistry,
+  register,
+} from "../../../lib/instance/registry.ts";
+import type { StateFolder } from "../../../lib/instance/state-folder.ts";
+import { signLock } from "../../../lib/os/lock-signature.ts";
+import type { OperatingSystem } from "../../../lib/os/os.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import { compactFile } from "../../../lib/storage/compact.ts";
+import { Stamp } from "../../../lib/storage/stamp.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
+import { openFolderToUsers } from "../config/other-users.ts";
+import type { Driver } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import type { Store } from "../state/store.ts";
+
+/**
+ * The folder can seem lost for a moment: a deploy may swap the project's folder in two steps, and a command takes the
+ * lock for an instant to test it.
+ */
+const MAX_TICKS_WITHOUT_FOLDER = 10;
+/** The stamp file records the next run id once a second. If the database is lost, ids resume this far beyond it. */
+const RUNS_PAST_STAMP = 10_000;
+
+interface KeeperDeps {
+  readonly folder: StateFolder;
+  readonly service: Service;
+  readonly driver: Driver;
+  readonly applied: AppliedConfig;
+  readonly journal: Journal;
+  readonly store: Store;
+}
+
+export class StateKeeper {
+  readonly #deps: KeeperDeps;
+  readonly #restorer: FolderRestorer;
+  readonly #os: OperatingSystem;
+  readonly #runs: Stamp;
+  #stampedRun = 0;
+  #entry: Entry | undefined;
+  #isRegistered = false;
+  #ticksWithoutFolder = 0;
+  #hadSocket = false;
+  #lastProblem = "";
+
+  constructor(deps: KeeperDeps, restorer: FolderRestorer, os: OperatingSystem) {
+    this.#deps = deps;
+    this.#restorer = restorer;
+    this.#os = os;
+    restorer.remember();
+    // The other services know a run by its id, so none may be used twice.
+    this.#runs = new Stamp(deps.folder.path, "runs");
+    if (deps.store.hasLost) deps.driver.skipRunsUpTo((this.#runs.read() ?? 0) + RUNS_PAST_STAMP);
+  }
+
+  get ownsFolder(): boolean {
+    return this.#restorer.holdsLock;
+  }
+
+  /** Enters the instance in the user's registry. */
+  begin(): void {
+    const { applied, folder } = this.#deps;
+    const { file, written } = applied.settings;
+    const configured = resolve(
+      dirname(file),
+      typeof written.state_dir === "string" ? written.state_dir : ".heartwood",
+    );
+    const earlier = readRegistry().find(({ id, pid }) => id === folder.id && pid !== 0);
+    const isOfConfig = earlier?.isOfConfig || inodeOf(configured) === inodeOf(folder.path);
+    this.#register({ id: folder.id, stateDir: folder.path, configFile: file, isOfConfig, pid: process.pid });
+    if (this.#entry) pruneRegistry(this.#entry);
+    this.tick();
+  }
+
+  /** Call it every second. Returns a reason if the instance has to shut down. */
+  tick(): string | undefined {
+    try {
+      const claim = this.#restorer.reclaim(this.#os);
+      if (claim === "abandoned" || claim === "taken") {
+        if (++this.#ticksWithoutFolder < MAX_TICKS_WITHOUT_FOLDER) return undefined;
+        return claim === "taken"
+          ? "another instance has taken its state folder"
+          : "its config and its state folder are gone";
+      }
+      this.#ticksWithoutFolder = 0;
+      this.#repair(claim === "regained");
+      this.#lastProblem = "";
+    } catch (error) {
+      if (this.#deps.store.isClosed) throw error;
+      const problem = `the state folder cannot be restored: ${messageOf(error)}`;
+      if (problem !== this.#lastProblem) this.#deps.journal.notice(problem);
+      this.#lastProblem = problem;
+    }
+    return undefined;
+  }
+
+  /**
+   * Call it when every process is gone. It compacts the other services' databases, since a service that was killed
+   * leaves its data in two files, and marks the instance as stopped in the registry.
+   */
+  finish(): void {
+    const { folder, service } = this.#deps;
+    this.tick();
+    if (this.ownsFolder) {
+      for (const name of service.endpoints.peers ? [] : SERVICE_NAMES)
+        if (name !== "supervisor") compactFile(folder.database(name));
+      folder.writeIdentity(undefined);
+    }
+    for (const entry of readRegistry())
+      if (entry.id === folder.id && entry.pid !== 0) register({ ...entry, pid: 0 });
+  }
+
+  #repair(isRegained: boolean): void {
+    const { driver, folder, journal, store } = this.#deps;
+    const restored = this.#restorer.restore();
+    if (isRegained) signLock(this.#restorer.lockFd);
+    if (isRegained || restored.length > 0) openFolderToUsers(this.#deps.applied.config, folder.path);
+    store.repair();
+    if (isRegained)
+      journal.notice(`the state folder ${folder.path} was removed or moved, and has been put back`);
+    else if (restored.length > 0)
+      journal.notice(`wrote again what was removed or damaged in the state folder: ${restored.join(", ")}`);
+    if (isRegained || driver.tree.nextRun !== this.#stampedRun) this.#runs.create(driver.tree.nextRun);
+    this.#stampedRun = driver.tree.nextRun;
+    const isUnlisted = this.#isRegistered && !existsSync(entryFileOf(folder.path));
+    if (this.#entry && (isRegained || isUnlisted)) this.#register(this.#entry);
+    this.#checkSocket();
+  }
+
+  #register(entry: Omit<Entry, "realStateDir" | "projectInode">): void {
+    this.#entry = {
+      ...entry,
+      realStateDir: this.#restorer.realPath,
+      projectInode: inodeOf(dirname(entry.configFile)),
+    };
+    this.#isRegistered = register(this.#entry);
+  }
+
+  /** Only a new gateway can make the router's socket again. */
+  #checkSocket(): void {
+    const { driver, service } = this.#deps;
+    const path = "system/gateway";
+    if (process.platform === "win32" || driver.tree.nodes.get(path)?.phase.kind !== "running") return;
+    const hasSocket = lstatSync(service.socket, { throwIfNoEntry: false })?.isSocket() ?? false;
+    if (this.#hadSocket && !hasSocket) driver.post({ type: "refresh", path, what: "its socket was removed" });
+    this.#hadSocket = hasSocket;
+  }
+}

@@ -1,0 +1,285 @@
+import { expect, test } from "vitest";
+import { Rig } from "../../../../test/simulation/rig.ts";
+import { viewTree } from "../../tree/view.ts";
+import { concerns, worstByPath } from "./problem.ts";
+import { problemsOf } from "./rules.ts";
+import { afterNote, EMPTY } from "./troubles.ts";
+
+const MINUTE_MS = 60_000;
+const POOL = { name: "p", isRemoved: false, dead: 0, lastDeath: "", stranded: 0, loss: "" };
+const SWEEP = { components: [], gaps: [], isStalled: false, deadmanProblems: [] };
+const CALM = {
+  isShuttingDown: false,
+  storage: [],
+  dormant: new Map(),
+  jobs: new Map([["never-ran", { troubles: [] }]]),
+  pools: { value: [POOL] },
+  sinks: { value: { sinks: [{ index: 0, waiting: 0, problem: "" }], storeProblem: "" } },
+  sweep: { value: SWEEP },
+  gateway: { value: {} },
+  runAt: () => ({}),
+  survivors: [],
+};
+
+/** The real tree, with these children. `prepare` may make some of them slow or broken first. */
+function treeWith(children, prepare = () => {}) {
+  const histories = new Map();
+  const lookUp = () => ({ message: "failed", lastLines: [] });
+  const rig = new Rig({
+    effect({ note }) {
+      const node = note && rig.tree.nodes.get(note.path);
+      if (node)
+        histories.set(note.path, afterNote(histories.get(note.path) ?? EMPTY, note, node, rig.nowMs, lookUp));
+    },
+  });
+  prepare(rig);
+  rig.configure({ children });
+  const problems = (facts) => {
+    const { tree, nowMs } = rig;
+    return problemsOf({
+      ...CALM,
+      tree,
+      nowMs,
+      wallMs: nowMs,
+      views: viewTree(tree, nowMs),
+      histories,
+      ...facts,
+    });
+  };
+  return {
+    rig,
+    problems,
+    found: (facts) => problems(facts).map(({ kind, path }) => `${kind} ${path}`),
+    exit: (path, code = 1) => rig.tell(path, { type: "ended", exit: { kind: "code", code } }),
+    ask: (type, path) => rig.send({ type, path, what: "it was asked for" }),
+  };
+}
+
+const program = (keys) => ({ command: "x", ...keys });
+
+test("a single restart, a stop by hand, a disabled child and a good end are no problem", () => {
+  const { found, exit, ask, rig } = treeWith({
+    once: program(),
+    stopped: program(),
+    off: program({ enabled: false }),
+    ends: program({ restart: "transient" }),
+    asked: program({ stdin: "attach" }),
+  });
+  exit("once");
+  exit("ends", 0);
+  ask("stop", "stopped");
+  expect(found()).toEqual([]);
+  rig.wait(60 * MINUTE_MS);
+  expect(found()).toEqual([]);
+});
+
+test("a child is a problem while it keeps failing, is parked and is on trial, and then no longer", () => {
+  const { found, exit, rig } = treeWith({ a: program({ restart: { max_restarts: 2 } }) });
+  exit("a");
+  exit("a");
+  expect(found()).toEqual(["restarting a"]);
+  rig.wait(2000);
+  exit("a");
+  expect(found()).toEqual(["parked a"]);
+  rig.wait(MINUTE_MS);
+  expect(found()).toEqual(["on_trial a"]);
+  rig.wait(MINUTE_MS);
+  expect(found()).toEqual([]);
+});
+
+test("a child that failed before it was ready is a problem until it is ready", () => {
+  const { found, exit, rig } = treeWith({ a: program({ ready: { tcp: 80 } }) }, ({ slow }) => slow.add("a"));
+  expect(found()).toEqual([]);
+  exit("a");
+  expect(found()).toEqual(["restarting a"]);
+  rig.tell("a", { type: "ready" });
+  expect(found()).toEqual([]);
+});
+
+test("a start by hand that joins a retry forgives the failures before it", () => {
+  const { found, exit, ask, rig } = treeWith({ a: program() }, ({ slow }) => slow.add("a"));
+  for (let count = 0; count < 3; count++) {
+    exit("a");
+    rig.wait(4000);
+  }
+  ask("start", "a");
+  rig.tell("a", { type: "ready" });
+  expect(found()).toEqual([]);
+});
+
+test("a child that has failed for good is a problem until a person stops or starts it", () => {
+  const { found, exit, ask } = treeWith({ a: program({ restart: "temporary" }) });
+  for (const verb of ["start", "stop"]) {
+    exit("a");
+    expect(found()).toEqual(["failed a"]);
+    ask(verb, "a");
+    expect(found()).toEqual([]);
+  }
+});
+
+test("a set-up step that hangs is a problem after a minute, with what waits for it, and an incident after ten", () => {
+  const { problems, found, rig } = treeWith({ step: program({ ready: "exit" }), web: program() });
+  const incidents = () => problems().flatMap(({ path, needsIncident }) => (needsIncident ? path : []));
+  rig.wait(MINUTE_MS - 1);
+  expect(found()).toEqual([]);
+  rig.wait(1);
+  expect([found(), incidents()]).toEqual([["blocked step", "blocked web"], []]);
+  rig.wait(9 * MINUTE_MS);
+  expect(incidents()).toEqual(["step"]);
+});
+
+test("a replacement is a problem once it has been starting or waiting for a minute, or has failed", () => {
+  const server = program({ replace: "start_first", ready: "heartbeat" });
+  const { found, exit, ask, rig } = treeWith({ a: server, b: server });
+  rig.slow.add("a");
+  ask("restart", "a");
+  ask("restart", "b");
+  rig.wait(MINUTE_MS - 1);
+  expect(found()).toEqual([]);
+  rig.wait(1);
+  expect(found()).toEqual(["blocked a", "blocked b"]);
+  exit("a+");
+  expect(found()).toEqual(["replacement_failed a"]);
+  ask("restart", "a");
+  rig.tell("a+", { type: "ready" });
+  expect(found()).toEqual([]);
+});
+
+test("a halted roll is a problem until it is undone", () => {
+  const replicas = (command) => ({ w: { command, replicas: 2, restart: { max_restarts: 0 } } });
+  const { found, rig } = treeWith(replicas("good"));
+  rig.refusals.set("w.1", 1);
+  rig.configure({ children: replicas("bad") });
+  expect(found()).toEqual(["parked w.1", "roll_halted w"]);
+  rig.configure({ children: replicas("good") });
+  rig.wait(1000);
+  expect(found()).toEqual([]);
+});
+
+test("what a run, a pool, a job, a sink or the disk has wrong is listed, the worst first", () => {
+  const { found } = treeWith({ a: program(), b: program() });
+  const runs = { a: { concern: "its heartbeat is late" }, b: { breach: "uses too much" } };
+  expect(
+    found({
+      runAt: (path) => runs[path] ?? {},
+      pools: { value: [{ ...POOL, failure: "no module", dead: 1, stranded: 2, loss: "3 are gone" }] },
+      jobs: new Map([["j", { troubles: [{ kind: "job_hung", cause: "hangs" }] }]]),
+      sinks: { value: { sinks: [{ index: 0, waiting: 1, problem: "refused" }], storeProblem: "" } },
+      storage: ["the disk is full"],
+    }),
+  ).toEqual([
+    "disk_full system/supervisor",
+    "pool_failing pools/p",
+    "tasks_lost pools/p",
+    "sink_failing system/restart-manager",
+    "dead_tasks pools/p",
+    "stranded_tasks pools/p",
+    "job_hung jobs/j",
+    "over_limit b",
+    "degraded a",
+  ]);
+});
+
+test.each([
+  ["pools", "pool-manager"],
+  ["sinks", "restart-manager"],
+  ["sweep", "heartbeat-collector"],
+  ["gateway", "gateway"],
+])("that the %s cannot be read is a problem", (reading, service) => {
+  const { found } = treeWith({ a: program() });
+  expect(found({ [reading]: { failure: "does not answer" } })).toEqual([`service_down system/${service}`]);
+});
+
+test("a path has the problems under it, those that hold it down, and those that hide its state", () => {
+  const has = (scope, path, kind, holdsSubtree) => concerns({ path, kind, holdsSubtree }, scope);
+  expect([
+    has("app", "app/w.1", "parked"),
+    has("app/w", "app", "parked", true),
+    has("app", "system/heartbeat-collector", "service_down"),
+    has("pools/p", "system/pool-manager", "service_down"),
+  ]).not.toContain(false);
+  expect([
+    has("app", "apple", "parked"),
+    has("app/w", "app", "escalated"),
+    has("app", "system/pool-manager", "service_down"),
+  ]).not.toContain(true);
+});
+
+test("a group is as bad as the worst thing under it", () => {
+  const worst = worstByPath([
+    { path: "app/w.2", kind: "parked" },
+    { path: "app/db", kind: "degraded" },
+  ]);
+  expect(["/", "app", "app/w", "app/db"].map((path) => worst.get(path).worst.kind)).toEqual([
+    "parked",
+    "parked",
+    "parked",
+    "degraded",
+  ]);
+});
+
+test("connections that wait on a held socket are a problem, whether the child runs or is on its way back", () => {
+  const { problems, exit } = treeWith({ web: program({ listen: 80 }) });
+  const withFault = (fault) =>
+    problems({
+      runAt: (path) => (path === "web" ? { socketFault: { name: "127.0.0.1:80", ...fault } } : {}),
+    });
+  expect(withFault({ kind: "stalled", waitedMs: 2000 })).toMatchObject([
+    { kind: "not_accepting", needsIncident: false },
+  ]);
+  expect(withFault({ kind: "stalled", waitedMs: 30_000 })).toMatchObject([{ needsIncident: true }]);
+  expect(withFault({ kind: "lost" })).toMatchObject([{ kind: "socket_lost" }]);
+  exit("web");
+  exit("web");
+  expect(withFault({ kind: "stalled", waitedMs: 2000 }).at(-1).text).toBe(
+    "web keeps connections to 127.0.0.1:80 waiting while it is backing off",
+  );
+});
+
+test("a rest is no problem, nor is waiting for one, until a child has done nothing else for a day", () => {
+  const { found, exit, rig } = treeWith({
+    a: program({ rest: { exit_codes: [75], for: "1h" } }),
+    b: program({ depends_on: ["a"] }),
+    c: program(),
+  });
+  rig.send({ type: "stop_for", path: "c", forMs: 7 * 24 * 60 * MINUTE_MS, what: "it was asked for" });
+  for (let hour = 0; hour < 24; hour++) {
+    exit("a", 75);
+    if (hour === 0) exit("b");
+    rig.wait(30 * MINUTE_MS);
+    expect(found()).toEqual([]);
+    rig.wait(30 * MINUTE_MS);
+  }
+  expect(found()).toEqual(["long_rest a"]);
+  exit("a", 75);
+  expect(found()).toEqual(["long_rest a"]);
+  rig.wait(65 * MINUTE_MS);
+  expect(found()).toEqual([]);
+  exit("a", 75);
+  expect(found()).toEqual([]);
+});
+
+test("stalls that are too far apart to spend a budget are a problem by the third, until a run gets somewhere", () => {
+  const { found, rig } = treeWith({ a: program() });
+  const timeoutMs = 20 * MINUTE_MS;
+  for (let stalls = 0; stalls < 3; stalls++) {
+    rig.wait(timeoutMs);
+    expect(found()).toEqual([]);
+    rig.tell("a", { type: "faulted", fault: { kind: "stalled", timeoutMs, lacking: "no new output" } });
+  }
+  rig.wait(timeoutMs);
+  expect(found()).toEqual(["stalling a"]);
+  rig.wait(timeoutMs);
+  expect(found()).toEqual([]);
+});
+
+test("a loop of self-restarts is a problem through its delays, until a person restarts the child", () => {
+  const { found, ask, rig } = treeWith({ a: program() });
+  for (let restarts = 1; restarts <= 30; restarts++) {
+    rig.tell("a", { type: "own_restart" });
+    expect(found()).toEqual(restarts < 5 ? [] : ["restart_loop a"]);
+    while (!rig.isLive("a")) rig.wait(1000);
+  }
+  ask("restart", "a");
+  expect(found()).toEqual([]);
+});

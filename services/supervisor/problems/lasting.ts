@@ -1,0 +1,128 @@
+// The troubles that have to be polled for, because they consist of something going on for too long.
+
+import { formatDuration } from "../../../lib/config/units.ts";
+import { DirectAlert } from "../../../lib/incidents/direct.ts";
+import type { ServiceName } from "../../../lib/instance/endpoints.ts";
+import type { Service } from "../../../lib/service/service.ts";
+import { readLosses } from "../../../lib/storage/losses.ts";
+import type { AppliedConfig } from "../config/applied-config.ts";
+import { SYSTEM_SERVICES } from "../config/recipes.ts";
+import type { Runner } from "../runs/runner.ts";
+import type { TreeReader } from "../state/driver.ts";
+import type { Journal } from "../state/journal.ts";
+import { SUPERVISOR_PATH } from "../tree/scope.ts";
+import { isStreakKind } from "./core/streaks.ts";
+import { treeProblems } from "./core/tree.ts";
+import { FLAPPING } from "./core/troubles.ts";
+import type { LocalFacts } from "./facts.ts";
+import type { Troubles } from "./troubles.ts";
+
+const TICKS_PER_TREE_SCAN = 10;
+/** How long a service must be down to be a trouble. A restart or a brief network fault takes less. */
+const SERVICE_DOWN_MS = 20_000;
+/** How long writes must succeed before a full disk counts as over. A nearly full one fills and frees as logs rotate. */
+const STORAGE_CALM_MS = 5000;
+
+interface LastingDeps {
+  readonly service: Service;
+  readonly driver: TreeReader;
+  readonly applied: AppliedConfig;
+  readonly journal: Journal;
+  readonly runner: Runner;
+  readonly facts: LocalFacts;
+  readonly troubles: Troubles;
+}
+
+export class LastingTroubles {
+  readonly #deps: LastingDeps;
+  /** Sends the alert that the restart-manager is down, which that service cannot send itself. */
+  readonly #direct: DirectAlert;
+  readonly #lastSeenMs = new Map<ServiceName, number>();
+  #storageFailedAtMs: number;
+  #ticks = 0;
+
+  constructor(deps: LastingDeps) {
+    this.#deps = deps;
+    this.#direct = new DirectAlert(
+      "system/restart-manager",
+      () => deps.applied.config,
+      (request, signal) => deps.runner.commands.runWithInput(request, signal),
+      deps.service.signal,
+    );
+    this.#storageFailedAtMs = deps.driver.clock.nowMs();
+  }
+
+  /** Call it every second. */
+  tick(): void {
+    const nowMs = this.#deps.driver.clock.nowMs();
+    this.#checkStorage(nowMs);
+    this.#checkLosses();
+    for (const name of SYSTEM_SERVICES) this.#checkService(name, nowMs);
+    if (++this.#ticks % TICKS_PER_TREE_SCAN !== 0) return;
+    const { runner, troubles } = this.#deps;
+    const facts = this.#deps.facts.ofTree();
+    for (const path of [...facts.histories.keys()])
+      if (facts.tree.nodes.get(path)?.phase.kind === "running" && !facts.runAt(path).socketFault)
+        troubles.resolve(path, "not_accepting", { why: "no connection is waiting any more", by: "recovery" });
+    for (const { path, kind, text, needsIncident } of treeProblems(facts)) {
+      if (needsIncident)
+        troubles.keepOpen(
+          path,
+          kind === "roll_halted" ||
+            kind === "not_accepting" ||
+            kind === "replacement_failed" ||
+            isStreakKind(kind)
+            ? kind
+            : "blocked",
+          text,
+          runner.at(path)?.run.streams.lastLines,
+        );
+    }
+    if (process.uptime() * 1000 >= FLAPPING.calmMs)
+      troubles.resolve(SUPERVISOR_PATH, "flapping", { why: "it has stayed up", by: "recovery" });
+  }
+
+  #checkStorage(nowMs: number): void {
+    const { troubles } = this.#deps;
+    const [problem] = this.#deps.facts.storageProblems();
+    if (problem !== undefined) {
+      this.#storageFailedAtMs = nowMs;
+      troubles.keepOpen(SUPERVISOR_PATH, "disk_full", problem);
+    } else if (nowMs - this.#storageFailedAtMs >= STORAGE_CALM_MS) {
+      troubles.resolve(SUPERVISOR_PATH, "disk_full", {
+        why: "everything is being stored again",
+        by: "recovery",
+      });
+    }
+  }
+
+  #checkLosses(): void {
+    const { service, troubles } = this.#deps;
+    const losses = readLosses(service.folder.path);
+    const latest = losses.at(-1);
+    if (latest === undefined)
+      troubles.resolve(SUPERVISOR_PATH, "state_lost", { why: "its note was deleted", by: "person" });
+    else troubles.keepOpen(SUPERVISOR_PATH, "state_lost", latest, losses.slice(0, -1), latest);
+  }
+
+  #checkService(name: ServiceName, nowMs: number): void {
+    const { driver, journal, service, troubles } = this.#deps;
+    const path = `system/${name}`;
+    const { reachability } = service.peer(name);
+    const isUp = service.endpoints.peers
+      ? reachability.isAnswering
+      : driver.tree.nodes.get(path)?.phase.kind === "running";
+    if (isUp || !this.#lastSeenMs.has(name)) this.#lastSeenMs.set(name, nowMs);
+    const direct = name === "restart-manager" ? this.#direct : undefined;
+    if (isUp) {
+      troubles.resolve(path, "service_down", { why: "it answers again", by: "recovery" });
+      direct?.resolve("it answers again");
+    }
+    if (nowMs - (this.#lastSeenMs.get(name) ?? nowMs) < SERVICE_DOWN_MS) return;
+    const failure = journal.about(path, null, 10).find(({ kind }) => kind === "failed");
+    const how = failure ? `it ${failure.message}` : (reachability.problem ?? "it has not started");
+    const cause = `${path} has been down for ${formatDuration(SERVICE_DOWN_MS)}: ${how}`;
+    if (direct) direct.open(cause);
+    else troubles.keepOpen(path, "service_down", cause, failure?.lastLines);
+  }
+}

@@ -1,0 +1,94 @@
+import { Notifier } from "../../../lib/async/notifier.ts";
+import type { SteadyClock } from "../../../lib/clock.ts";
+import type { ProcessHost, Usage } from "../../../lib/os/os.ts";
+import type { RunRecord } from "./record.ts";
+import type { Runner } from "./runner.ts";
+import { UsageCache } from "./usage-cache.ts";
+
+/** CPU time is counted in 10 ms ticks, so a shorter span would give a coarse figure. */
+const SHORTEST_SPAN_MS = 1000;
+/** A family takes a fifth of a millisecond to measure, in which the supervisor does nothing else. */
+const MOST_IN_A_ROUND = 200;
+
+export interface Sample {
+  readonly cpuPercent: number;
+  readonly memoryBytes: number;
+}
+
+export interface Reading extends Sample, Usage {
+  /** Null for the supervisor itself. */
+  readonly path: string | null;
+  readonly atMs: number;
+}
+
+type CpuTime = Pick<Reading, "atMs" | "cpuMs">;
+
+export function cpuPercentBetween(earlier: CpuTime, later: CpuTime): number {
+  return Math.round((Math.max(later.cpuMs - earlier.cpuMs, 0) / (later.atMs - earlier.atMs)) * 1000) / 10;
+}
+
+/** The run id under which the supervisor's own use is kept. */
+export const SUPERVISOR_RUN = 0;
+
+/** Each family's CPU, memory and handles. */
+export class UsageMeter {
+  /** Notifies after each round of measurements. */
+  readonly sampled = new Notifier();
+  readonly #host: ProcessHost;
+  readonly #runner: Runner;
+  readonly #clock: SteadyClock;
+  readonly #cache: UsageCache;
+  #readings = new Map<number, Reading>();
+
+  constructor(host: ProcessHost, runner: Runner, clock: SteadyClock) {
+    this.#host = host;
+    this.#runner = runner;
+    this.#clock = clock;
+    this.#cache = new UsageCache(host);
+  }
+
+  /** The latest readings, by run. Each round makes a new map, so a caller may keep this one. */
+  get readings(): ReadonlyMap<number, Reading> {
+    return this.#readings;
+  }
+
+  of(run: number): Sample | undefined {
+    return this.#readings.get(run);
+  }
+
+  /**
+   * Measures the wanted runs whose reading is older than `olderThanMs`, the oldest first. CPU use is the mean since a
+   * run's last measurement.
+   */
+  sample(olderThanMs = SHORTEST_SPAN_MS, isWanted: (path: string) => boolean = () => true): void {
+    const atMs = this.#clock.nowMs();
+    const { runs } = this.#runner;
+    const before = this.#readings;
+    const lastAtMs = (run: number): number => before.get(run)?.atMs ?? -olderThanMs;
+    const isDue = (run: number): boolean => atMs - lastAtMs(run) >= olderThanMs;
+    const due: RunRecord[] = [];
+    for (const { run } of runs.values()) if (isDue(run.id) && isWanted(run.path)) due.push(run.record);
+    if (due.length === 0 && !isDue(SUPERVISOR_RUN)) return;
+    due.sort((a, b) => lastAtMs(a.run) - lastAtMs(b.run)).splice(MOST_IN_A_ROUND);
+
+    this.#readings = new Map([...before].filter(([run]) => run === SUPERVISOR_RUN || runs.has(run)));
+    const note = (run: number, path: string | null, ageMs: number, usage: Usage): void => {
+      const last = before.get(run) ?? { atMs: atMs - Math.max(ageMs, SHORTEST_SPAN_MS), cpuMs: 0 };
+      const cpuPercent = cpuPercentBetween(last, { atMs, cpuMs: usage.cpuMs });
+      this.#readings.set(run, { ...usage, path, atMs, cpuPercent });
+    };
+    const cache = this.#cache.at(due, runs, atMs);
+    for (const { run, recipe, startedWallMs } of due) {
+      const usage = cache.get(run)?.usage;
+      if (usage) note(run, recipe.path, Date.now() - startedWallMs, usage);
+    }
+    if (isDue(SUPERVISOR_RUN)) {
+      const { user, system } = process.cpuUsage();
+      note(SUPERVISOR_RUN, null, process.uptime() * 1000, {
+        ...this.#host.usage("self"),
+        cpuMs: (user + system) / 1000,
+      });
+    }
+    this.sampled.notify();
+  }
+}
