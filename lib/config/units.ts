@@ -16,7 +16,7 @@ export const SIZE = RegExp(`^(${AMOUNT}) ?(?:(k|m|g|t)i?)?b?$`);
 /** Milliseconds in a number of seconds, or in text such as "500ms", "30s" or "1h30m". Undefined if it is neither. */
 export function parseDuration(value: unknown): number | undefined {
   if (typeof value === "number")
-    return Number.isFinite(value) && value >= 0 ? Math.round(value * 1000) : undefined;
+    return Number.isFinite(value * 1000) && value >= 0 ? Math.round(value * 1000) : undefined;
   if (typeof value !== "string") return undefined;
   const text = value.trim().toLowerCase();
   if (text.length > 40 || !DURATION.test(text)) return undefined;

@@ -37,7 +37,8 @@ function withControl(character: string): string | undefined {
 
 function withShift(character: string): string | undefined {
   if (character === "\t") return "\x1b[Z";
-  return /^\p{L}$/u.test(character) ? character.toUpperCase() : undefined;
+  const capital = character.toUpperCase();
+  return /^\p{L}$/u.test(capital) ? capital : undefined;
 }
 
 /** What a key such as "C-c" or "Up" sends. Undefined if there is no such key, or a terminal cannot send it. */

@@ -44,3 +44,8 @@ export function damaged(bytes) {
 /** What a bug sounds like when it is passed on as an error's message. */
 export const BUG =
   /Cannot read prop|is not a function|is not iterable|call stack|\[object Object\]|Invalid time value/;
+
+/** Text made of these pieces, in any order. */
+export function soupOf(pieces, maxLength = 8) {
+  return fc.array(fc.constantFrom(...pieces), { maxLength }).map((parts) => parts.join(""));
+}

@@ -80,7 +80,10 @@ export class Process {
   }
 
   stop(): void {
-    const { random, supervisor, timeline } = this.#world;
+    const { machine, random, supervisor, timeline } = this.#world;
+    // A start that is cut short by a stop has not failed.
+    const failed = machine.failedStarts.get(this.path);
+    if (failed && this.alive && !this.stopping) machine.failedStarts.set(this.path, failed - 1);
     this.stopping = true;
     const delayMs = this.hung || random.chance(0.1) ? 2000 : random.between(0, 200);
     // The kill at the timeout is the supervisor's doing, so it does not happen if that dies first.

@@ -1,7 +1,7 @@
 // Judges from outside what is wrong: by the config, the operators' commands and the processes, and never by the tree.
 import { ok } from "node:assert/strict";
 import type { Problem } from "../../services/supervisor/problems/core/problem.ts";
-import { SERVICES } from "./services.ts";
+import { CARRIERS, SERVICES } from "./services.ts";
 
 /** A child that only waits is a problem after a minute. */
 export const LASTING_MS = 75_000;
@@ -24,7 +24,15 @@ export class Observer {
     this.#world = world;
   }
 
+  /** The wait of a child that has no process begins anew with a reload or a new supervisor. */
+  onWaitsBegin(): void {
+    const { machine } = this.#world;
+    for (const path of this.#wrongSinceMs.keys())
+      if (!machine.latest.get(path)?.alive) this.#wrongSinceMs.delete(path);
+  }
+
   onConfig(applied): void {
+    this.onWaitsBegin();
     for (const path of applied.paths) {
       const { restart, strategy, ready } = applied.child(path);
       if (restart.policy === "temporary") this.#temporary.add(path);
@@ -39,7 +47,12 @@ export class Observer {
     let problems: Problem[] | undefined;
     for (const [path, line] of [...applied.lines, ...SERVICES.map((path) => [path, [path]])]) {
       const wrong = this.#wrongWith(path, line);
-      if (!wrong) this.#wrongSinceMs.delete(path);
+      // A child's wait for what it depends on is timed from when its own supervisor is no longer listed.
+      const isAbove = (problem) => problem.path !== path && line.includes(problem.path);
+      const mayWait = wrong && applied.child(path)?.dependsOn.length > 0 && !machine.latest.get(path)?.alive;
+      if (mayWait) problems ??= supervisor.problems();
+      if (!wrong || this.#isUnheard(path) || (mayWait && problems.some(isAbove)))
+        this.#wrongSinceMs.delete(path);
       else if (!this.#wrongSinceMs.has(path)) this.#wrongSinceMs.set(path, timeline.nowMs);
       const lastedMs = timeline.nowMs - (this.#wrongSinceMs.get(path) ?? timeline.nowMs);
       const patienceMs =
@@ -54,6 +67,14 @@ export class Observer {
       ok(named, `${path} ${wrong}, as for ${lastedMs} ms, and check lists ${listed}`);
       this.#world.count(`named as ${named.kind}`);
     }
+  }
+
+  /** Silence says nothing of a child while a service that carries heartbeats is broken. `check` must name that service. */
+  #isUnheard(path: string): boolean {
+    const { machine } = this.#world;
+    const isHung =
+      !SERVICES.includes(path) && machine.latest.get(path)?.hung && machine.latest.get(path).alive;
+    return isHung && CARRIERS.some((service) => machine.defects.has(service));
   }
 
   #wrongWith(path: string, line: string[]): string | false {

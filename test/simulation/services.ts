@@ -7,6 +7,7 @@ const COLLECTOR = "system/heartbeat-collector";
 const MANAGER = "system/restart-manager";
 const GATEWAY = "system/gateway";
 export const SERVICES = [COLLECTOR, MANAGER, GATEWAY];
+export const CARRIERS = [COLLECTOR, GATEWAY];
 const PLAIN_BEAT = { busyMs: 0, unwell: false };
 
 function watchOf({ path, run, program }, ready: boolean) {

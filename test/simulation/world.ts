@@ -109,6 +109,7 @@ export class World {
 
   startSupervisor(): void {
     this.supervisor = new Supervisor(this);
+    this.observer.onWaitsBegin();
     this.supervisor.start();
   }
 

@@ -20,7 +20,8 @@ function headerIn(headers: unknown, name: string): string {
     typeof given.get === "function"
       ? given.get(name)
       : Object.entries(given).find(([own]) => own.toLowerCase() === name)?.[1];
-  return String(value ?? "");
+  const [first] = [value].flat();
+  return typeof first === "string" || typeof first === "number" ? String(first) : "";
 }
 
 /** Retry-After is a number of seconds or a date. Both SDKs prefer the finer retry-after-ms. */
