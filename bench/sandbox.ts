@@ -118,6 +118,12 @@ export class Sandbox {
     return until(`${what} number ${number}`, () => this.notes(what)[number - 1]);
   }
 
+  /** Refuses a process that was not started here. The parent of an orphan is the machine's init. */
+  killManager(pid: number): void {
+    if (!this.#managers().includes(pid)) throw new Error(`pid ${pid} is not one of the manager's processes`);
+    process.kill(pid, "SIGKILL");
+  }
+
   /** The proportional memory of the manager's own processes. */
   memoryMb(): number {
     const sizes = this.#managers().map((pid) => /^Pss:\s*(\d+)/m.exec(readProc(`${pid}/smaps_rollup`))?.[1]);

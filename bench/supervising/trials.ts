@@ -142,7 +142,7 @@ export const crashed: Trial = async (sandbox, manager) => ({
 export const orphaned: Trial = async (sandbox, manager) => {
   await start(sandbox, manager, { count: 1, command: sandbox.childCommand() });
   const parent = parentOf((await sandbox.untilNote("start", 1)).pid);
-  process.kill(parent, "SIGKILL");
+  sandbox.killManager(parent);
   await until("the manager is gone", () => !isAlive(parent));
   await manager.revive?.(sandbox);
   await sleep(AFTERMATH_MS);
