@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
+import { packedDescriptors } from "./descriptors/plugin.js";
 import { licensesOf } from "./licenses.js";
 
 const programs = {
@@ -79,6 +80,7 @@ const withoutImports = {
 };
 
 export async function bundlePrograms(root) {
+  const descriptors = await packedDescriptors(root);
   const bundle = (options) =>
     build({
       ...forNode,
@@ -89,7 +91,7 @@ export async function bundlePrograms(root) {
       format: "esm",
       define: { "import.meta.url": "bootUrl" },
       logOverride: { "unsupported-dynamic-import": "error" },
-      plugins: [withoutImports],
+      plugins: [descriptors, withoutImports],
     });
   const { cli, ...others } = programs;
   const [commands, services, boot] = await Promise.all([

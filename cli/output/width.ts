@@ -1,13 +1,16 @@
 // Measures and breaks plain text in a terminal's columns.
 import stringWidth from "fast-string-width";
 
+const PLAIN = /^[ -~]*$/;
+
 /** What a reader takes for one character, such as a letter with its accents. A segmenter takes 10 ms to make. */
 function charactersOf(text: string): string[] {
-  if (/^[ -~]*$/.test(text)) return [...text];
+  if (PLAIN.test(text)) return [...text];
   return Array.from(new Intl.Segmenter().segment(text), ({ segment }) => segment);
 }
 
 export function widthOf(text: string): number {
+  if (PLAIN.test(text)) return text.length;
   // The library gives a column to invisible formatting characters. It needs the one that joins emoji.
   return stringWidth(text.replace(/(?!\u200d)\p{Cf}/gu, ""));
 }

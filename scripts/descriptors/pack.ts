@@ -1,0 +1,129 @@
+// Writes down, as JSON, the descriptors that protobuf-es has worked out for a file. unpack.ts reads it.
+import {
+  type DescEnum,
+  type DescField,
+  type DescFile,
+  type DescMessage,
+  type DescMethod,
+  type DescOneof,
+  type DescService,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
+
+/** A descriptor's strings, numbers and booleans. */
+type Plain<Desc> = {
+  [Key in keyof Desc as Desc[Key] extends string | number | boolean | undefined ? Key : never]: Desc[Key];
+};
+
+/** All of a field but its number and its names. Many fields have the same. */
+interface Shape {
+  readonly plain: object;
+  /** Its index in the message, or -1. */
+  readonly oneof: number;
+  readonly message?: string;
+  readonly enum?: string;
+  /** A list and a map have none. */
+  readonly default?: { readonly value?: unknown };
+}
+
+export interface PackedEnum {
+  readonly plain: Plain<DescEnum>;
+  readonly values: readonly Plain<DescEnum["values"][number]>[];
+}
+
+export interface PackedMessage {
+  readonly plain: Plain<DescMessage>;
+  readonly fields: readonly [
+    shape: number,
+    number: number,
+    name: string,
+    localName: string,
+    jsonName: string,
+  ][];
+  readonly oneofs: readonly Plain<DescOneof>[];
+  readonly enums: readonly PackedEnum[];
+  readonly messages: readonly PackedMessage[];
+}
+
+export interface PackedService {
+  readonly plain: Plain<DescService>;
+  readonly methods: readonly { plain: Plain<DescMethod>; input: string; output: string }[];
+}
+
+export type PlainFile = Plain<DescFile>;
+
+export interface PackedFile {
+  readonly shapes: readonly Shape[];
+  readonly enums: readonly PackedEnum[];
+  readonly messages: readonly PackedMessage[];
+  readonly services: readonly PackedService[];
+}
+
+function plainOf<Desc extends object>(desc: Desc): Plain<Desc> {
+  const entries = Object.entries(desc).filter(([, value]) => !["object", "function"].includes(typeof value));
+  return Object.fromEntries(entries) as Plain<Desc>;
+}
+
+function shapeOf(field: DescField): Shape {
+  const { number, name, localName, jsonName, ...rest } = field;
+  const isSingular = field.fieldKind !== "list" && field.fieldKind !== "map";
+  return {
+    plain: plainOf(rest),
+    oneof: field.oneof ? field.parent.oneofs.indexOf(field.oneof) : -1,
+    message: field.message?.typeName,
+    enum: field.enum?.typeName,
+    default: isSingular ? { value: field.getDefaultValue() } : undefined,
+  };
+}
+
+function packEnum(desc: DescEnum): PackedEnum {
+  return { plain: plainOf(desc), values: desc.values.map(plainOf) };
+}
+
+function refuseExtensions(extensions: readonly unknown[]): void {
+  if (extensions.length > 0) throw new Error(`${extensions[0]} cannot be packed`);
+}
+
+function packTypes(file: DescFile): PackedFile {
+  const shapes: string[] = [];
+  const indexOf = (field: DescField): number => {
+    const shape = JSON.stringify(shapeOf(field));
+    return shapes.includes(shape) ? shapes.indexOf(shape) : shapes.push(shape) - 1;
+  };
+  const packMessage = (desc: DescMessage): PackedMessage => {
+    refuseExtensions(desc.nestedExtensions);
+    return {
+      plain: plainOf(desc),
+      fields: desc.fields.map((each) => [
+        indexOf(each),
+        each.number,
+        each.name,
+        each.localName,
+        each.jsonName,
+      ]),
+      oneofs: desc.oneofs.map(plainOf),
+      enums: desc.nestedEnums.map(packEnum),
+      messages: desc.nestedMessages.map(packMessage),
+    };
+  };
+  refuseExtensions(file.extensions);
+  return {
+    enums: file.enums.map(packEnum),
+    messages: file.messages.map(packMessage),
+    shapes: shapes.map((shape) => JSON.parse(shape)),
+    services: file.services.map((service) => ({
+      plain: plainOf(service),
+      methods: service.methods.map((method) => ({
+        plain: plainOf(method),
+        input: method.input.typeName,
+        output: method.output.typeName,
+      })),
+    })),
+  };
+}
+
+export function pack(file: DescFile): { plain: PlainFile; json: string; base64: string } {
+  const base64 = Buffer.from(toBinary(FileDescriptorProtoSchema, file.proto)).toString("base64");
+  return { plain: plainOf(file), json: JSON.stringify(packTypes(file)), base64 };
+}

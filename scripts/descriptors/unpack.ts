@@ -1,0 +1,228 @@
+// Builds protobuf-es descriptors from what pack.ts wrote. A file's types, and a message's fields, are built when
+// they are first read.
+import {
+  type DescEnum,
+  type DescField,
+  type DescFile,
+  type DescMessage,
+  type DescOneof,
+  type DescService,
+  fromBinary,
+} from "@bufbuild/protobuf";
+import type { DescriptorProto, FileDescriptorProto } from "@bufbuild/protobuf/wkt";
+import type { PackedEnum, PackedFile, PackedMessage, PackedService, PlainFile } from "./pack.ts";
+
+type Type = DescMessage | DescEnum | DescService;
+type Members = Pick<DescMessage, "fields" | "field" | "oneofs" | "members">;
+
+interface Contents extends Pick<DescFile, "enums" | "messages" | "services"> {
+  /** The nested ones too, by their full names. */
+  readonly types: Map<string, Type>;
+}
+
+/** Each file's JSON, until something in it is asked for. */
+const files = new WeakMap<DescFile, string | Contents>();
+
+function contentsOf(file: DescFile): Contents {
+  const known = files.get(file) as string | Contents;
+  if (typeof known !== "string") return known;
+  const { enums, messages, services, shapes } = JSON.parse(known) as PackedFile;
+  const contents: Contents = { types: new Map(), enums: [], messages: [], services: [] };
+  files.set(file, contents);
+  contents.enums.push(...enums.map((each) => enumOf(each, file)));
+  contents.messages.push(...messages.map((each) => messageOf(each, shapes, file)));
+  contents.services.push(...services.map((each) => serviceOf(each, file)));
+  return contents;
+}
+
+/** A type of the file, or of one that it imports. */
+export function typeIn(file: DescFile, typeName: string): Type {
+  for (const each of [file, ...file.dependencies]) {
+    const type = contentsOf(each).types.get(typeName);
+    if (type) return type;
+  }
+  throw new Error(`${file} has no ${typeName}`);
+}
+
+/** What all descriptors but a file's have in common. */
+class Element {
+  declare readonly name: string;
+  readonly #title: string;
+  readonly #siblings: () => readonly { readonly name: string }[];
+
+  /** `siblings` gives the list in its parent's `proto` that has its own. */
+  constructor(title: string, siblings: () => readonly { readonly name: string }[]) {
+    this.#title = title;
+    this.#siblings = siblings;
+  }
+
+  get proto(): unknown {
+    return this.#siblings().find(({ name }) => name === this.name);
+  }
+
+  toString(): string {
+    return this.#title;
+  }
+}
+
+function element<Desc>(properties: object, ...args: ConstructorParameters<typeof Element>): Desc {
+  return Object.assign(new Element(...args), properties) as Desc;
+}
+
+class Message extends Element {
+  readonly #link: () => Members;
+  #linked: Members | undefined;
+
+  constructor(title: string, siblings: () => DescriptorProto[], link: () => Members) {
+    super(title, siblings);
+    this.#link = link;
+  }
+
+  get #members(): Members {
+    this.#linked ??= this.#link();
+    return this.#linked;
+  }
+
+  get fields(): Members["fields"] {
+    return this.#members.fields;
+  }
+
+  get field(): Members["field"] {
+    return this.#members.field;
+  }
+
+  get oneofs(): Members["oneofs"] {
+    return this.#members.oneofs;
+  }
+
+  get members(): Members["members"] {
+    return this.#members.members;
+  }
+}
+
+function membersOf(parent: DescMessage, packed: PackedMessage, shapes: PackedFile["shapes"]): Members {
+  const { file, typeName } = parent;
+  const oneofs = packed.oneofs.map((plain) =>
+    element<DescOneof>(
+      { ...plain, parent, fields: [] },
+      `oneof ${typeName}.${plain.name}`,
+      () => parent.proto.oneofDecl,
+    ),
+  );
+  const fields = packed.fields.map(([shapeIndex, number, name, localName, jsonName]) => {
+    const shape = shapes[shapeIndex] as PackedFile["shapes"][number];
+    const oneof = oneofs[shape.oneof];
+    const field = element<DescField>(shape.plain, `field ${typeName}.${name}`, () => parent.proto.field);
+    oneof?.fields.push(field);
+    return Object.assign(field, {
+      number,
+      name,
+      localName,
+      jsonName,
+      parent,
+      oneof,
+      message: shape.message && typeIn(file, shape.message),
+      enum: shape.enum && typeIn(file, shape.enum),
+      getDefaultValue: shape.default && (() => shape.default?.value),
+    }) as DescField;
+  });
+  return {
+    fields,
+    field: Object.fromEntries(fields.map((field) => [field.localName, field])),
+    oneofs,
+    members: [...new Set(fields.map((field) => field.oneof ?? field))],
+  };
+}
+
+function enumOf({ plain, values }: PackedEnum, file: DescFile, parent?: DescMessage): DescEnum {
+  const desc = element<DescEnum>(
+    { ...plain, file, parent, values: [], value: {} },
+    `enum ${plain.typeName}`,
+    () => (parent ?? file).proto.enumType,
+  );
+  for (const each of values) {
+    const title = `enum value ${plain.typeName}.${each.name}`;
+    const value = element<DescEnum["values"][number]>(each, title, () => desc.proto.value);
+    desc.values.push(Object.assign(value, { parent: desc }));
+    desc.value[value.number] ??= value;
+  }
+  contentsOf(file).types.set(desc.typeName, desc);
+  return desc;
+}
+
+function messageOf(
+  packed: PackedMessage,
+  shapes: PackedFile["shapes"],
+  file: DescFile,
+  parent?: DescMessage,
+): DescMessage {
+  const message = new Message(
+    `message ${packed.plain.typeName}`,
+    () => parent?.proto.nestedType ?? file.proto.messageType,
+    () => membersOf(desc, packed, shapes),
+  );
+  const desc = Object.assign(message, packed.plain) as unknown as DescMessage;
+  contentsOf(file).types.set(desc.typeName, desc);
+  return Object.assign(desc, {
+    file,
+    parent,
+    nestedEnums: packed.enums.map((each) => enumOf(each, file, desc)),
+    nestedMessages: packed.messages.map((each) => messageOf(each, shapes, file, desc)),
+    nestedExtensions: [],
+  });
+}
+
+function serviceOf({ plain, methods }: PackedService, file: DescFile): DescService {
+  const desc = element<DescService>(
+    { ...plain, file, methods: [], method: {} },
+    `service ${plain.typeName}`,
+    () => file.proto.service,
+  );
+  for (const each of methods) {
+    const title = `rpc ${plain.typeName}.${each.plain.name}`;
+    const method = element<DescService["methods"][number]>(each.plain, title, () => desc.proto.method);
+    Object.assign(method, {
+      parent: desc,
+      input: typeIn(file, each.input),
+      output: typeIn(file, each.output),
+    });
+    desc.methods.push(method);
+    desc.method[method.localName] = method;
+  }
+  contentsOf(file).types.set(desc.typeName, desc);
+  return desc;
+}
+
+/** `json` is a PackedFile. `base64` is the file's FileDescriptorProto, a message that `descriptorFile` defines. */
+interface Source {
+  readonly json: string;
+  readonly base64: string;
+  readonly descriptorFile: () => DescFile;
+}
+
+/** Only reflection reads `proto`. */
+export function unpack(plain: PlainFile, dependencies: DescFile[], source: Source): DescFile {
+  let proto: FileDescriptorProto | undefined;
+  const file: DescFile = {
+    ...plain,
+    dependencies,
+    extensions: [],
+    get enums() {
+      return contentsOf(file).enums;
+    },
+    get messages() {
+      return contentsOf(file).messages;
+    },
+    get services() {
+      return contentsOf(file).services;
+    },
+    get proto() {
+      const schema = typeIn(source.descriptorFile(), "google.protobuf.FileDescriptorProto") as DescMessage;
+      proto ??= fromBinary(schema, Buffer.from(source.base64, "base64")) as FileDescriptorProto;
+      return proto;
+    },
+    toString: () => `file ${plain.name}.proto`,
+  };
+  files.set(file, source.json);
+  return file;
+}
