@@ -107,8 +107,8 @@ export class Tasks {
     const { signal, onProgress: listener } = options;
     const onProgress =
       listener && (({ progress }: Task) => progress && listener(progress.fraction, progress.message));
-    for await (const task of waitForTasks(this.#client(), [id], { signal, onProgress }))
-      return resultOf(task);
+    for await (const [task] of waitForTasks(this.#client(), [id], { signal, onProgress }))
+      if (task) return resultOf(task);
     throw new Error(`the wait for task ${id} ended without it`);
   }
 

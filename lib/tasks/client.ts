@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import {
   type ChangeTasksRequest,
+  type NewTask,
   type PoolService,
   type SubmitTasksResponse,
   type Task,
@@ -78,14 +79,17 @@ function submitBatch(
   options: RetryOptions,
   waitMs?: number,
 ): Promise<SubmitTasksResponse> {
-  const tasks = batch.map(({ name, payload, priority, key, group, delayMs }) => ({
-    name,
-    payload: toData(payload),
-    priority,
-    key,
-    group,
-    delay: toDuration(delayMs),
-  }));
+  const tasks = batch.map(
+    ({ name, payload, priority = 0, key = "", group = "", delayMs }): NewTask => ({
+      $typeName: "heartwood.pool.v1.NewTask",
+      name,
+      payload: toData(payload),
+      priority,
+      key,
+      group,
+      delay: toDuration(delayMs),
+    }),
+  );
   const request = { pool, tasks, requestId: randomUUID(), wait: toDuration(waitMs) };
   return retryOf(options).run(() =>
     submit(request, { signal: options.signal, deadlineMs: SUBMIT_DEADLINE_MS }),
@@ -150,7 +154,7 @@ export async function* changeInPages(
     yield page.count;
 }
 
-async function* waitForSome(client: PoolClient, ids: string[], options: WaitOptions): AsyncGenerator<Task> {
+async function* waitForSome(client: PoolClient, ids: string[], options: WaitOptions): AsyncGenerator<Task[]> {
   // Tasks that share an idempotency key share an id, so an id can have several places.
   const placesOf = new Map<string, number[]>();
   for (const [place, id] of ids.entries()) {
@@ -175,10 +179,12 @@ async function* waitForSome(client: PoolClient, ids: string[], options: WaitOpti
           }
           placesOf.delete(task.id);
         }
+        const inOrder: Task[] = [];
         for (let task = early.get(next); task; task = early.get(next)) {
           early.delete(next++);
-          yield task;
+          inOrder.push(task);
         }
+        if (inOrder.length > 0) yield inOrder;
       }
     } catch (error) {
       await retry.after(error);
@@ -186,12 +192,12 @@ async function* waitForSome(client: PoolClient, ids: string[], options: WaitOpti
   }
 }
 
-/** Yields each task once it has ended, in the order of the ids, across restarts of the pool-manager. */
+/** Yields batches of tasks once they have ended, in the order of the ids, across restarts of the pool-manager. */
 export async function* waitForTasks(
   client: PoolClient,
   ids: readonly string[],
   options: WaitOptions = {},
-): AsyncGenerator<Task> {
+): AsyncGenerator<Task[]> {
   for (let start = 0; start < ids.length; start += MAX_TASKS_PER_CALL) {
     yield* waitForSome(client, ids.slice(start, start + MAX_TASKS_PER_CALL), options);
   }

@@ -4,8 +4,6 @@ import type { Data } from "../../gen/heartwood/pool/v1/pool_pb.ts";
 /** A payload or result as it is stored and sent: JSON text, or raw bytes. */
 export type Encoded = string | Uint8Array;
 
-export type DataInit = { kind: { case: "json"; value: string } | { case: "raw"; value: Uint8Array } };
-
 /** Buffers and typed arrays stay bytes. All else becomes JSON, with undefined as null; it throws if it cannot. */
 export function encode(value: unknown): Encoded {
   if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
@@ -23,8 +21,10 @@ export function sizeOf(encoded: Encoded): number {
   return typeof encoded === "string" ? Buffer.byteLength(encoded) : encoded.byteLength;
 }
 
-export function toData(encoded: Encoded): DataInit {
+/** A message that names its type is encoded as it is. Any other is copied first, which counts beside a short task. */
+export function toData(encoded: Encoded): Data {
   return {
+    $typeName: "heartwood.pool.v1.Data",
     kind: typeof encoded === "string" ? { case: "json", value: encoded } : { case: "raw", value: encoded },
   };
 }

@@ -6,6 +6,8 @@ import { ignoreRefusal, isEnd, type StoredTask, type TaskStore } from "./store/s
 
 /** A wait outlasts an outage of its queue. */
 const UNREACHABLE_RETRY_MS = 250;
+/** No store answers for more at once. */
+const TASKS_PER_READ = 1000;
 
 interface Watcher {
   /** Tasks to read again. A slow reader costs no more than this set. */
@@ -46,17 +48,24 @@ export class Watchers {
   ): AsyncGenerator<StoredTask[]> {
     const open = new Set(ids);
     // Sorted, so that the tasks of one queue are read together.
-    const watcher: Watcher = { changed: new Set(ids.toSorted()), wantsProgress, notifier: new Notifier() };
+    let unread = [...open].sort();
+    const watcher: Watcher = { changed: new Set(), wantsProgress, notifier: new Notifier() };
+    const hasNews = (): boolean => unread.length + watcher.changed.size > 0;
     for (const id of open) this.#byTask.set(id, (this.#byTask.get(id) ?? new Set()).add(watcher));
     try {
-      while (open.size > 0 && (await watcher.notifier.until(() => watcher.changed.size > 0, signal))) {
+      while (open.size > 0 && (await watcher.notifier.until(hasNews, signal))) {
         if (signal.aborted) return;
-        // The set is emptied first, so that a change during the read is not missed.
-        const asked = [...watcher.changed];
-        watcher.changed.clear();
+        if (unread.length === 0) unread = [...watcher.changed];
+        const asked = unread.slice(0, TASKS_PER_READ);
+        // They leave the set first, so that a change during the read is not missed.
+        for (const id of asked) watcher.changed.delete(id);
         const tasks = (await this.#store.read(asked).catch(ignoreRefusal)) ?? [];
-        if (tasks.length === 0) await sleep(UNREACHABLE_RETRY_MS, signal);
-        for (const id of asked.slice(tasks.length)) watcher.changed.add(id);
+        unread = unread.slice(tasks.length);
+        if (tasks.length === 0) {
+          await sleep(UNREACHABLE_RETRY_MS, signal);
+          // What has changed meanwhile goes first, since it may be in another queue.
+          for (const id of unread.splice(0)) watcher.changed.add(id);
+        }
         const news: StoredTask[] = [];
         for (const [index, task] of tasks.entries()) {
           if (!task) throw noSuchTask(asked[index] ?? "");
@@ -81,6 +90,7 @@ export class Watchers {
   }
 
   #notify(id: string, ended: boolean): void {
+    if (this.#byTask.size === 0) return;
     for (const watcher of this.#byTask.get(id) ?? []) {
       if (!ended && !watcher.wantsProgress) continue;
       watcher.changed.add(id);

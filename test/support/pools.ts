@@ -85,7 +85,7 @@ export function poolOf(project, name) {
     submit: async (task, payload, options) => (await pool.submitAll(task, [payload], options))[0],
     async waitAll(ids) {
       const tasks = [];
-      for await (const task of waitForTasks(client, ids)) tasks.push(plain(task));
+      for await (const batch of waitForTasks(client, ids)) tasks.push(...batch.map(plain));
       return tasks;
     },
     wait: async (id) => (await pool.waitAll([id]))[0],

@@ -9,6 +9,8 @@ import { jsonLine, progressText, stateName } from "./format.ts";
 import { ProgressBar } from "./progress-bar.ts";
 import { explainStalls } from "./stall.ts";
 
+const WRITE_CHARACTERS = 64 * 1024;
+
 export interface ResultOptions extends ClientOptions {
   readonly raw?: boolean;
 }
@@ -28,6 +30,18 @@ function outputOf(task: Task, raw: boolean): string | Uint8Array {
   if (raw && typeof result === "string" && result.trimStart().startsWith('"'))
     return `${JSON.parse(result)}\n`;
   return `${jsonLine(result)}\n`;
+}
+
+/** Joins the texts that follow each other, up to a length that is worth a write of its own. */
+function joinTexts(outputs: readonly (string | Uint8Array)[]): (string | Uint8Array)[] {
+  const joined: (string | Uint8Array)[] = [];
+  for (const output of outputs) {
+    const last = joined.at(-1);
+    if (typeof last === "string" && typeof output === "string" && last.length < WRITE_CHARACTERS)
+      joined[joined.length - 1] = last + output;
+    else joined.push(output);
+  }
+  return joined;
 }
 
 /** Prints each task's result in the order of the ids, and fails if any task did not succeed. */
@@ -52,13 +66,20 @@ export async function printResults(
   const tasks: Task[] = [];
   let failed = 0;
   try {
-    for await (const task of waitForTasks(client, ids, { ...retry, onEnd, onProgress })) {
-      if (process.stdout.isTTY) bar?.erase();
-      if (options.json) tasks.push(task);
-      else await write(outputOf(task, options.raw === true));
-      if (task.state === TaskState.SUCCEEDED) continue;
-      failed += 1;
-      tell(`task ${task.id} did not succeed: ${reasonOf(task)}`);
+    for await (const batch of waitForTasks(client, ids, { ...retry, onEnd, onProgress })) {
+      // A write costs more than a short task, so lines wait for the end of the batch or for a message on stderr.
+      const outputs: (string | Uint8Array)[] = [];
+      for (const [index, task] of batch.entries()) {
+        if (options.json) tasks.push(task);
+        else outputs.push(outputOf(task, options.raw === true));
+        const hasSucceeded = task.state === TaskState.SUCCEEDED;
+        if (hasSucceeded && index < batch.length - 1) continue;
+        if (process.stdout.isTTY) bar?.erase();
+        for (const output of joinTexts(outputs.splice(0))) await write(output);
+        if (hasSucceeded) continue;
+        failed += 1;
+        tell(`task ${task.id} did not succeed: ${reasonOf(task)}`);
+      }
     }
   } finally {
     over.abort();

@@ -54,7 +54,7 @@ interface Held {
 
 interface Holder extends Worker {
   /** In the order in which they were granted. */
-  readonly held: Map<string, Held>;
+  held: Map<string, Held>;
   /** The ticks for which leases have waited behind the running one. */
   waitedTicks: number;
   /** How many leases it has had. An outside worker that reconnects with none counts as a new one. */
@@ -136,6 +136,8 @@ export class Leases {
 
   grant(worker: Worker, grant: Grant, nowMs: number, ahead = false): void {
     const holder = this.#holder(worker);
+    // A map that has grown old would take every lease that passes through it into V8's old heap.
+    if (holder.held.size === 0) holder.held = new Map();
     holder.held.set(grant.id, { grant, startedAtMs: nowMs, phase: { kind: ahead ? "ahead" : "running" } });
     holder.granted += 1;
     if (!ahead) holder.waitedTicks = 0;

@@ -185,7 +185,7 @@ export class Pool {
     }
     for (const { lease, ending } of outcomes) {
       if (ending.kind === "returned" && this.#leases.grantOf(id, lease)) this.workers.countTasks(id, -1);
-      const isRepeat = this.#recorder.has(lease) && !this.#leases.holds(id, lease);
+      const isRepeat = !this.#leases.holds(id, lease) && this.#recorder.has(lease);
       if (!isRepeat) this.#leases.report(id, lease, ending, nowMs);
     }
     // A worker with plenty ahead needs nothing yet, and its outcomes can be stored together.
@@ -438,7 +438,7 @@ export class Pool {
 
   #settle(worker: string, grant: Grant, ending: Ending, ranMs: number): void {
     if (ending.kind === "returned" && this.#loop.kind !== "idle") this.#loop.since = "lease_returned";
-    this.#progress.delete(grant.taskId);
+    if (this.#progress.size > 0) this.#progress.delete(grant.taskId);
     this.#record(worker, grant, ending, ranMs);
     if (ending.kind === "succeeded") {
       this.#flow.succeeded();

@@ -13,8 +13,12 @@ export class Recorder<Entry extends Settlement & { readonly worker: string }> {
   readonly #store: TaskStore;
   readonly #signal: AbortSignal;
   readonly #onRecorded: (entries: readonly Entry[], applied: readonly boolean[]) => void;
-  /** The worker of each lease whose outcome is not stored yet. */
-  readonly #unrecorded = new Map<string, string>();
+  /** The batches that the store has yet to take. */
+  #writing: (readonly Entry[])[] = [];
+  /** How many outcomes are not stored yet. */
+  #count = 0;
+  /** Their leases. It is made on demand, since only a repeated outcome or a new stream asks. */
+  #leases: Set<string> | undefined;
   readonly #refusals = new Map<readonly Entry[], string>();
   readonly #batch: Entry[] = [];
   #timer: NodeJS.Timeout | undefined;
@@ -30,12 +34,12 @@ export class Recorder<Entry extends Settlement & { readonly worker: string }> {
   }
 
   get isIdle(): boolean {
-    return this.#unrecorded.size === 0;
+    return this.#count === 0;
   }
 
   /** Whether more work would only pile up outcomes in memory. */
   get isBehind(): boolean {
-    return this.#refusals.size > 0 || this.#unrecorded.size >= MAX_UNRECORDED;
+    return this.#refusals.size > 0 || this.#count >= MAX_UNRECORDED;
   }
 
   /** Why outcomes cannot be stored, if they cannot. */
@@ -44,15 +48,17 @@ export class Recorder<Entry extends Settlement & { readonly worker: string }> {
   }
 
   has(lease: string): boolean {
-    return this.#unrecorded.has(lease);
+    this.#leases ??= new Set(this.#unrecorded().map((entry) => entry.lease));
+    return this.#leases.has(lease);
   }
 
   awaits(worker: string): boolean {
-    return [...this.#unrecorded.values()].includes(worker);
+    return this.#unrecorded().some((entry) => entry.worker === worker);
   }
 
   record(entry: Entry): void {
-    this.#unrecorded.set(entry.lease, entry.worker);
+    this.#count += 1;
+    this.#leases?.add(entry.lease);
     this.#batch.push(entry);
     this.#timer ??= setTimeout(() => this.flush(), LINGER_MS);
   }
@@ -63,7 +69,12 @@ export class Recorder<Entry extends Settlement & { readonly worker: string }> {
     if (this.#batch.length > 0) void this.#write(this.#batch.splice(0));
   }
 
+  #unrecorded(): Entry[] {
+    return [...this.#writing, this.#batch].flat();
+  }
+
   async #write(batch: readonly Entry[]): Promise<void> {
+    this.#writing.push(batch);
     let applied: boolean[] | undefined;
     while (!applied) {
       if (this.#signal.aborted) return;
@@ -75,7 +86,9 @@ export class Recorder<Entry extends Settlement & { readonly worker: string }> {
       }
     }
     this.#refusals.delete(batch);
-    for (const { lease } of batch) this.#unrecorded.delete(lease);
+    this.#writing = this.#writing.filter((other) => other !== batch);
+    this.#count -= batch.length;
+    this.#leases = undefined;
     this.#onRecorded(batch, applied);
   }
 }

@@ -1,11 +1,13 @@
-import { type MessageInitShape, toJsonString } from "@bufbuild/protobuf";
+import { create, toJsonString } from "@bufbuild/protobuf";
 import { type Duration, type Timestamp, ValueSchema } from "@bufbuild/protobuf/wkt";
 import {
   type Checkpoint,
   type Data,
   type NewTask as NewTaskMessage,
   type Outcome,
-  type TaskSchema,
+  ProgressSchema,
+  type Task,
+  TaskErrorSchema,
   TaskState,
   type WorkRequest,
 } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
@@ -28,6 +30,7 @@ import { canonical, digestOf } from "../store/digest.ts";
 import type { NewTask, State, StoredTask } from "../store/store.ts";
 
 const MAX_LEASES_AHEAD = 100;
+const CONTROL_CHARACTER = /\p{Cc}/u;
 const MAX_DELAY_MS = 3650 * 86_400_000;
 
 type Mask = (text: string) => string;
@@ -50,7 +53,7 @@ export function checkLabel(what: string, text: string): void {
   if (text.length > MAX_NAME_CHARACTERS) {
     throw invalid("BAD_NAME", `${what} is longer than ${MAX_NAME_CHARACTERS} characters`);
   }
-  if (/\p{Cc}/u.test(text)) throw invalid("BAD_NAME", `${what} holds a control character`);
+  if (CONTROL_CHARACTER.test(text)) throw invalid("BAD_NAME", `${what} holds a control character`);
 }
 
 function readData(what: string, data: Data | undefined): Encoded {
@@ -100,12 +103,14 @@ export function readNewTask(
 /** The same for a repeat of a submit. A client may send the keys of a `value` in another order each time. */
 export function requestDigestOf(messages: readonly NewTaskMessage[], tasks: readonly NewTask[]): string {
   const isValue = (index: number): boolean => messages[index]?.payload?.kind.case === "value";
-  return digestOf(
-    tasks.flatMap(({ name, key = "", group, payload }, index) => [
+  const parts: Encoded[] = [];
+  tasks.forEach(({ name, key = "", group, payload }, index) => {
+    parts.push(
       group ? `${name}\n${key}\n${group}` : `${name}\n${key}`,
       isValue(index) ? canonical(payload) : payload,
-    ]),
-  );
+    );
+  });
+  return digestOf(parts);
 }
 
 /** A result that cannot be kept fails its own task, and not the stream that carries others too. */
@@ -183,8 +188,9 @@ export function taskMessage(
   progress?: Progress,
   payload?: Encoded,
   checkpoint?: Encoded,
-): MessageInitShape<typeof TaskSchema> {
+): Task {
   return {
+    $typeName: "heartwood.pool.v1.Task",
     id: task.id,
     pool: task.pool,
     name: task.name,
@@ -192,14 +198,18 @@ export function taskMessage(
     payload: payload === undefined ? undefined : toData(payload),
     result: task.result === undefined ? undefined : toData(task.result),
     // An error is masked before it is stored, unless an older version or another host stored it.
-    error: task.failure && { message: mask(task.failure.message), stack: mask(task.failure.stack) },
+    error:
+      task.failure &&
+      create(TaskErrorSchema, { message: mask(task.failure.message), stack: mask(task.failure.stack) }),
     attempts: task.attempts,
     priority: task.priority,
-    key: task.key,
-    group: task.group,
+    key: task.key ?? "",
+    group: task.group ?? "",
     checkpoint: checkpoint === undefined ? undefined : toData(checkpoint),
     progress:
-      task.state === "running" && progress ? { ...progress, message: mask(progress.message) } : undefined,
+      task.state === "running" && progress
+        ? create(ProgressSchema, { ...progress, message: mask(progress.message) })
+        : undefined,
     createTime: timestamp(task.createdAtMs),
     dueTime: timestamp(task.dueAtMs),
     startTime: timestamp(task.startedAtMs),

@@ -102,7 +102,9 @@ export function poolService(parts: Parts): Implementation<typeof PoolService> {
     const tasks = request.tasks.map(readNewTask);
     const waitMs = readWaitMs(request.wait);
     const pool = await openPool(pools, request.pool, signal);
-    pool.recallBelow(Math.max(...tasks.flatMap(({ priority, delayMs }) => (delayMs > 0 ? [] : priority))));
+    pool.recallBelow(
+      Math.max(...tasks.filter(({ delayMs }) => delayMs === 0).map(({ priority }) => priority)),
+    );
     const terms = {
       maxQueued: pool.settings.maxQueued,
       requestId: request.requestId || undefined,

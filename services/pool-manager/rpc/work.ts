@@ -1,6 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Hello, WorkRequest, WorkResponseSchema } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import type {
+  Hello,
+  Lease,
+  WorkRequest,
+  WorkResponseSchema,
+} from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { childController } from "../../../lib/async/wait.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { type Context, duplex } from "../../../lib/rpc/handlers.ts";
@@ -84,16 +89,19 @@ export async function* work(
     for await (const { leases, starting, retired, ...rest } of deliveries) {
       yield {
         ...rest,
-        leases: leases.map(({ id, taskId, name, payload, attempt, group, checkpoint }, index) => ({
-          id,
-          taskId,
-          name,
-          attempt,
-          group,
-          payload: toData(payload),
-          checkpoint: checkpoint === undefined ? undefined : toData(checkpoint),
-          ahead: index >= starting,
-        })),
+        leases: leases.map(
+          ({ id, taskId, name, payload, attempt, group = "", checkpoint }, index): Lease => ({
+            $typeName: "heartwood.pool.v1.Lease",
+            id,
+            taskId,
+            name,
+            attempt,
+            group,
+            payload: toData(payload),
+            checkpoint: checkpoint === undefined ? undefined : toData(checkpoint),
+            ahead: index >= starting,
+          }),
+        ),
       };
       if (retired) {
         const message = `this worker has had the ${pool.settings.maxTasksPerChild} tasks that max_tasks_per_child allows, and all are recorded; end it, and start another`;

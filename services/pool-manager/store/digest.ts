@@ -24,11 +24,16 @@ export function canonical(payload: Encoded): Encoded {
 
 export function digestOf(parts: Iterable<Encoded>): string {
   const hash = createHash("sha256");
+  // Each update costs more than hashing a short text, so texts are joined.
+  let text = "";
   for (const part of parts) {
-    if (typeof part === "string") hash.update(`t${part.length}:${part}`);
-    else hash.update(`b${part.length}:`).update(part);
+    if (typeof part === "string") text += `t${part.length}:${part}`;
+    else {
+      hash.update(`${text}b${part.length}:`).update(part);
+      text = "";
+    }
   }
-  return hash.digest("base64url");
+  return hash.update(text).digest("base64url");
 }
 
 /** Two tasks may share a key only if this is the same for both. */

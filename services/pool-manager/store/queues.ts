@@ -176,6 +176,7 @@ export class Queues implements TaskStore {
   }
 
   async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
+    if (!settlements.some(({ lease }) => isRedisId(lease))) return this.#local.settle(settlements);
     const groups = new Map<TaskStore, Settlement[]>();
     for (const settlement of settlements) {
       const store = this.#holderOf(settlement.lease);

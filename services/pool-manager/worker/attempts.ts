@@ -43,17 +43,24 @@ export class Attempts {
     tagStandardStreams(() => this.#current?.task);
   }
 
-  /** The result comes only once the attempt's subprocesses are gone. */
-  run(task: string, work: () => Promise<Result>, abort: () => void): Running {
+  /**
+   * The result comes only once the attempt's subprocesses are gone. `work` ends by calling back, since each promise
+   * is slow where attempts overlap.
+   */
+  run(task: string, work: (finish: (result: Result) => void) => void, abort: () => void): Running {
     const attempt: Attempt = { task, isOver: false };
     let grace: NodeJS.Timeout | undefined;
     const end = ({ mark, pids, unreferenced }: NonNullable<Attempt["spawned"]>): Promise<void> =>
       this.#subprocesses.end({ mark, pids: [...pids], spared: grace ? [] : [...unreferenced] });
     this.#latest = attempt;
-    const result = (this.#context ? this.#context.run(attempt, work) : work()).then((value) => {
-      attempt.isOver = true;
-      clearTimeout(grace);
-      return attempt.spawned ? end(attempt.spawned).then(() => value) : value;
+    const result = new Promise<Result>((resolve) => {
+      const finish = (value: Result): void => {
+        attempt.isOver = true;
+        clearTimeout(grace);
+        resolve(attempt.spawned ? end(attempt.spawned).then(() => value) : value);
+      };
+      if (this.#context) this.#context.run(attempt, work, finish);
+      else work(finish);
     });
     return {
       result,

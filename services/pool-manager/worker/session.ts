@@ -1,5 +1,10 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Lease, WorkRequestSchema, WorkResponse } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
+import type {
+  Lease,
+  Outcome,
+  WorkRequestSchema,
+  WorkResponse,
+} from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import type { PoolClient } from "../../../lib/tasks/client.ts";
@@ -30,7 +35,12 @@ function bytesOf(result: Result): number {
 }
 
 function outcomeOf([leaseId, result]: [string, Result]) {
-  if ("value" in result) return { leaseId, result: toData(result.value) };
+  if ("value" in result)
+    return {
+      $typeName: "heartwood.pool.v1.Outcome",
+      leaseId,
+      result: toData(result.value),
+    } satisfies Outcome;
   const { later, ...error } = result.error;
   const retryAfter = later && toDuration(later.afterMs);
   return { leaseId, error: { ...error, retryAfter, rateLimited: later?.rateLimited } };
@@ -42,7 +52,7 @@ export class WorkSession {
   readonly #runner: Runner;
   readonly #starter: Pick<Runner, "start">;
   readonly #notifier = new Notifier();
-  readonly #running = new Map<string, Running>();
+  #running = new Map<string, Running>();
   readonly #unrecorded = new Map<string, Result>();
   /** Leases that crossed with the news that it is leaving, until the pool-manager has taken them back. */
   readonly #declined = new Set<string>();
@@ -207,6 +217,8 @@ export class WorkSession {
       this.#notifySoon();
       return;
     }
+    // Once a map's table is in V8's old heap, all that passes through the map is copied there too. A new one is young.
+    this.#running = new Map();
     this.#prefetch.ended(performance.now() - this.#startedAtMs, bytesOf(result) + lease.length);
     if (this.#prefetch.ahead === 0 && this.#ahead.length > 0) this.#returnAhead();
     this.#notifier.notify();

@@ -23,12 +23,26 @@ function functionsOf(exports: unknown): [string, TaskFunction][] {
     .map(([name, task]) => [name, task.bind(exports)]);
 }
 
+const ABORTER = Symbol("aborter");
+
 /**
- * A rejection that a task leaves unhandled ends its process or thread when this turn of the event loop
- * does. Until then the task must count as running, or the next one would take the blame.
+ * All contexts share this getter. V8 keeps an object's own getter in its old heap, and with it all that the getter
+ * refers to, so one for each task would make the worker's collections slow.
  */
-function afterThisTurn(result: Result): Promise<Result> {
-  return new Promise((resolve) => setImmediate(resolve, result));
+const SIGNAL = {
+  enumerable: true,
+  configurable: true,
+  get(this: { [ABORTER]: () => AbortController }): AbortSignal {
+    return this[ABORTER]().signal;
+  },
+};
+
+function resultOf(value: unknown): Result {
+  try {
+    return success(encode(value));
+  } catch (error) {
+    return failure(`its result is neither JSON nor bytes: ${messageOf(error)}`, "", true);
+  }
 }
 
 function save(reporter: Reporter, value: unknown): Promise<void> {
@@ -82,7 +96,7 @@ export class TaskModule implements Runner {
       return controller;
     };
     let reported: Promise<unknown> | undefined;
-    const context: TaskContext = {
+    const fields: Omit<TaskContext, "signal"> & { [ABORTER]: typeof aborter } = {
       id: input.taskId,
       name: input.name,
       pool: this.#pool,
@@ -96,41 +110,35 @@ export class TaskModule implements Runner {
         return sending;
       },
       shared: this.#shared,
-      get signal() {
-        return aborter().signal;
-      },
+      [ABORTER]: aborter,
       progress: (fraction, message = "") =>
         reporter.progress(Number(fraction), clip(String(message), MAX_PROGRESS_CHARACTERS)),
     };
-    return this.#attempts.run(
-      input.taskId,
-      () =>
-        this.#call(input, context).then(
-          (result) => reported?.then(() => afterThisTurn(result)) ?? afterThisTurn(result),
-        ),
-      () => aborter().abort(),
-    );
+    const context = Object.defineProperty(fields, "signal", SIGNAL) as typeof fields & TaskContext;
+    const work = (finish: (result: Result) => void): void =>
+      void this.#call(input, context, (result) => {
+        // A rejection that a task leaves unhandled ends its process or thread when this turn of the event loop
+        // does. Until then the task must count as running, or the next one would take the blame.
+        if (reported) void reported.then(() => setImmediate(finish, result));
+        else setImmediate(finish, result);
+      });
+    return this.#attempts.run(input.taskId, work, () => aborter().abort());
   }
 
-  async #call({ name, payload }: TaskInput, context: TaskContext): Promise<Result> {
+  async #call(
+    { name, payload }: TaskInput,
+    context: TaskContext,
+    done: (result: Result) => void,
+  ): Promise<void> {
     const task = this.#tasks.get(name);
     if (!task) {
-      return failure(
-        `the module exports no function "${name}"; it has ${[...this.#tasks.keys()].join(", ")}`,
-        "",
-        true,
-      );
-    }
-    let value: unknown;
-    try {
-      value = await task(decode(payload), context);
-    } catch (error) {
-      return failureFrom(error);
+      const names = [...this.#tasks.keys()].join(", ");
+      return done(failure(`the module exports no function "${name}"; it has ${names}`, "", true));
     }
     try {
-      return success(encode(value));
+      done(resultOf(await task(decode(payload), context)));
     } catch (error) {
-      return failure(`its result is neither JSON nor bytes: ${messageOf(error)}`, "", true);
+      done(failureFrom(error));
     }
   }
 }

@@ -106,10 +106,11 @@ export function leaseId(task: string, fence: number): string {
   return `${task}.${fence}`;
 }
 
+const ID = /^([\w-]+)\.([1-9]\d{0,14})\.([1-9a-z][\da-z]{0,9})(?:\.([1-9]\d{0,14}))?$/;
+
 /** Takes a task's id or a lease's apart. Any other text gives a key that matches no row. */
 export function keyOf(id: string): RowKey & { readonly fence: number } {
-  const [, pool = "", seq = "0", tag = "0", fence = "0"] =
-    /^([\w-]+)\.([1-9]\d{0,14})\.([1-9a-z][\da-z]{0,9})(?:\.([1-9]\d{0,14}))?$/.exec(id) ?? [];
+  const [, pool = "", seq = "0", tag = "0", fence = "0"] = ID.exec(id) ?? [];
   return { pool, seq: Number(seq), tag: Number.parseInt(tag, 36), fence: Number(fence) };
 }
 
