@@ -58,9 +58,12 @@ function reapedStatus(libc: Libc, pidfd: number): number | undefined {
 export function watchExit(
   libc: Libc,
   target: ProcessId,
+  mayOpenDescriptor: boolean,
   onExit: (exit: Exit) => void,
 ): (() => void) | undefined {
-  const pidfd = libc.call("long syscall(long, int, int)", SYS_PIDFD_OPEN, target.pid, 0);
+  const pidfd = mayOpenDescriptor
+    ? libc.call("long syscall(long, int, int)", SYS_PIDFD_OPEN, target.pid, 0)
+    : -1;
   // Only a check made after the pidfd is open proves that it refers to this process.
   if (!statOfSame(target)) {
     if (pidfd >= 0) closeSync(pidfd);
@@ -71,7 +74,7 @@ export function watchExit(
     onExit(status === undefined ? { kind: "unknown" } : exitOf(status));
   };
   if (pidfd < 0) {
-    // Before Linux 5.3, or under a filter that refuses the call.
+    // Before Linux 5.3, under a filter that refuses the call, or at the limit of open files.
     const timer = setInterval(() => (statOfSame(target)?.dead ?? true) && finish(), POLL_MS);
     return () => clearInterval(timer);
   }

@@ -71,6 +71,10 @@ export class LinuxHost implements ProcessHost {
     this.#pipes.checkRoom(this.#spawned.size + this.#adopted.size + 1);
   }
 
+  canKeepOpen(files: number): boolean {
+    return this.#pipes.canSpare(this.#adopted.size + files);
+  }
+
   spawn(request: SpawnRequest, onExit: OnExit): ProcessId {
     const { run } = request;
     const env = { ...request.env, ...this.#marks.variable(run) };
@@ -93,7 +97,7 @@ export class LinuxHost implements ProcessHost {
       unwatch?.();
       onExit(exit);
     };
-    const unwatch = watchExit(this.#libc, main, finish);
+    const unwatch = watchExit(this.#libc, main, this.canKeepOpen(1), finish);
     // If the process is or becomes our own child, `#reap` gets its exit status, which works on any kernel.
     if (unwatch) this.#adopted.set(main.pid, finish);
     return unwatch !== undefined;

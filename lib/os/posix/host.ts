@@ -89,6 +89,10 @@ export class PortableHost implements ProcessHost {
     this.#families = new Families(folderId);
   }
 
+  canKeepOpen(files: number): boolean {
+    return this.#pipes.canSpare(files);
+  }
+
   checkRoom(): void {
     this.#pipes.checkRoom(this.#spawned.size + this.#adopted.size + 1);
   }

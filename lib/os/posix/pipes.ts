@@ -16,8 +16,12 @@ const NO_FIFOS = ["EPERM", "ENOTSUP", "EOPNOTSUPP", "ENOSYS", "EINVAL"];
 const SOCKET = { unix: 1, stream: 1, datagram: 2 } as const;
 /** Descriptors that are kept free for databases, connections, probes and reading about processes. */
 const SPARE_DESCRIPTORS = 80;
-/** Besides its pipes, a run needs its log file and, once it has been adopted, perhaps one to watch it by. */
-const DESCRIPTORS_PER_RUN = 2;
+/**
+ * Besides its pipes, a run has one descriptor set aside: to watch it by once it is adopted, or to keep its log open.
+ * Both only save CPU time, so as many runs as this share of the limit may go without.
+ */
+const SHARE_WITHOUT = 0.01;
+const MOST_PIPES_OF_A_RUN = 3;
 
 interface Ends extends Pipe<number> {
   /** Calls back when our end may be ready. `onReady` says whether bytes have moved. */
@@ -214,11 +218,22 @@ export class Pipes {
 
   /** Throws unless there are descriptors for this many runs. */
   checkRoom(runs: number): void {
-    const limit = this.#libc.call("int getdtablesize()");
-    if (this.#open.size + runs * DESCRIPTORS_PER_RUN + SPARE_DESCRIPTORS < limit) return;
+    const limit = this.#limit;
+    if (this.#open.size + Math.max(runs - limit * SHARE_WITHOUT, 0) + SPARE_DESCRIPTORS < limit) return;
     throw new Error(
       `Heartwood's limit of ${limit} open files has no room for another child; raise it (ulimit -n, LimitNOFILE)`,
     );
+  }
+
+  /** Whether this many descriptors can be held beside the pipes, with room left for the pipes of runs still to be adopted. */
+  canSpare(descriptors: number): boolean {
+    const limit = this.#limit;
+    const forPipes = this.#open.size + limit * SHARE_WITHOUT * MOST_PIPES_OF_A_RUN;
+    return descriptors + forPipes + SPARE_DESCRIPTORS < limit;
+  }
+
+  get #limit(): number {
+    return this.#libc.call("int getdtablesize()");
   }
 
   #counted<End extends { close(): void }>({ ours, theirs }: Pipe<End>): Pipe<End> {

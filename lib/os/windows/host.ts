@@ -77,6 +77,11 @@ export class WindowsHost implements ProcessHost {
     );
   }
 
+  /** MOST_RUNS leaves room for every run's log. */
+  canKeepOpen(): boolean {
+    return true;
+  }
+
   checkRoom(): void {
     if (this.#families.size >= MOST_RUNS)
       throw new Error(`on Windows, Heartwood has room for ${MOST_RUNS} children`);

@@ -107,7 +107,7 @@ export async function assemble(
     if (name) return recipeOfService(name);
     return keptRecipes.get(path) ?? applied.recipe(path) ?? pools.recipe(path) ?? jobs.recipe(path);
   };
-  const logs = new Logs();
+  const logs = new Logs((files) => host.canKeepOpen(files));
   const ownLog = logTargetOf(folder, recipeOfService("supervisor"));
   const write = (line: string) => logs.append(SUPERVISOR_PATH, ownLog, Buffer.from(line).toString("latin1"));
   const tokenStore = new TokenStore(folder);

@@ -56,6 +56,10 @@ export class LogFile {
     this.target = target;
   }
 
+  get isOpen(): boolean {
+    return this.#fd !== undefined;
+  }
+
   /** Throws if the text could not all be stored. */
   append(text: string, wallMs: number): void {
     try {

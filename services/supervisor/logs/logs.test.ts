@@ -1,8 +1,9 @@
-import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { attempt } from "../../../lib/errors.ts";
 import { removeFolder } from "../../../test/support/folders.ts";
 import { Logs } from "./logs.ts";
 
@@ -71,6 +72,26 @@ test("however output is cut up and rotated, and by whichever supervisor, it read
     },
   );
   await fc.assert(property, { numRuns: 60, seed: 1 });
+});
+
+test("only as many files stay open as there is room for, and the others are still written", (context) => {
+  context.skip(process.platform !== "linux", "it needs /proc");
+  const folder = realpathSync(folderOf());
+  const logs = new Logs((files) => files <= 2);
+  const write = (name) =>
+    logs.append(name, { file: join(folder, name), maxSizeBytes: 1000, maxFiles: 1 }, "x");
+  const open = () =>
+    readdirSync("/proc/self/fd")
+      .map((fd) => attempt(() => readlinkSync(`/proc/self/fd/${fd}`)))
+      .filter((file) => file?.startsWith(folder))
+      .map((file) => basename(file));
+  for (const name of "abcabc") write(name);
+  expect(open().sort()).toEqual(["a", "b"]);
+  logs.tidy(() => true);
+  write("c");
+  expect(open()).toEqual(["c"]);
+  logs.tidy(() => false);
+  expect(readFileSync(join(folder, "c"), "utf8")).toMatch(/^\S+ xxx$/);
 });
 
 test("a follower that stops reading costs bounded memory, and is told how much it missed", async (context) => {

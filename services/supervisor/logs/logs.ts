@@ -41,6 +41,14 @@ export class Logs {
   /** The files whose last write failed, with the cause. */
   readonly #failing = new Map<string, string>();
   readonly #followers = new Set<Follower>();
+  readonly #canKeepOpen: (files: number) => boolean;
+  /** How many files have been left open since the last `tidy`. */
+  #keptOpen = 0;
+
+  /** A file that cannot be kept open is opened for each write. */
+  constructor(canKeepOpen: (files: number) => boolean = () => true) {
+    this.#canKeepOpen = canKeepOpen;
+  }
 
   /** `text` is latin1. It never throws: what cannot be stored is counted. */
   append(path: string, target: LogTarget, text: string): void {
@@ -56,7 +64,10 @@ export class Logs {
       this.#files.set(path, file);
     }
     try {
+      const wasOpen = file.isOpen;
       file.append(text, wallMs);
+      if (!wasOpen && this.#canKeepOpen(this.#keptOpen + 1)) this.#keptOpen += 1;
+      else if (!wasOpen) file.close();
       this.#failing.delete(path);
     } catch (error) {
       this.droppedBytes += text.length;
@@ -84,6 +95,7 @@ export class Logs {
 
   /** Call it every second. It closes the files, forgets children that are gone, and retries what failed. */
   tidy(exists: (path: string) => boolean): void {
+    this.#keptOpen = 0;
     for (const [path, file] of this.#files) {
       try {
         if (this.#failing.has(path)) file.noteGap(Date.now());
