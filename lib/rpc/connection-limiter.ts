@@ -44,6 +44,10 @@ export class ConnectionLimiter {
     signal.addEventListener("abort", () => unsubscribe("net.server.socket", onAccept));
   }
 
+  isAuthenticated(socket: Socket): boolean {
+    return this.#authenticated.has(socket);
+  }
+
   /** A peer has shown a valid token. If there is no room among the authenticated, it is treated as anonymous. */
   markAuthenticated(peer: string): void {
     const socket = this.#anonymous.get(peer);

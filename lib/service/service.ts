@@ -1,5 +1,11 @@
 import { once, setMaxListeners } from "node:events";
-import { createServer, type RequestListener, type Server, type ServerResponse } from "node:http";
+import {
+  createServer,
+  type IncomingMessage,
+  type RequestListener,
+  type Server,
+  type ServerResponse,
+} from "node:http";
 import type { DescService } from "@bufbuild/protobuf";
 import { type DestinationStream, type Logger, pino } from "pino";
 import { Authority, TOKEN_REFUSALS } from "../access/authority.ts";
@@ -113,6 +119,7 @@ export class Service {
   async listen<S extends DescService>(
     implementation: Implementation<S>,
     routes?: RequestListener,
+    tokenOf = ({ headers }: IncomingMessage): string | undefined => bearerToken(headers.authorization),
   ): Promise<void> {
     const { bind, serverTls } = this.endpoints;
     const tls = serverTls && readTls(serverTls, "server");
@@ -126,8 +133,9 @@ export class Service {
     );
     const limiter = new ConnectionLimiter();
     limiter.watch(portOf(this.endpoints, this.name, "http"), this.signal);
-    this.#http.on("request", ({ headers, socket }) => {
-      if (this.authority.recognises(bearerToken(headers.authorization)))
+    this.#http.on("request", (request) => {
+      const { socket } = request;
+      if (!limiter.isAuthenticated(socket) && this.authority.recognises(tokenOf(request)))
         limiter.markAuthenticated(peerOf(socket));
     });
     await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind), "listening");

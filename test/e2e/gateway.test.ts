@@ -1,12 +1,13 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { Notifier } from "../../lib/async/notifier.ts";
 import { sleep } from "../../lib/async/wait.ts";
+import { CONNECTION_LIMITS } from "../../lib/rpc/connection-limiter.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import { GatewayRig } from "../support/gateway.ts";
 import { until } from "../support/until.ts";
@@ -177,6 +178,37 @@ describe("pings", () => {
     await probed(rig, 4);
     expect(beatsOf(rig)).toHaveLength(4);
     expect(beatsOf(rig).at(-1).heartbeat.busySeconds).toBeCloseTo(180, -1);
+  });
+
+  test("a connection that has brought one is not closed to make room for strangers", async () => {
+    const rig = await GatewayRig.start();
+    const { hostname, port, pathname } = new URL(pingUrl(rig));
+    const sockets = [];
+    onTestFinished(() => {
+      for (const socket of sockets) socket.destroy();
+    });
+    const open = async () => {
+      const socket = connect(Number(port), hostname).on("error", () => {});
+      sockets.push(socket.resume());
+      await once(socket, "connect");
+      return socket;
+    };
+    const sender = await open();
+    const ping = async () => {
+      const before = sender.bytesRead;
+      sender.write(`HEAD ${pathname} HTTP/1.1\r\nHost: ${hostname}\r\n\r\n`);
+      await until("the ping is answered or lost", () => sender.bytesRead > before || sender.closed);
+      expect(sender.closed).toBe(false);
+    };
+    await ping();
+    const oldest = await open();
+    for (let count = 0; count < CONNECTION_LIMITS.anonymous; count++) {
+      await open();
+      // An idle connection is closed in any case.
+      if (count % 100 === 0) await ping();
+    }
+    await until("the oldest stranger is sent away", () => oldest.closed);
+    await ping();
   });
 
   test("the forms of Healthchecks are heartbeats, but for /log, and a failure is a degraded one", async () => {

@@ -21,11 +21,11 @@ test("a beat is sent again on a new stream, until two probes have followed it an
 
 test("past its bounds it forgets the runs that have been quiet for longest", () => {
   const held = new HeldBeats();
-  for (let run = 1; run <= 10_000; run++) held.add(beat(run));
+  for (let run = 1; run <= 20_000; run++) held.add(beat(run));
   held.add(beat(1));
-  held.add(beat(10_001));
+  held.add(beat(20_001));
   const runs = runsIn(held);
-  expect([runs.length, runs.includes(1), runs.includes(2)]).toEqual([10_000, true, false]);
+  expect([runs.length, runs.includes(1), runs.includes(2)]).toEqual([20_000, true, false]);
   for (const run of [1, 2, 3]) held.add(beat(run, { bytes: 3 * 2 ** 20 }));
   expect(runsIn(held)).toEqual([2, 3]);
 });

@@ -1,4 +1,5 @@
-const MAX_RUNS = 10_000;
+/** As many processes as a config can describe. */
+const MAX_RUNS = 20_000;
 /** All that is held fits one gRPC message. */
 const MAX_BYTES = 8 * 1024 * 1024;
 
@@ -27,15 +28,21 @@ export class HeldBeats<Message> {
     return this.#unsent.size;
   }
 
+  get #isWithinBounds(): boolean {
+    return this.#beats.size <= MAX_RUNS && this.#bytes <= MAX_BYTES;
+  }
+
   /** Past the bounds, the runs that have been quiet for longest are forgotten. */
   add(beat: Beat<Message>): void {
     this.#forget(beat.run);
     this.#beats.set(beat.run, beat);
     this.#unsent.add(beat.run);
     this.#bytes += beat.bytes;
+    // Finding a map's first key means stepping over all that were deleted before it.
+    if (this.#isWithinBounds) return;
     for (const oldest of this.#beats.keys()) {
-      if (this.#beats.size <= MAX_RUNS && this.#bytes <= MAX_BYTES) break;
       this.#forget(oldest);
+      if (this.#isWithinBounds) break;
     }
   }
 

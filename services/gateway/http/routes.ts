@@ -34,6 +34,15 @@ export const ROUTES = ["ping", "otlp", "metrics", "dashboard", "front page", "ca
 /** What answers a request, if it is for this route. */
 type Route = (request: IncomingMessage, path: string) => RequestListener | undefined;
 
+function pathOf({ url }: IncomingMessage): string {
+  return url?.split("?")[0] ?? "";
+}
+
+/** The token that a request shows, in its ping URL or else in its header. */
+export function tokenOf(request: IncomingMessage): string | undefined {
+  return parsePing(pathOf(request))?.token ?? bearerToken(request.headers.authorization);
+}
+
 /** Everything on the gateway's HTTP port. The first of ROUTES that takes a request answers it. */
 export function httpRoutes(service: Service, relay: Relay): RequestListener {
   const { bind, tls } = service.endpoints;
@@ -79,14 +88,12 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
         : proxy,
   };
   return (request, response) => {
-    const { host, origin, authorization } = request.headers;
-    const path = request.url?.split("?")[0] ?? "";
-    const token = parsePing(path)?.token ?? bearerToken(authorization);
-    const refusal = refusalOf(site, {
-      host,
-      origin,
-      hasToken: service.authority.recognises(token),
-    });
+    const { host, origin } = request.headers;
+    const path = pathOf(request);
+    // Checking a token costs much of what a ping does, and it matters only for a name that is refused without one.
+    const refusal =
+      refusalOf(site, { host, origin, hasToken: false }) &&
+      refusalOf(site, { host, origin, hasToken: service.authority.recognises(tokenOf(request)) });
     if (refusal) return sendText(response, 403, refusal);
     for (const name of ROUTES) {
       const answer = routes[name](request, path);
