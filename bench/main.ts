@@ -8,6 +8,7 @@ import { measureSupervising, SUPERVISING_TARGETS } from "./supervising/supervisi
 import { measureGroups } from "./tasks/groups.ts";
 import { TASK_TARGETS } from "./tasks/targets.ts";
 import { measureQueueDepth, measureTasks } from "./tasks/tasks.ts";
+import { CROWD_TARGETS, measureCrowd } from "./watching/crowd.ts";
 import { measureWatching } from "./watching/watching.ts";
 
 const PARTS: Readonly<Record<string, (scratch: string) => Promise<string>>> = {
@@ -16,7 +17,8 @@ const PARTS: Readonly<Record<string, (scratch: string) => Promise<string>>> = {
   queue: async (scratch) => tableOf(await measureQueueDepth(scratch)),
   groups: async (scratch) => tableOf(await measureGroups(scratch)),
   deploying: async (scratch) => tableOf(await measureDeploying(scratch), DEPLOYING_TARGETS),
-  watching: async (scratch) => tableOf(await measureWatching(scratch)),
+  watching: async (scratch) =>
+    `${tableOf(await measureWatching(scratch))}\n\n${tableOf(await measureCrowd(scratch), CROWD_TARGETS)}`,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);

@@ -4,6 +4,8 @@ export const WORKER_PROCESSES = 2;
 export interface Contender {
   /** Resolves once the batch is acknowledged. */
   submit(payloads: readonly unknown[]): Promise<void>;
+  /** Submits tasks from a new process, which waits for them and prints their results. */
+  readonly runFromCommand?: (payloads: readonly unknown[]) => Promise<void>;
   /** How many results are stored. */
   finished(): Promise<number>;
   /** Submits one task, and returns its result. */

@@ -35,12 +35,19 @@ export class HeartwoodContender implements Contender {
     return contender;
   }
 
-  command(...args: string[]): Promise<unknown> {
+  command(...args: string[]): Promise<string> {
     return command(this.#folder, args);
   }
 
   async submit(payloads: readonly unknown[]): Promise<void> {
     await this.api.tasks.submitAll(POOL, "echo", payloads);
+  }
+
+  async runFromCommand(payloads: readonly unknown[]): Promise<void> {
+    const lines = payloads.map((payload) => `${JSON.stringify(payload)}\n`).join("");
+    writeFileSync(join(this.#folder, "tasks.jsonl"), lines);
+    const results = await this.command("task", "submit", POOL, "echo", "--from", "tasks.jsonl", "--wait");
+    if (results !== lines) throw new Error("task submit did not print every result in order");
   }
 
   async finished(): Promise<number> {
@@ -72,6 +79,8 @@ export class HeartwoodContender implements Contender {
 }
 
 /** The benchmark runs from the package's folder. */
-function command(folder: string, args: readonly string[]): Promise<unknown> {
-  return promisify(execFile)(process.execPath, [resolve("dist", "cli.js"), ...args], { cwd: folder });
+async function command(folder: string, args: readonly string[]): Promise<string> {
+  // Extra certificates would add a tenth of a second to each start of Node.js.
+  const options = { cwd: folder, env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined } };
+  return (await promisify(execFile)(process.execPath, [resolve("dist", "cli.js"), ...args], options)).stdout;
 }

@@ -7,6 +7,7 @@ import { REDIS_SETTINGS, startBullMq } from "./bullmq.ts";
 import type { Contender, StartContender } from "./contender.ts";
 import { HeartwoodContender, POOL } from "./heartwood.ts";
 import { cpuMs, diskMb, memoryMb, poll } from "./machine.ts";
+import { COMMAND_ROW, LIBRARY } from "./targets.ts";
 
 const TASKS = 20_000;
 const BATCH = 500;
@@ -50,6 +51,15 @@ async function throughputOf(contender: Contender): Promise<Cost> {
   });
 }
 
+/** From the command's start to its exit. NaN for a contender that has no command. */
+async function commandRateOf(contender: Contender): Promise<number> {
+  if (!contender.runFromCommand) return Number.NaN;
+  const payloads = Array.from({ length: TASKS }, (_, n) => ({ n }));
+  const startMs = performance.now();
+  await contender.runFromCommand(payloads);
+  return (TASKS * 1000) / (performance.now() - startMs);
+}
+
 async function roundTripMs(contender: Contender): Promise<number> {
   const times: number[] = [];
   for (let n = 0; n < ROUND_TRIPS; n++) {
@@ -87,6 +97,17 @@ export async function measureTasks(scratchFolder: string): Promise<Row[]> {
         { label: `CPU per task, ${shape}`, unit: "µs", better: "lower", figures: costs((run) => run.cpuUs) },
       );
       if (atOnce > 1) continue;
+      const byLibrary = costs((run) => run.perSecond);
+      const { Heartwood: byCommand = Number.NaN } = (await inTurns(contenders, commandRateOf))(
+        (rate) => rate,
+      );
+      rows.push({
+        label: COMMAND_ROW,
+        unit: "/s",
+        better: "higher",
+        // BullMQ has no command, so its figures are those of its library.
+        figures: { ...byLibrary, Heartwood: byCommand, [LIBRARY]: byLibrary.Heartwood ?? Number.NaN },
+      });
       const times = await inTurns(contenders, roundTripMs);
       rows.push({ label: "Round trip, median", unit: "ms", better: "lower", figures: times((ms) => ms) });
     } finally {

@@ -4,12 +4,11 @@ import { stringify } from "yaml";
 import { median, type Row } from "../report.ts";
 import { nowMs, Sandbox } from "../sandbox.ts";
 import { command } from "../supervising/managers/heartwood.ts";
+import { SILENCED, senderOf, silence } from "./senders.ts";
 
 const SIZES = [100, 1000];
-const TIMEOUT_MS = 3000;
 const QUIET_MS = 30_000;
 const FLOOD_MS = 10_000;
-const SILENCED = 20;
 
 type Figures = (readonly [label: string, unit: string, figure: number])[];
 
@@ -29,26 +28,8 @@ async function slowestStatus(sandbox: Sandbox, during: Promise<unknown>): Promis
   return slowestMs;
 }
 
-/** For each of some senders, how long after its deadline it was told to stop. */
-async function silence(sandbox: Sandbox, count: number): Promise<number[]> {
-  for (const { pid } of sandbox.notes("start").slice(-SILENCED)) {
-    process.kill(pid, "SIGUSR1");
-    await sleep(130);
-  }
-  await sandbox.untilNote("start", count + SILENCED);
-  const stoppedAtMs = new Map(sandbox.notes("stop").map(({ pid, atMs }) => [pid, atMs]));
-  return sandbox
-    .notes("last")
-    .map(({ pid, atMs }) => (stoppedAtMs.get(pid) ?? Number.NaN) - atMs - TIMEOUT_MS);
-}
-
 async function measure(sandbox: Sandbox, count: number): Promise<Figures> {
-  const sender = {
-    command: sandbox.childCommand("beat"),
-    replicas: count,
-    heartbeat: { interval: 1, timeout: TIMEOUT_MS / 1000 },
-  };
-  sandbox.write("heartwood.yaml", stringify({ children: { sender } }));
+  sandbox.write("heartwood.yaml", stringify({ children: { sender: senderOf(sandbox, count) } }));
   const askedAtMs = nowMs();
   await command(sandbox, "up", "-d");
   await sandbox.untilNote("start", count);

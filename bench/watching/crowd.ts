@@ -1,0 +1,66 @@
+// 10,000 real processes that each ping once a second over one connection, of which a few then fall silent.
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stringify } from "yaml";
+import { portOf } from "../../lib/instance/endpoints.ts";
+import { StateFolder } from "../../lib/instance/state-folder.ts";
+import type { Row, Targets } from "../report.ts";
+import { nowMs, Sandbox } from "../sandbox.ts";
+import { command } from "../supervising/managers/heartwood.ts";
+import { poll } from "../tasks/machine.ts";
+import { SILENCED, senderOf, silence } from "./senders.ts";
+
+const SENDERS = 10_000;
+/** What the supervisor asks for to run that many. */
+const OPEN_FILES = 2 * SENDERS;
+const SETTLE_MS = 5000;
+const QUIET_MS = 20_000;
+
+const WATCHED = "Senders watched with no false alarm";
+export const CROWD_TARGETS: Targets = { [WATCHED]: { must: { figure: SENDERS }, aim: { figure: 50_000 } } };
+
+/** Reads the collector's counter. */
+async function heartbeatsHeard(sandbox: Sandbox): Promise<number> {
+  const instance = new StateFolder(sandbox.path(".heartwood")).readInstance();
+  if (!instance) throw new Error("Heartwood is not running");
+  const reply = await fetch(`http://127.0.0.1:${portOf(instance, "heartbeat-collector", "http")}/metrics`);
+  const text = await reply.text();
+  return Number(/^heartwood_heartbeats_total\{.*via="gateway".*\} (\d+)$/m.exec(text)?.[1]);
+}
+
+async function measure(sandbox: Sandbox): Promise<Row[]> {
+  sandbox.write("heartwood.yaml", stringify({ children: { sender: senderOf(sandbox, SENDERS) } }));
+  const askedAtMs = nowMs();
+  await command(sandbox, "up", "-d", "--no-wait");
+  // Reading that many notes is slow, so it is done seldom.
+  await poll("all have started", async () => sandbox.notes("start").length >= SENDERS, 1000);
+  const startMs = (await sandbox.untilNote("start", SENDERS)).atMs - askedAtMs;
+  await sleep(SETTLE_MS);
+  const [heardBefore, beforeMs] = [await heartbeatsHeard(sandbox), nowMs()];
+  const cpuPercent = await sandbox.cpuPercent(QUIET_MS);
+  const perSecond = (((await heartbeatsHeard(sandbox)) - heardBefore) * 1000) / (nowMs() - beforeMs);
+  // An overloaded Heartwood blames nobody, so no false alarm means little unless a true one is still raised.
+  const lateMs = await silence(sandbox, SENDERS);
+  const falseAlarms = sandbox.notes("stop").length - SILENCED;
+  const row = (label: string, unit: string, figure: number, better: Row["better"] = "lower"): Row => ({
+    label,
+    unit,
+    better,
+    figures: { Heartwood: figure },
+  });
+  return [
+    row(WATCHED, "", SENDERS - falseAlarms, "higher"),
+    row("Heartbeats that reach the collector", "/s", perSecond, "higher"),
+    row("Start them all", "s", startMs / 1000),
+    row("CPU, of one core", "%", cpuPercent),
+    row("Memory", "MB", sandbox.memoryMb()),
+    row(`Silence acted on after its deadline, worst of ${SILENCED}`, "ms", Math.max(...lateMs)),
+  ];
+}
+
+export function measureCrowd(scratch: string): Promise<Row[]> {
+  const limit = Number(/^Max open files\s+(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1]);
+  if (limit < OPEN_FILES)
+    throw new Error(`${SENDERS} senders need a limit of ${OPEN_FILES} open files (ulimit -n)`);
+  return Sandbox.use(scratch, measure);
+}
