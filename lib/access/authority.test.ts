@@ -50,6 +50,18 @@ test("after a new secret, only the very tokens that were kept are left of the ol
   expect(ends[0]).toEqual(["BAD_TOKEN"]);
 });
 
+test("a ping URL that has been accepted still ends with its child, and with the secret", () => {
+  const authority = new Authority("old");
+  const [web, api] = ["web", "api"].map((path) => signToken("old", { scope: "ping", path, run: 1 }));
+  const verdicts = () => [web, api].map((token) => verdictOf(authority, token));
+  authority.updateHolders({ complete: true, firstRuns: { web: 1, api: 1 }, removed: [], nextRun: 2 });
+  expect(verdicts()).toEqual(["accepted", "accepted"]);
+  authority.updateHolders({ complete: false, firstRuns: {}, removed: ["web"], nextRun: 2 });
+  expect(verdicts()).toEqual(["REMOVED_CHILD", "accepted"]);
+  authority.update("new", rules(1));
+  expect(verdicts()).toEqual(["BAD_TOKEN", "BAD_TOKEN"]);
+});
+
 test("a child's token ends with the child, and does not pass to a later one at its path", () => {
   const authority = new Authority("secret");
   const verdicts = () =>

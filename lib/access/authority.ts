@@ -70,6 +70,8 @@ export class Authority {
   #validIds: ReadonlySet<number> = new Set();
   #keptDigests: ReadonlySet<string> = new Set();
   readonly #firstRuns = new Map<string, number>();
+  /** Ping tokens whose signature has been checked, since each comes again and again. */
+  readonly #verified = new Map<string, Caller>();
   #nextRun = 0;
   readonly #streams = new Set<Stream>();
   /** By id, the uses that have yet to be reported. */
@@ -102,6 +104,7 @@ export class Authority {
     this.#revision = revision;
     this.#validIds = new Set(validIds);
     this.#keptDigests = kept;
+    this.#verified.clear();
     this.#checkStreams(hasLostKeys);
     this.updated.notify();
   }
@@ -191,8 +194,16 @@ export class Authority {
   }
 
   #verify(token: string): Caller | undefined {
-    const caller = verifyToken(this.#secret, token);
-    return caller ?? (this.#keptDigests.has(tokenDigest(token)) ? claimsOf(token) : undefined);
+    const known = this.#verified.get(token);
+    if (known) return known;
+    const caller =
+      verifyToken(this.#secret, token) ??
+      (this.#keptDigests.has(tokenDigest(token)) ? claimsOf(token) : undefined);
+    if (caller?.scope !== "ping") return caller;
+    // Each run has a token of its own, so most of these belong to runs that are over.
+    if (this.#verified.size > 2 * this.#firstRuns.size) this.#verified.clear();
+    this.#verified.set(token, caller);
+    return caller;
   }
 
   #judge(token: string): Caller | RpcError {

@@ -25,6 +25,11 @@ import { type RpcServer, serveRpc } from "../rpc/server.ts";
 import { Audit } from "./audit.ts";
 import { Metrics } from "./metrics.ts";
 
+/**
+ * After a restart every sender connects at once, and one that finds the queue full waits for seconds, which would
+ * count as its silence. The system lowers this to its own limit.
+ */
+const BACKLOG = 20_000;
 /** How often a stream that keeps failing in the same way is logged. */
 const REPEAT_MS = 60_000;
 
@@ -138,7 +143,7 @@ export class Service {
       if (!limiter.isAuthenticated(socket) && this.authority.recognises(tokenOf(request)))
         limiter.markAuthenticated(peerOf(socket));
     });
-    await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind), "listening");
+    await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind, BACKLOG), "listening");
     try {
       this.#rpc = await serveRpc(implementation, {
         address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),

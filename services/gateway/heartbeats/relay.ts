@@ -8,6 +8,8 @@ import type { Service } from "../../../lib/service/service.ts";
 import { HeldBeats } from "../core/held-beats.ts";
 
 const MAX_HEARTBEAT_BYTES = 64 * 1024;
+/** The most that the heartbeat of a ping takes besides its path. */
+const PING_BYTES = 40;
 /** A beat that follows another this closely waits a moment, to be sent in a batch. */
 const BATCH_MS = 20;
 
@@ -39,7 +41,8 @@ export class Relay {
 
   /** Never waits: a collector that is away is not the sender's concern. */
   add({ path, run }: Sender, heartbeat: HeartbeatMessage, via: "ping" | "router"): void {
-    const bytes = toBinary(HeartbeatMessageSchema, heartbeat).length;
+    const bytes =
+      via === "ping" ? path.length + PING_BYTES : toBinary(HeartbeatMessageSchema, heartbeat).length;
     if (bytes > MAX_HEARTBEAT_BYTES)
       throw routerError(
         "TOO_LARGE",

@@ -12,6 +12,8 @@ export function sendText(
       "content-type": "text/plain; charset=utf-8",
       "x-content-type-options": "nosniff",
       "cache-control": "no-store",
+      // Without it the answer is sent in chunks, which takes longer.
+      "content-length": Buffer.byteLength(text) + 1,
       ...headers,
     })
     .end(`${text}\n`);
