@@ -1,4 +1,4 @@
-import { Controller, sleep } from "./async/wait.ts";
+import { Controller, MAX_TIMER_MS, sleep } from "./async/wait.ts";
 
 /** Its owner reads the clock at least this often, so a longer gap between two readings is a pause. */
 export const CLOCK_TICK_MS = 1000;
@@ -30,6 +30,20 @@ export class SteadyClock {
   async sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
     const untilMs = this.nowMs() + delayMs;
     while (!signal?.aborted && this.nowMs() < untilMs) await sleep(Math.ceil(untilMs - this.#nowMs), signal);
+  }
+
+  /** Calls back once the clock has reached this time, and never from within this call. Returns what cancels that. */
+  at(atMs: number, onDue: () => void): () => void {
+    const arm = (): NodeJS.Timeout =>
+      setTimeout(
+        () => {
+          if (this.nowMs() >= atMs) onDue();
+          else timer = arm();
+        },
+        Math.min(Math.max(Math.ceil(atMs - this.nowMs()), 1), MAX_TIMER_MS),
+      );
+    let timer = arm();
+    return () => clearTimeout(timer);
   }
 
   /** Aborts the controller after this much of the clock's own time. Abort it sooner to free the timer. */

@@ -8,8 +8,15 @@ const PUBLIC_NAME =
   /^(_|(OLD)?PWD|HOME|USER(NAME|PROFILE)?|LOGNAME|HOSTNAME|SHELL|(PYTHON|NODE_|MAN)?PATH|NODE_ENV|LANG|LC_\w+|TZ|(COLOR)?TERM|TMPDIR|TE?MP|XDG_\w+|VIRTUAL_ENV|CONDA_PREFIX|(LOCAL)?APPDATA|SYSTEMROOT)$/i;
 const TOKEN = /hw1\.[\w-]+\.[\w-]+/g;
 
+/** Node.js takes 4 ms to compile its pattern for IPv6, so only what looks like an address is put to it. */
+function isAddress(value: string): boolean {
+  return /^[\da-f.:]+(%|$)/i.test(value) && /[.:]/.test(value) && isIP(value) !== 0;
+}
+
 export function mayBeSecret(name: string, value: string): boolean {
-  return value.length >= SHORTEST_SECRET && !PUBLIC_NAME.test(name) && value !== "localhost" && !isIP(value);
+  return (
+    value.length >= SHORTEST_SECRET && !PUBLIC_NAME.test(name) && value !== "localhost" && !isAddress(value)
+  );
 }
 
 /** Output is kept by the line, so a value of several lines is looked for by the line too. */

@@ -3,10 +3,29 @@ export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const ABORTED = new DOMException("This operation was aborted", "AbortError");
 
-/** For what is aborted often: a plain `abort()` spends tens of microseconds on the stack trace of a new error. */
-export class Controller extends AbortController {
-  override abort(): void {
-    super.abort(ABORTED);
+/**
+ * An AbortController for what is aborted often. Node.js takes tens of microseconds to make a signal, and as long for
+ * the stack trace of a new error. So this one makes its signal only when asked for it, and reuses one error.
+ */
+export class Controller implements AbortController {
+  #inner: AbortController | undefined;
+  #isAborted = false;
+
+  get isAborted(): boolean {
+    return this.#isAborted;
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#inner) {
+      this.#inner = new AbortController();
+      if (this.#isAborted) this.#inner.abort(ABORTED);
+    }
+    return this.#inner.signal;
+  }
+
+  abort(): void {
+    this.#isAborted = true;
+    this.#inner?.abort(ABORTED);
   }
 }
 

@@ -33,7 +33,8 @@ interface Ends extends Pipe<number> {
  * the supervisor is away.
  */
 function openFifo(libc: Libc, name: string): Pipe<number> {
-  if (!statSync(name, { throwIfNoEntry: false })?.isFIFO()) {
+  // The first try fails if its folder is missing, or if something else has its name.
+  if (!statSync(name, { throwIfNoEntry: false })?.isFIFO() && libc.call(MKFIFO, name, 0o600) !== 0) {
     rmSync(name, { force: true });
     mkdirSync(dirname(name), { recursive: true, mode: 0o700 });
     libc.must(MKFIFO, name, 0o600);

@@ -160,22 +160,21 @@ export class Rows {
       detail ||
       health.detail ||
       (state === "running" ? supervised?.monitor.guardrails?.progress?.warning : undefined);
-    const row: Row = {
-      ...treeRowOf(driver.tree, view),
+    // V8 takes many times as long over a literal that spreads an object and then adds to it.
+    const row: Row = Object.assign(treeRowOf(driver.tree, view), supervised && this.#usageOf(node.lastRun), {
       pid: supervised?.run.phase === "after_stop" ? undefined : supervised?.run.record.main.pid,
-      ...health,
+      health: health.health,
       detail: hook ? [...new Set([told, describeHook(hook)])].filter(Boolean).join("; ") : told,
       hook,
       statusText: status && shownStatus(this.#deps.mask(status)),
       waitsFor,
       listen: [...runner.sockets.namesAt(isReplicaSet(node) ? `${path}.1` : path, supervised?.run.id)],
       uptime: toDuration(this.#uptimeMsOf(node)),
-      ...(supervised && this.#usageOf(node.lastRun)),
       owner: this.ownerAt(path),
       nextAttemptTime: this.#timeOf(nextAttemptAtMs),
       spend: ownSpend(this.#deps.ledger, path),
       added: applied.settings.added.some((added) => isInScope(path, added.path)),
-    };
+    });
     const { other } = node;
     const otherRun = other && {
       run: other.run,
@@ -183,12 +182,11 @@ export class Rows {
       state: ChildState[capitals(other.kind)],
     };
     if (spec.kind === "process")
-      return {
-        ...row,
+      return Object.assign(row, {
         startsFirst: spec.startsFirst,
         otherRun,
         tty: Boolean(applied.recipe(path)?.program.tty),
-      };
+      });
     const job = jobs.at(path);
     if (job && state === "running" && node.children.length === 0)
       return { ...row, state: ChildState.WAITING, uptime: undefined, detail: describeIdleJob(jobs, job) };

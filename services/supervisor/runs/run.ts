@@ -94,7 +94,7 @@ export class Run {
   #state: State;
   #record: RunRecord;
   #phaseOver = new Controller();
-  #timer: AbortController | undefined;
+  #cancelTimer: (() => void) | undefined;
   #spawnOptions: SpawnOptions | undefined;
   #outputs: string[] | undefined;
 
@@ -332,13 +332,10 @@ export class Run {
         return this.#readPidFile(effect.afterMs, phaseOver.signal);
       case "save":
         return void this.#save({ ...effect.change, recipe: this.recipe });
-      case "set_timer": {
-        this.#timer?.abort();
-        const timer = new Controller();
-        this.#timer = timer;
-        const waited = clock.sleep(effect.atMs - clock.nowMs(), timer.signal);
-        return void waited.then(() => timer.signal.aborted || this.send({ type: "tick" }));
-      }
+      case "set_timer":
+        this.#cancelTimer?.();
+        this.#cancelTimer = clock.at(effect.atMs, () => this.send({ type: "tick" }));
+        return undefined;
       case "run_stop_command":
         this.signalMain("SIGCONT");
         return this.#stopper.runStopCommand(phaseOver.signal, true);
@@ -437,7 +434,7 @@ export class Run {
   }
 
   #finish(end: RunEnd, survivors: readonly ProcessId[]): void {
-    this.#timer?.abort();
+    this.#cancelTimer?.();
     this.#context.notifications.close(this.id);
     this.end = end;
     this.survivors = survivors;

@@ -30,7 +30,7 @@ export interface Gate {
    * An earlier sibling that will be ready as soon as it is spawned. Spawns are carried out in order, so the next
    * child may start in the same step.
    */
-  readonly spawning?: Blocker;
+  readonly spawning: Blocker | null;
   /** Holds back every start too, and comes from further up: see `blockerBelow`. */
   readonly above: Blocker | null;
   /** The live nodes that have left the config, anywhere in the tree. */
@@ -103,6 +103,7 @@ export function firstGate(tree: Tree, group: Node, above: Blocker | null = null)
   return {
     all: holdsStarts ? { kind: "stopping", path } : null,
     first: null,
+    spawning: null,
     above,
     leavers: () =>
       (leavers ??= [...tree.nodes.values()].filter((node) => node.leaving && runsOf(node).length > 0)),

@@ -50,9 +50,10 @@ function stopPass(draft: Draft, path: string): void {
   for (const childPath of group.children.toReversed()) {
     let child = draft.get(childPath);
     if (child.stop || child.spec.kind === "group") {
+      const writes = draft.writes;
       if (child.stop && !(child.stop.ordered && laterIsStopping)) beginStop(draft, childPath, null);
       if (child.spec.kind === "group") stopPass(draft, childPath);
-      child = draft.get(childPath);
+      if (draft.writes > writes) child = draft.get(childPath);
       laterIsStopping ||= inOrder && child.stop?.ordered === true;
     }
     // A child that is down has not stopped until its other run has.

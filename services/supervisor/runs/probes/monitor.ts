@@ -43,6 +43,7 @@ export class Monitor {
   readonly #changed = new Notifier();
   #hasHeartbeat = false;
   #isReady = false;
+  #isWatchingHealth = false;
   #healthRound: AbortController | undefined;
   readonly #lateAtMs: { start?: number; probe?: number } = {};
 
@@ -60,36 +61,40 @@ export class Monitor {
   }
 
   async watch(alreadyReady: boolean): Promise<void> {
-    const { signal } = this.#ended;
     const { path, id: run } = this.#run;
     this.followGuardrails();
     if (!alreadyReady) {
       const { timeoutMs } = this.#run.recipe.program.ready;
       if (timeoutMs !== null) this.#lateAtMs.start = this.#clock.nowMs() + timeoutMs * LATE.start;
-      await this.#untilReady(signal);
+      await this.#untilReady();
       if (this.#run.record.awaitedPidFile !== null)
-        await this.#run.changed.until(() => this.#run.phase === "spawned", signal);
+        await this.#run.changed.until(() => this.#run.phase === "spawned", this.#ended.signal);
       this.#lateAtMs.start = undefined;
-      if (signal.aborted) return;
+      if (this.#ended.isAborted) return;
       this.problem = undefined;
       this.#post({ type: "ready", path, run });
     }
     this.#isReady = true;
     this.followGuardrails();
     this.#run.send({ type: "ready", ageMs: Math.max(Date.now() - this.#run.record.startedWallMs, 0) });
-    while (!signal.aborted) {
+    await this.#watchHealth();
+  }
+
+  /** Goes on for as long as the run has a `health` probe and passes it. */
+  async #watchHealth(): Promise<void> {
+    const { path, id: run } = this.#run;
+    this.#isWatchingHealth = true;
+    while (!this.#ended.isAborted) {
       const { health } = this.#run.recipe.program;
       [this.problem, this.probed] = [undefined, false];
-      if (!health) {
-        await this.#changed.wait(signal);
-        continue;
-      }
-      this.#healthRound = childController(signal);
+      if (!health) break;
+      this.#healthRound = childController(this.#ended.signal);
       const problem = await this.#untilUnhealthy(health, this.#healthRound.signal);
       if (problem === undefined) continue;
       this.#post({ type: "faulted", path, run, fault: { kind: "unhealthy", problem } });
       return;
     }
+    this.#isWatchingHealth = false;
   }
 
   /** The collector has had a heartbeat from it. */
@@ -109,18 +114,18 @@ export class Monitor {
   /** Its `health` settings have changed. */
   restartHealth(): void {
     this.#healthRound?.abort();
-    this.#changed.notify();
+    if (this.#isReady && !this.#isWatchingHealth) void this.#watchHealth();
   }
 
   end(): void {
     this.#ended.abort();
   }
 
-  async #untilReady(signal: AbortSignal): Promise<unknown> {
+  async #untilReady(): Promise<unknown> {
     const { ready } = this.#run.recipe.program;
+    if (ready.kind === "spawn") return undefined;
+    const { signal } = this.#ended;
     switch (ready.kind) {
-      case "spawn":
-        return undefined;
       case "exit":
         return this.#changed.until(() => false, signal);
       case "heartbeat":
