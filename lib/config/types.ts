@@ -212,6 +212,7 @@ export interface Config {
   readonly api: ApiConfig;
   readonly root: SupervisorConfig;
   readonly exitOnExhausted: boolean;
+  readonly waitsForServices: boolean;
   readonly pools: readonly PoolConfig[];
   readonly jobs: readonly JobConfig[];
   readonly incidents: IncidentsConfig;

@@ -34,7 +34,11 @@ function entriesOf(config: Config): Map<string, Entry> {
     }
   };
   visit(config.root);
-  entries.set("/", { ...entries.get("/"), onExhausted: config.exitOnExhausted });
+  entries.set("/", {
+    ...entries.get("/"),
+    onExhausted: config.exitOnExhausted,
+    waitForServices: config.waitsForServices,
+  });
   for (const pool of config.pools) entries.set(`pools/${pool.name}`, { ...pool });
   for (const job of config.jobs) entries.set(`jobs/${job.name}`, { ...job });
   entries.set("(isolation)", { jobObjects: config.overallCaps });

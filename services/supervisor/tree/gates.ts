@@ -155,7 +155,8 @@ export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
   if (blocker) return blocker;
   // A reload has taken `start_first` away while the run before the last is still stopping.
   if (node.other && !startsFirst(node)) return { kind: "stopping", path: node.spec.path };
-  if (!node.attempted && gate.first) return gate.first;
+  const startsEarly = node.spec.kind === "group" && node.spec.startsEarly;
+  if (!node.attempted && gate.first && !startsEarly) return gate.first;
   const predecessor = node.starts === 0 ? predecessorOf(tree, gate, node) : undefined;
   return predecessor === undefined ? null : { kind: "stopping", path: predecessor };
 }
