@@ -43,6 +43,9 @@ const unbundled = [
   "ioredis",
 ];
 
+/** Bundled apart, since few services are ever asked for it. It has a second protobuf runtime. */
+const REFLECTION = "nice-grpc-server-reflection";
+
 const forNode = {
   bundle: true,
   platform: "node",
@@ -60,8 +63,10 @@ const compact = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200, al
 const withoutImports = {
   name: "without-imports",
   setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\./, namespace: "required" }, ({ path }) => ({ path, external: true }));
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
       if (kind === "require-call" && path in programAlias) return undefined;
+      if (path === REFLECTION) return { path: "./reflection.cjs", namespace: "required" };
       if (!isBuiltin(path) && !unbundled.includes(path)) return undefined;
       return kind === "require-call" ? { path, external: true } : { path, namespace: "required" };
     });
@@ -162,6 +167,19 @@ export async function bundleEmulator(root) {
     outExtension: { ".js": ".cjs" },
   });
   return [licensesOf(root, "emulator", metafile), ...outputFiles];
+}
+
+export async function bundleReflection(root) {
+  const { outputFiles, metafile } = await build({
+    ...forNode,
+    ...compact,
+    absWorkingDir: root,
+    entryPoints: { reflection: REFLECTION },
+    format: "cjs",
+    external: unbundled,
+    outExtension: { ".js": ".cjs" },
+  });
+  return [licensesOf(root, "reflection", metafile), ...outputFiles];
 }
 
 export async function bundleLibrary(root) {
