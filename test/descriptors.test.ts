@@ -13,10 +13,10 @@ import { ROOT } from "./support/project.ts";
 const copies = new Map<DescFile, DescFile>();
 
 function copyOf(file: DescFile): DescFile {
-  const { plain, ...source } = pack(file);
+  const { plain, json, base64 } = pack(file);
   const descriptorFile = () => copies.get(wellKnown.file_google_protobuf_descriptor) as DescFile;
   const dependencies = file.dependencies.map((each) => copies.get(each) ?? copyOf(each));
-  copies.set(file, unpack(plain, dependencies, { ...source, descriptorFile }));
+  copies.set(file, unpack(plain, dependencies, { json: () => json, base64: () => base64, descriptorFile }));
   return copies.get(file) as DescFile;
 }
 

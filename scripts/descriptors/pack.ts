@@ -32,15 +32,18 @@ export interface PackedEnum {
   readonly values: readonly Plain<DescEnum["values"][number]>[];
 }
 
+/** Names at the end are left out if they are the same as the one before. */
+type PackedField = readonly [
+  shape: number,
+  number: number,
+  name: string,
+  localName?: string,
+  jsonName?: string,
+];
+
 export interface PackedMessage {
   readonly plain: Plain<DescMessage>;
-  readonly fields: readonly [
-    shape: number,
-    number: number,
-    name: string,
-    localName: string,
-    jsonName: string,
-  ][];
+  readonly fields: readonly PackedField[];
   readonly oneofs: readonly Plain<DescOneof>[];
   readonly enums: readonly PackedEnum[];
   readonly messages: readonly PackedMessage[];
@@ -77,6 +80,11 @@ function shapeOf(field: DescField): Shape {
   };
 }
 
+function packField({ number, name, localName, jsonName }: DescField, shape: number): PackedField {
+  if (jsonName !== localName) return [shape, number, name, localName, jsonName];
+  return localName === name ? [shape, number, name] : [shape, number, name, localName];
+}
+
 function packEnum(desc: DescEnum): PackedEnum {
   return { plain: plainOf(desc), values: desc.values.map(plainOf) };
 }
@@ -95,13 +103,7 @@ function packTypes(file: DescFile): PackedFile {
     refuseExtensions(desc.nestedExtensions);
     return {
       plain: plainOf(desc),
-      fields: desc.fields.map((each) => [
-        indexOf(each),
-        each.number,
-        each.name,
-        each.localName,
-        each.jsonName,
-      ]),
+      fields: desc.fields.map((field) => packField(field, indexOf(field))),
       oneofs: desc.oneofs.map(plainOf),
       enums: desc.nestedEnums.map(packEnum),
       messages: desc.nestedMessages.map(packMessage),

@@ -42,7 +42,8 @@ function fileSource(file, { plain, json, base64 }) {
     'import { unpack } from "./scripts/descriptors/unpack.ts";',
     importOf(DESCRIPTOR_FILE, "descriptorFile"),
     ...file.dependencies.map(({ name }, index) => importOf(name, dependencies[index])),
-    `const source = { json: ${quoted(json)}, base64: ${quoted(base64)}, descriptorFile: () => descriptorFile };`,
+    `const source = { json: () => ${quoted(json)}, base64: () => ${quoted(base64)},`,
+    "descriptorFile: () => descriptorFile };",
     `export const file = /* @__PURE__ */ unpack(${quoted(plain)}, [${dependencies}], source);`,
   ].join("\n");
 }

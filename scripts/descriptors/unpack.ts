@@ -21,12 +21,12 @@ interface Contents extends Pick<DescFile, "enums" | "messages" | "services"> {
 }
 
 /** Each file's JSON, until something in it is asked for. */
-const files = new WeakMap<DescFile, string | Contents>();
+const files = new WeakMap<DescFile, Source["json"] | Contents>();
 
 function contentsOf(file: DescFile): Contents {
-  const known = files.get(file) as string | Contents;
-  if (typeof known !== "string") return known;
-  const { enums, messages, services, shapes } = JSON.parse(known) as PackedFile;
+  const known = files.get(file) as Source["json"] | Contents;
+  if (typeof known !== "function") return known;
+  const { enums, messages, services, shapes } = JSON.parse(known()) as PackedFile;
   const contents: Contents = { types: new Map(), enums: [], messages: [], services: [] };
   files.set(file, contents);
   contents.enums.push(...enums.map((each) => enumOf(each, file)));
@@ -109,7 +109,7 @@ function membersOf(parent: DescMessage, packed: PackedMessage, shapes: PackedFil
       () => parent.proto.oneofDecl,
     ),
   );
-  const fields = packed.fields.map(([shapeIndex, number, name, localName, jsonName]) => {
+  const fields = packed.fields.map(([shapeIndex, number, name, localName = name, jsonName = localName]) => {
     const shape = shapes[shapeIndex] as PackedFile["shapes"][number];
     const oneof = oneofs[shape.oneof];
     const field = element<DescField>(shape.plain, `field ${typeName}.${name}`, () => parent.proto.field);
@@ -193,10 +193,12 @@ function serviceOf({ plain, methods }: PackedService, file: DescFile): DescServi
   return desc;
 }
 
-/** `json` is a PackedFile. `base64` is the file's FileDescriptorProto, a message that `descriptorFile` defines. */
+/** These are functions, since V8 keeps a string out of the heap and the code cache until its function is called. */
 interface Source {
-  readonly json: string;
-  readonly base64: string;
+  /** A PackedFile. */
+  readonly json: () => string;
+  /** The file's FileDescriptorProto, which is a message of `descriptorFile`. */
+  readonly base64: () => string;
   readonly descriptorFile: () => DescFile;
 }
 
@@ -218,7 +220,7 @@ export function unpack(plain: PlainFile, dependencies: DescFile[], source: Sourc
     },
     get proto() {
       const schema = typeIn(source.descriptorFile(), "google.protobuf.FileDescriptorProto") as DescMessage;
-      proto ??= fromBinary(schema, Buffer.from(source.base64, "base64")) as FileDescriptorProto;
+      proto ??= fromBinary(schema, Buffer.from(source.base64(), "base64")) as FileDescriptorProto;
       return proto;
     },
     toString: () => `file ${plain.name}.proto`,
