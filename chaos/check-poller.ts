@@ -4,10 +4,10 @@ import { sleep } from "../lib/async/wait.ts";
 import type { Heartwood } from "../sdk/connect.ts";
 import { FLAPPING } from "../services/supervisor/problems/core/troubles.ts";
 import type { Violation } from "./checks/evidence.ts";
-import { type ActiveFault, type Answer, Audit, activeFaultsIn } from "./checks/problems.ts";
+import { type ActiveFault, type Answer, Audit, activeFaultsIn, falseAlarms } from "./checks/problems.ts";
 import type { Observer } from "./observer.ts";
 import type { Sandbox } from "./sandbox.ts";
-import { SUPERVISOR } from "./scenario.ts";
+import { APPROVAL_FILE, SUPERVISOR, WEB } from "./scenario.ts";
 
 const CHECK_MS = 1000;
 
@@ -22,6 +22,9 @@ export class CheckPoller {
   readonly #api: Heartwood;
   readonly #observer: Observer;
   readonly #namedAtMs = new Map<string, number>();
+  readonly #listedAtMs = new Map<ProblemKind, number>();
+  /** When the last call began that had every service's answer. */
+  #completeAtMs = 0;
 
   constructor(sandbox: Sandbox, api: Heartwood, observer: Observer) {
     this.#sandbox = sandbox;
@@ -45,12 +48,23 @@ export class CheckPoller {
       for (const { path } of named) this.#namedAtMs.set(path, askedAtMs);
       for (const what of new Set(named.map((wrong) => wrong.what)))
         this.named.set(what, (this.named.get(what) ?? 0) + 1);
-      report(violations);
+      for (const { kind } of answer.problems) this.#listedAtMs.set(kind, askedAtMs);
+      if (this.listedAtMs(ProblemKind.SERVICE_DOWN) < askedAtMs) this.#completeAtMs = askedAtMs;
+      report([...violations, ...falseAlarms(answer, this.#sandbox.ledger())]);
     }
   }
 
   hasNamed(path: string, sinceMs: number): boolean {
     return (this.#namedAtMs.get(path) ?? 0) >= sinceMs;
+  }
+
+  /** When the last call began whose answer had a problem of this kind. */
+  listedAtMs(kind: ProblemKind): number {
+    return this.#listedAtMs.get(kind) ?? 0;
+  }
+
+  hasCleared(kind: ProblemKind, sinceMs: number): boolean {
+    return this.#completeAtMs > Math.max(sinceMs, this.listedAtMs(kind));
   }
 
   /** What `check` still lists, when all else has converged. What it rightly calls flapping is restarted by hand, which ends that. */
@@ -68,6 +82,7 @@ export class CheckPoller {
       return [];
     }
     for (const { path } of flapping) if (path !== SUPERVISOR) await this.#restart(path);
+    if (problems.some(({ kind }) => kind === ProblemKind.SOCKET_LOST)) await this.#regainSocket();
     return problems.map(({ text }) => `all is mended, and check still says: ${text}`);
   }
 
@@ -87,9 +102,21 @@ export class CheckPoller {
   }
 
   async #restart(path: string): Promise<void> {
-    const seen = this.#observer.scan().find((each) => each.path === path);
-    if (!seen) return;
-    this.#sandbox.note({ kind: "harm", how: "restart", path, run: seen.run, atMs: Date.now() });
+    if (!this.#noteRestart(path)) return;
+    this.#sandbox.write(APPROVAL_FILE, "");
     await this.#api.supervisor.restartChild({ path });
+  }
+
+  /** After a blackout, some systems do not let the supervisor copy a socket from its child. */
+  async #regainSocket(): Promise<void> {
+    if (!this.#sandbox.ledger().some(({ kind }) => kind === "blackout") || !this.#noteRestart(WEB)) return;
+    await this.#sandbox.heartwood("stop", WEB);
+    await this.#sandbox.heartwood("start", WEB);
+  }
+
+  #noteRestart(path: string): boolean {
+    const seen = this.#observer.scan().find((each) => each.path === path);
+    if (seen) this.#sandbox.note({ kind: "harm", how: "restart", path, run: seen.run, atMs: Date.now() });
+    return seen !== undefined;
   }
 }

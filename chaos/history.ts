@@ -9,7 +9,7 @@ function describe(entry: Entry): string {
   if (entry.kind === "blackout") return "ledger   a blackout";
   if (!("run" in entry)) return `ledger   ${entry.path}: ${entry.kind} ${entry.task ?? ""}`.trimEnd();
   const what =
-    entry.kind === "harm" ? entry.how : entry.kind === "start" ? `start, pid ${entry.pid}` : "clash";
+    "how" in entry && entry.how ? entry.how : entry.kind === "start" ? `start, pid ${entry.pid}` : "clash";
   return `ledger   ${entry.path} #${entry.run}: ${what}`;
 }
 

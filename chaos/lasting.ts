@@ -1,28 +1,14 @@
 import { rmSync } from "node:fs";
 import { ChildState } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { sleep } from "../lib/async/wait.ts";
-import type { Heartwood } from "../sdk/connect.ts";
 import { Random } from "../test/simulation/random.ts";
-import type { CheckPoller } from "./check-poller.ts";
-import type { FaultInjector } from "./fault-injector.ts";
+import type { Parts } from "./features/context.ts";
 import type { Target } from "./plan.ts";
-import type { Sandbox } from "./sandbox.ts";
-import { BRITTLE, FRAGILE, JOB, ONCE, SERVICE_PATHS, SUPERVISOR } from "./scenario.ts";
+import { BRITTLE, BYSTANDER, CULPRIT, FRAGILE, JOB, ONCE, SERVICE_PATHS, SUPERVISOR } from "./scenario.ts";
 
 const ROUND_MS = 250;
 /** Well short of the time after which Heartwood replaces a service. */
 const LONGEST_FREEZE_MS = 8000;
-
-export interface Parts {
-  readonly sandbox: Sandbox;
-  readonly api: Heartwood;
-  readonly injector: FaultInjector;
-  readonly poller: CheckPoller;
-  readonly say: (text: string) => void;
-  /** Fires when no new fault may begin. */
-  readonly calm: AbortSignal;
-  readonly over: AbortSignal;
-}
 
 /** The faults that last until `check` has named them, and are then mended. They run beside the others. */
 export class LastingFaults {
@@ -37,7 +23,7 @@ export class LastingFaults {
   async run(seed: number): Promise<void> {
     const services = SERVICE_PATHS.filter((path) => path !== SUPERVISOR);
     const faults = [
-      ...[BRITTLE, FRAGILE, ONCE, JOB].map((path) => (random: Random) => this.#break(path, random)),
+      ...[BRITTLE, FRAGILE, ONCE, JOB, CULPRIT].map((path) => (random: Random) => this.#break(path, random)),
       (random: Random) => this.#freeze(random.pick(services)),
     ];
     await Promise.all(faults.map((fault, index) => this.#repeat(fault, new Random(-seed - index - 1))));
@@ -45,7 +31,8 @@ export class LastingFaults {
 
   unsettled(): string[] {
     return [...this.#unmended].map(
-      (path) => `${path} was broken, and check has not named it or it does not start`,
+      (path) =>
+        `${path} was broken, and check has not named it, its supervisor has not given up, or it does not start`,
     );
   }
 
@@ -66,8 +53,13 @@ export class LastingFaults {
     sandbox.write(file, "");
     sandbox.note({ kind: "break", path, atMs });
     say(`${path} is broken`);
-    for (; !poller.hasNamed(path, atMs) && !over.aborted; await sleep(ROUND_MS, over))
-      await injector.inflict({ kind: "signal", target, choice: 0, signal: "SIGKILL" }, calm);
+    const hasEscalated = (): boolean =>
+      sandbox
+        .ledger()
+        .some((entry) => entry.kind === "start" && entry.path === BYSTANDER && entry.atMs > atMs);
+    const hasShown = (): boolean => poller.hasNamed(path, atMs) && (path !== CULPRIT || hasEscalated());
+    for (; !hasShown() && !over.aborted; await sleep(ROUND_MS, over))
+      await injector.inflict({ kind: "signal", target, choice: 0, signal: "SIGKILL" });
     await sleep(random.between(0, 10_000), calm);
     if (over.aborted) return;
     sandbox.note({ kind: "mend", path, atMs: Date.now() });

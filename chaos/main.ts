@@ -4,8 +4,10 @@ import { rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { messageOf } from "../lib/errors.ts";
 import { explain } from "./history.ts";
+import { RedisServer } from "./redis-server.ts";
 import { Sandbox } from "./sandbox.ts";
-import { configOf, FIRST_VERSIONS } from "./scenario.ts";
+import { FIRST_VERSIONS, RARE_FAULTS_AFTER_MS } from "./scenario.ts";
+import { SmallDisk } from "./small-disk.ts";
 import { Trial, type TrialOptions } from "./trial.ts";
 
 function readOptions(): TrialOptions {
@@ -26,11 +28,10 @@ function readOptions(): TrialOptions {
 }
 
 /** On ports that are away from the usual ones and from the tests', and on others if those are taken. */
-async function up(sandbox: Sandbox): Promise<void> {
-  sandbox.write("heartwood.yaml", JSON.stringify(configOf(FIRST_VERSIONS)));
+async function onFreePorts(start: (basePort: number) => Promise<void>): Promise<void> {
   for (let triesLeft = 5; ; triesLeft--) {
     try {
-      return await sandbox.heartwood("up", "-d", "--port", String(10_000 + randomInt(100) * 20));
+      return await start(10_000 + randomInt(100) * 20);
     } catch (error) {
       if (triesLeft === 0 || !/in use|taken/.test(messageOf(error))) throw error;
     }
@@ -46,9 +47,13 @@ try {
 }
 
 const sandbox = new Sandbox();
+let redis: RedisServer | undefined;
+let disk: SmallDisk | undefined;
 let leaving: Promise<never> | undefined;
 const leave = (code: number): Promise<never> =>
-  (leaving ??= sandbox.clear().then(() => {
+  (leaving ??= sandbox.clear().then(async () => {
+    await redis?.close();
+    disk?.unmount();
     if (code !== 1) rmSync(sandbox.folder, { recursive: true, force: true });
     process.exit(code);
   }));
@@ -59,11 +64,29 @@ process.on("uncaughtException", (error) => {
 });
 
 console.log(`Seed ${options.seed}, for ${options.seconds} s, in ${sandbox.folder}`);
-await up(sandbox);
-const trial = new Trial(sandbox, options);
+const skipped: string[] = [];
+if (RedisServer.isInstalled())
+  await onFreePorts((basePort) => {
+    // An instance leaves the last of its 20 ports unused.
+    redis = new RedisServer(sandbox.path("redis"), basePort + 19);
+    return redis.start();
+  });
+else skipped.push("Redis, because redis-server is not installed");
+if (options.seconds * 1000 <= RARE_FAULTS_AFTER_MS)
+  skipped.push("upgrades and the full disk, which begin after the first minute");
+else {
+  disk = SmallDisk.mount(sandbox.stateDir);
+  if (!disk) skipped.push("the full disk, because mounting a tmpfs needs root");
+}
+const skips = skipped.map((what) => `SKIPPED: ${what}.\n`).join("");
+process.stdout.write(skips);
+sandbox.redisUrl = redis?.url;
+sandbox.writeConfig(FIRST_VERSIONS);
+await onFreePorts((basePort) => sandbox.heartwood("up", "-d", "--port", String(basePort)));
+const trial = new Trial(sandbox, options, { redis, disk });
 await trial.run();
 await leaving;
-console.log(`\n${trial.summary()}\n`);
+console.log(`\n${trial.summary()}\n${skips}`);
 if (trial.violations.length > 0) {
   console.log(explain(trial.violations, sandbox.ledger(), trial.observer.journal));
   console.log(

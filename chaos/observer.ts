@@ -4,8 +4,9 @@ import { sleep } from "../lib/async/wait.ts";
 import { RpcError, Status } from "../lib/rpc/errors.ts";
 import type { Heartwood } from "../sdk/connect.ts";
 import { type JournalEvent, nameOf, type ObservedProcess, type Violation } from "./checks/evidence.ts";
-import { clashes, orphans, secondCopies } from "./checks/processes.ts";
+import { clashes, orphans, secondCopies, surplusWorkers } from "./checks/processes.ts";
 import { longestGapMs, missingReasons, needlessRestarts } from "./checks/restarts.ts";
+import { earlyEscalations, missedHooks, startsOverLimit } from "./checks/runs.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { HEARTBEAT_TIMEOUT_MS, takesDown } from "./scenario.ts";
 
@@ -38,9 +39,18 @@ export class Observer {
   async watch(signal: AbortSignal, report: (violations: Violation[]) => void): Promise<void> {
     for (; !signal.aborted; await sleep(POLL_MS, signal)) {
       const alive = this.scan();
-      report([...secondCopies(this.#lastScan, alive), ...orphans(alive, this.#ended)]);
+      report([
+        ...secondCopies(this.#lastScan, alive),
+        ...surplusWorkers(this.#lastScan, alive),
+        ...orphans(alive, this.#ended),
+      ]);
       this.#lastScan = alive;
     }
+  }
+
+  /** What was alive a moment ago, for whoever polls. */
+  recentScan(): readonly ObservedProcess[] {
+    return this.#lastScan;
   }
 
   /** What is alive. Heartwood's own processes do not write to the ledger, so their starts are noted here. */
@@ -49,8 +59,8 @@ export class Observer {
     for (const seen of alive) {
       if (seen.side !== "heartwood" || this.#services.has(nameOf(seen))) continue;
       this.#services.add(nameOf(seen));
-      const { side, path, run, pid } = seen;
-      this.#sandbox.note({ kind: "start", side, path, run, pid, version: 0, atMs: Date.now() });
+      const { side, path, run, pid, version = 0 } = seen;
+      this.#sandbox.note({ kind: "start", side, path, run, pid, version, atMs: Date.now() });
     }
     return alive;
   }
@@ -72,6 +82,9 @@ export class Observer {
       ...clashes(ledger),
       ...needlessRestarts(ledger, takesDown),
       ...missingReasons(ledger, this.journal),
+      ...missedHooks(ledger),
+      ...earlyEscalations(ledger),
+      ...startsOverLimit(ledger),
     ];
   }
 

@@ -4,8 +4,10 @@ import type { Random } from "../test/simulation/random.ts";
 import type { ObservedProcess } from "./checks/evidence.ts";
 import {
   type ConfigVersions,
+  ELASTIC,
   FIRST_VERSIONS,
   HEARTBEAT_TIMEOUT_MS,
+  IN_REDIS,
   LAUNCHER,
   POOLS,
   programPaths,
@@ -41,7 +43,9 @@ export type Fault =
 /** The next fault, and the wait before it. Many come in bursts, to meet the recovery from the one before. */
 export function drawFault(random: Random): { afterMs: number; fault: Fault } {
   const programs = programPaths(FIRST_VERSIONS).map((path) => ({ kind: "program", path }) as const);
-  const workers = POOLS.map((pool) => ({ kind: "worker", pool }) as const);
+  const workers = [...POOLS, IN_REDIS].map((pool) => ({ kind: "worker", pool }) as const);
+  // Only a timeout finds a worker that is frozen for good, and this pool has a long one.
+  const allWorkers = [...workers, { kind: "worker", pool: ELASTIC } as const];
   const services = SERVICE_PATHS.map((path) => ({ kind: "service", path }) as const);
   const own = [...SERVICE_PATHS, SUPERVISOR, LAUNCHER].map((path) => ({ kind: "service", path }) as const);
   const aim = (targets: readonly Target[]) => ({
@@ -61,7 +65,7 @@ export function drawFault(random: Random): { afterMs: number; fault: Fault } {
   const weighted: [number, () => Fault][] = [
     [32, () => signal(programs, "SIGKILL", "SIGKILL", "SIGTERM")],
     [3, () => signal([{ kind: "job run" }], "SIGKILL")],
-    [8, () => signal(workers, "SIGKILL")],
+    [8, () => signal(allWorkers, "SIGKILL")],
     [18, () => signal(own, "SIGKILL")],
     // Frozen for good, which only Heartwood can mend.
     [
@@ -75,10 +79,16 @@ export function drawFault(random: Random): { afterMs: number; fault: Fault } {
     [2, () => signal(services, "SIGSTOP")],
     [1, () => signal(workers, "SIGSTOP")],
     // Frozen for a time that must restart nobody.
-    [8, () => pause([...programs, ...workers], 100, 1500)],
+    [8, () => pause([...programs, ...allWorkers], 100, 1500)],
     [8, () => pause(own, 100, 3000)],
     [3, () => pause(own, HEARTBEAT_TIMEOUT_MS, HEARTBEAT_TIMEOUT_MS + 3000)],
-    [12, () => ({ kind: "reload", change: random.pick(["rolled", "guest", "owner", "mistake"] as const) })],
+    [
+      14,
+      () => ({
+        kind: "reload",
+        change: random.pick(["rolled", "guest", "owner", "web", "mistake"] as const),
+      }),
+    ],
     [1, () => ({ kind: "blackout" })],
   ];
   const draw = random.pick(weighted.flatMap(([weight, make]) => Array<typeof make>(weight).fill(make)));

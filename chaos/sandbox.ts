@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import {
   appendFileSync,
@@ -6,7 +6,6 @@ import {
   mkdirSync,
   mkdtempSync,
   readdirSync,
-  readFileSync,
   realpathSync,
   renameSync,
   symlinkSync,
@@ -19,7 +18,8 @@ import { ROOT } from "../bench/sandbox.ts";
 import { codeOf } from "../lib/errors.ts";
 import { readProc } from "../lib/os/linux/proc.ts";
 import type { Entry, ObservedProcess } from "./checks/evidence.ts";
-import { SERVICES } from "./scenario.ts";
+import { RecordFile } from "./record.ts";
+import { type ConfigVersions, configOf, SERVICES } from "./scenario.ts";
 
 const COMMAND_TIMEOUT_MS = 300_000;
 
@@ -29,25 +29,49 @@ function switchesWhileFrozen(pid: number): number | undefined {
   return switches === undefined ? undefined : Number(switches);
 }
 
+export interface CommandResult {
+  readonly exitCode: number;
+  readonly stdout: string;
+  readonly stderr: string;
+}
+
 /** The folder of one chaos run, and the processes that carry its mark. It signals no others. */
 export class Sandbox {
   readonly folder = realpathSync(mkdtempSync(join(tmpdir(), "heartwood-chaos-")));
   readonly stateDir = this.path(".heartwood");
+  /** The number of the copy of the build that the commands run from. */
+  version = 0;
+  redisUrl: string | undefined;
+  readonly #ledger = new RecordFile<Entry>(this.path("ledger"));
   readonly #mark = randomUUID();
   readonly #entries: Entry[] = [];
   readonly #commands = new AbortController();
-  #ledgerOffset = 0;
 
   constructor() {
     cpSync(join(ROOT, "chaos", "programs"), this.folder, { recursive: true });
-    for (const name of ["locks", "beats", "broken", "node_modules"]) mkdirSync(this.path(name));
+    for (const name of ["locks", "beats", "broken", "attempts", "released", "installed", "node_modules"])
+      mkdirSync(this.path(name));
     // A copy, so that a build during a long run does not change what is being tried.
     const installed = this.path("node_modules", "heartwood");
     for (const name of ["dist", "package.json"])
       cpSync(join(ROOT, name), join(installed, name), { recursive: true });
     symlinkSync(join(ROOT, "node_modules"), join(installed, "node_modules"));
     this.write("package.json", '{"type": "module"}');
-    this.write("ledger", "");
+    this.install(0);
+  }
+
+  /** Makes another copy of the build, out of hard links. The older ones stay, since workers may still run from them. */
+  install(version: number): void {
+    execFileSync("cp", [
+      "-al",
+      this.path("node_modules", "heartwood"),
+      this.path("installed", String(version)),
+    ]);
+    this.version = version;
+  }
+
+  writeConfig(versions: ConfigVersions): void {
+    this.write("heartwood.yaml", JSON.stringify(configOf(versions, this.redisUrl)));
   }
 
   path(...names: string[]): string {
@@ -67,15 +91,15 @@ export class Sandbox {
   }
 
   /** Runs a command to its end. It throws only if that has no exit code. */
-  attempt(...args: string[]): Promise<{ exitCode: number; stdout: string; stderr: string }> {
+  attempt(...args: string[]): Promise<CommandResult> {
     if (this.#commands.signal.aborted) return Promise.reject(new Error("the run is over"));
     const inherited = Object.entries(process.env).filter(([name]) => !/^(HEARTWOOD_|NODE_)/.test(name));
-    // Only what `up` starts carries the mark, so that a blackout spares the other commands.
-    const mark = args[0] === "up" && { CHAOS_MARK: this.#mark };
+    // Only what `up` or `upgrade` starts carries the mark, so that a blackout spares the other commands.
+    const mark = (args[0] === "up" || args[0] === "upgrade") && { CHAOS_MARK: this.#mark };
     const home = { XDG_STATE_HOME: this.path("home/state"), XDG_CACHE_HOME: this.path("home/cache") };
     const env = { ...Object.fromEntries(inherited), ...home, ...mark };
     const options = { cwd: this.folder, env, timeout: COMMAND_TIMEOUT_MS, signal: this.#commands.signal };
-    const cli = this.path("node_modules/heartwood/dist/cli.js");
+    const cli = this.path("installed", String(this.version), "dist", "cli.js");
     return new Promise((resolve, reject) =>
       execFile(process.execPath, [cli, ...args], options, (error, stdout, stderr) => {
         const exitCode = error ? error.code : 0;
@@ -90,11 +114,7 @@ export class Sandbox {
   }
 
   ledger(): readonly Entry[] {
-    const bytes = readFileSync(this.path("ledger"));
-    const end = bytes.lastIndexOf("\n") + 1;
-    const lines = bytes.toString("utf8", this.#ledgerOffset, end).split("\n").slice(0, -1);
-    for (const line of lines) this.#entries.push(JSON.parse(line) as Entry);
-    this.#ledgerOffset = end;
+    for (const entry of this.#ledger.readNew()) this.#entries.push(entry);
     return this.#entries;
   }
 
@@ -113,6 +133,7 @@ export class Sandbox {
     const command = readProc(`${pid}/cmdline`).replaceAll("\0", " ").trim();
     const seen = { pid, startTicks: Number(fields[19]), command: command.slice(0, 200) };
     const own = [...SERVICES, "launcher"].find((name) => command.includes(`/dist/${name}.js`));
+    if (variable("HEARTWOOD_HOOK") !== "") return { ...seen, side: "hook", path: "", run: seen.startTicks };
     if (!own) {
       const side = (["child", "job"] as const).find((each) => each === variable("CHAOS_SIDE")) ?? "unknown";
       return { ...seen, side, path: variable("HEARTWOOD_PATH"), run: Number(variable("HEARTWOOD_RUN")) };
@@ -120,7 +141,8 @@ export class Sandbox {
     // Between its fork and its exec, what a service spawns looks like that service, but has one thread.
     if (fields[17] === "1") return { ...seen, side: "unknown", path: "", run: seen.startTicks };
     const frozenAt = fields[0] === "T" ? switchesWhileFrozen(pid) : undefined;
-    return { ...seen, side: "heartwood", path: `system/${own}`, run: seen.startTicks, frozenAt };
+    const version = Number(/\/installed\/(\d+)\/dist\//.exec(command)?.[1]);
+    return { ...seen, side: "heartwood", path: `system/${own}`, run: seen.startTicks, version, frozenAt };
   }
 
   /** Does nothing if the process has ended, even if another now has its pid. */

@@ -1,11 +1,12 @@
 import { type Task, TaskState } from "../gen/heartwood/pool/v1/pool_pb.ts";
 import { sleep } from "../lib/async/wait.ts";
-import { isInterruption, RpcError, Status } from "../lib/rpc/errors.ts";
+import { RpcError, Status } from "../lib/rpc/errors.ts";
 import type { Heartwood } from "../sdk/connect.ts";
 import type { Random } from "../test/simulation/random.ts";
 import type { CheckPoller } from "./check-poller.ts";
 import type { Violation } from "./checks/evidence.ts";
 import { type Acknowledged, problemWith, type Reading } from "./checks/tasks.ts";
+import { isPassing } from "./features/context.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { RETENTION_MS } from "./scenario.ts";
 
@@ -84,7 +85,7 @@ export class Traffic {
         for (const read of reads) if (read.status === "rejected") throw read.reason;
         for (const id of this.#toDiscard) await this.#discard(id);
       } catch (error) {
-        if (!isInterruption(error) && !over.aborted) throw error;
+        if (!isPassing(error) && !over.aborted) throw error;
       }
     }
   }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { ChildKind, ChildState, Role } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { childController, sleep } from "../lib/async/wait.ts";
 import { messageOf } from "../lib/errors.ts";
@@ -7,19 +8,34 @@ import { CheckPoller } from "./check-poller.ts";
 import { unsettled } from "./checks/convergence.ts";
 import type { Side, Violation } from "./checks/evidence.ts";
 import { orphans } from "./checks/processes.ts";
+import { missedHooks } from "./checks/runs.ts";
 import { FaultInjector } from "./fault-injector.ts";
+import { type Equipment, featuresOf } from "./features/all.ts";
+import { contextOf, type Parts } from "./features/context.ts";
 import { LastingFaults } from "./lasting.ts";
 import { Observer } from "./observer.ts";
-import { drawFault, type Fault } from "./plan.ts";
+import { drawFault } from "./plan.ts";
 import { USAGE_HEADING, usageRow } from "./resource-usage.ts";
 import type { Sandbox } from "./sandbox.ts";
-import { BRITTLE, LAUNCHER, ONCE, POOLS, programPaths, SERVICE_PATHS } from "./scenario.ts";
+import {
+  BRITTLE,
+  BYSTANDER,
+  IN_REDIS,
+  LAUNCHER,
+  ONCE,
+  POOLS,
+  programPaths,
+  SERVICE_PATHS,
+  SPENDER,
+} from "./scenario.ts";
 import { Traffic } from "./traffic.ts";
 
 const JUDGE_MS = 1000;
 /** Waits are counted in rounds, which a busy machine makes longer. */
 const ROUND_MS = 500;
 const CONVERGENCE_ROUNDS = 360;
+/** No round of a feature begins in the last part of a run, so that most have ended when the faults do. */
+const LAST_CALL = { share: 0.25, mostSeconds: 15 };
 const EXIT_ROUNDS = 60;
 const USAGE_ROWS = 30;
 const MIN_USAGE_INTERVAL_MS = 10_000;
@@ -37,10 +53,6 @@ export interface TrialOptions {
   readonly spareServices: boolean;
 }
 
-function killsService(fault: Fault): boolean {
-  return fault.kind === "blackout" || (fault.kind === "signal" && fault.target.kind === "service");
-}
-
 /** One chaos run against an instance that is up: faults, then calm, then `down`. The first violation ends it. */
 export class Trial {
   readonly violations: Violation[] = [];
@@ -54,28 +66,53 @@ export class Trial {
   readonly #traffic: readonly Traffic[];
   readonly #over = new AbortController();
   readonly #calm = childController(this.#over.signal);
+  readonly #lastCall = childController(this.#calm.signal);
+  readonly #parts: Parts;
+  readonly #equipment: Equipment;
+  /** What the features are waiting for, how many of them have yet to end, and what they have counted. */
+  readonly #awaited = new Set<string>();
+  #featuresLeft = 0;
+  readonly #counts = new Map<string, number>();
   readonly #beganAtMs = performance.now();
   readonly #usage: string[] = [];
   #faults = 0;
 
-  constructor(sandbox: Sandbox, options: TrialOptions) {
+  constructor(sandbox: Sandbox, options: TrialOptions, equipment: Equipment) {
     const report = (violations: Violation[]): void => this.#report(violations);
     this.#sandbox = sandbox;
     this.#options = options;
     this.#api = connect({ stateDir: sandbox.stateDir });
     this.observer = new Observer(sandbox, this.#api);
-    this.#injector = new FaultInjector(sandbox, this.#api, this.observer, report);
-    this.#poller = new CheckPoller(sandbox, this.#api, this.observer);
-    this.#lasting = new LastingFaults({
+    this.#injector = new FaultInjector({
       sandbox,
       api: this.#api,
+      observer: this.observer,
+      report,
+      onFault: (text) => {
+        this.#faults++;
+        this.#say(text);
+      },
+      calm: this.#calm.signal,
+      spareServices: options.spareServices,
+    });
+    this.#poller = new CheckPoller(sandbox, this.#api, this.observer);
+    this.#equipment = equipment;
+    this.#parts = {
+      sandbox,
+      api: this.#api,
+      observer: this.observer,
       injector: this.#injector,
       poller: this.#poller,
       say: (text) => this.#say(text),
+      report,
+      count: (what, amount = 1) => this.#counts.set(what, (this.#counts.get(what) ?? 0) + amount),
+      lastCall: this.#lastCall.signal,
       calm: this.#calm.signal,
       over: this.#over.signal,
-    });
-    this.#traffic = POOLS.map(
+    };
+    setMaxListeners(0, this.#lastCall.signal, this.#calm.signal, this.#over.signal);
+    this.#lasting = new LastingFaults(this.#parts);
+    this.#traffic = [...POOLS, ...(equipment.redis ? [IN_REDIS] : [])].map(
       (pool, index) =>
         new Traffic(pool, sandbox, this.#poller, this.#api, new Random(options.seed + index + 1), report),
     );
@@ -92,6 +129,7 @@ export class Trial {
         ...this.#traffic.map((traffic) => traffic.run(this.#calm.signal, signal)),
         this.#poller.watch(signal, (violations) => this.#report(violations)),
         this.#lasting.run(this.#options.seed),
+        this.#useFeatures(),
         this.#judge(),
         this.#measure(),
         this.#storm().then(() => this.#converge()),
@@ -115,6 +153,7 @@ export class Trial {
       "",
       `${this.#faults} passing and ${this.#lasting.count} lasting faults, ${journal.filter(({ kind }) => kind === "started").length} starts, ${journal.length} events.`,
       `${total("acknowledged")} tasks acknowledged, ${total("confirmed")} outcomes read twice, ${total("expired")} past their retention before that.`,
+      `Also ${[...this.#counts].map(([what, count]) => `${count} ${what}`).join(", ") || "nothing"}.`,
       `check gave ${answers} answers, and named ${namings}.`,
       ...(supervisorFlaps
         ? ["At the end it listed only the supervisor as flapping, which the ledger bears out."]
@@ -137,6 +176,23 @@ export class Trial {
     if (violations.length > 0) this.#over.abort();
   }
 
+  /** It does not wait for them beyond the end of the run, when one may be in a call that is never answered. */
+  async #useFeatures(): Promise<void> {
+    const { seed, seconds, spareServices } = this.#options;
+    const { signal } = this.#over;
+    for (const [index, feature] of featuresOf(this.#equipment, spareServices).entries()) {
+      if (!feature) continue;
+      this.#featuresLeft++;
+      feature(contextOf(this.#parts, new Random(seed + 100 + index), this.#awaited)).then(
+        () => this.#featuresLeft--,
+        (error) =>
+          signal.aborted || this.#report([{ promise: "everything converges", text: messageOf(error) }]),
+      );
+    }
+    await sleep((seconds - Math.min(seconds * LAST_CALL.share, LAST_CALL.mostSeconds)) * 1000, signal);
+    this.#lastCall.abort();
+  }
+
   async #judge(): Promise<void> {
     for (const { signal } = this.#over; !signal.aborted; await sleep(JUDGE_MS, signal))
       this.#report((await this.observer.judge()) ?? []);
@@ -155,13 +211,9 @@ export class Trial {
     const random = new Random(this.#options.seed);
     while (this.#seconds < this.#options.seconds) {
       const { afterMs, fault } = drawFault(random);
-      if (this.#options.spareServices && killsService(fault)) continue;
       await sleep(afterMs, signal);
       if (signal.aborted) return;
-      const done = await this.#injector.inflict(fault, signal);
-      if (done === undefined) continue;
-      this.#faults++;
-      this.#say(done);
+      await this.#injector.inflict(fault);
     }
     this.#calm.abort();
     this.#say("the faults have stopped");
@@ -194,7 +246,14 @@ export class Trial {
   async #unsettled(calmSinceMs: number): Promise<string[]> {
     const { children } = await this.#api.supervisor.listChildren({});
     const { pools } = await this.#api.pools.listPools({});
-    const wanted = [...programPaths(this.#injector.versions), BRITTLE, ONCE, ...SERVICE_PATHS];
+    const wanted = [
+      ...programPaths(this.#injector.versions),
+      BRITTLE,
+      ONCE,
+      BYSTANDER,
+      SPENDER,
+      ...SERVICE_PATHS,
+    ];
     const running = children
       .filter(({ kind, state }) => kind === ChildKind.PROCESS && state === ChildState.RUNNING)
       .map(({ path, run, pid, role }) => ({ path, run, pid, side: SIDES[role] ?? "child" }));
@@ -207,6 +266,8 @@ export class Trial {
         .map(({ name, workers }) => `the pool ${name} has ${workers} workers`),
       ...this.#traffic.flatMap((traffic) => traffic.unsettled()),
       ...this.#lasting.unsettled(),
+      ...this.#awaited,
+      ...(this.#featuresLeft > 0 ? [`${this.#featuresLeft} features have not ended their last round`] : []),
     ];
   }
 
@@ -214,8 +275,8 @@ export class Trial {
   async #down(): Promise<void> {
     await this.#sandbox.heartwood("down");
     const everything = { has: () => true };
-    const children = this.#sandbox.alive().filter(({ side }) => side === "child" || side === "job");
-    this.#report(orphans(children, everything));
+    const children = this.#sandbox.alive().filter(({ side }) => side !== "heartwood" && side !== "unknown");
+    this.#report([...orphans(children, everything), ...missedHooks(this.#sandbox.ledger(), true)]);
     for (let round = 0; round < EXIT_ROUNDS && this.#sandbox.alive().length > 0; round++)
       await sleep(ROUND_MS);
     this.#report(orphans(this.#sandbox.alive(), everything));

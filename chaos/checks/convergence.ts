@@ -15,7 +15,9 @@ export interface Snapshot {
 export function unsettled({ wanted, running, alive, ledger, calmSinceMs }: Snapshot): string[] {
   const listed = new Set(running.map(nameOf));
   const starts = ledger.filter((entry) => entry.kind === "start");
-  const victims = ledger.filter((entry) => entry.kind === "harm").filter(({ how }) => how !== "starved");
+  const victims = ledger
+    .filter((entry) => entry.kind === "harm")
+    .filter(({ how }) => how !== "starved" && how !== "cancel");
   const harmed = new Set(victims.map(nameOf));
   const isChild = ({ side }: { side: Side }): boolean => side === "child";
   const isOutdated = (child: RunId): boolean => {
@@ -29,9 +31,14 @@ export function unsettled({ wanted, running, alive, ledger, calmSinceMs }: Snaps
     ...running
       .filter((child) => isChild(child) && !alive.some(({ pid }) => pid === child.pid))
       .map((child) => `${nameOf(child)} is listed as running, and its pid ${child.pid} is gone`),
-    ...running.filter(isOutdated).map((child) => `${nameOf(child)} has an old definition`),
+    ...running
+      .filter((child) => isChild(child) && isOutdated(child))
+      .map((child) => `${nameOf(child)} has an old definition`),
     ...alive
-      .filter((seen) => harmed.has(nameOf(seen)) || (isChild(seen) && !listed.has(nameOf(seen))))
+      .filter(
+        (seen) =>
+          harmed.has(nameOf(seen)) || seen.side === "hook" || (isChild(seen) && !listed.has(nameOf(seen))),
+      )
       .map((seen) => `pid ${seen.pid} (${seen.command}) of ${nameOf(seen)} should be gone`),
     ...(starts.some(({ side, atMs }) => side === "job" && atMs > calmSinceMs)
       ? []

@@ -1,5 +1,7 @@
 // The promises about restarts. They go by the order of things, and allow any time between cause and effect.
 import { CauseKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { parseWorkerPath } from "../../lib/tree-path.ts";
+import { ELASTIC, WEB } from "../scenario.ts";
 import { type Entry, type Harm, type JournalEvent, nameOf, type Start, type Violation } from "./evidence.ts";
 
 export type TakesDown = (failed: string, other: string) => boolean;
@@ -35,7 +37,8 @@ export function needlessRestarts(ledger: readonly Entry[], takesDown: TakesDown)
   const spent = new Set<string>();
 
   const isExplained = ({ old, next }: Restart): boolean => {
-    if (harmed.has(nameOf(old))) return true;
+    // The pool that scales is judged by its attempts.
+    if (harmed.has(nameOf(old)) || parseWorkerPath(old.path)?.pool === ELASTIC) return true;
     if (
       edits.some(({ path, version, atMs }) => path === old.path && version > old.version && atMs <= next.atMs)
     )
@@ -69,8 +72,10 @@ export function missingReasons(ledger: readonly Entry[], journal: readonly Journ
 
   const problemOf = ({ old, next }: Restart): string | undefined => {
     const [start, end] = [starts.get(nameOf(next)), ends.get(nameOf(old))];
-    if (!end?.cause) return `the journal does not say how run ${old.run} ended`;
     if (!start?.cause) return "the journal does not say why it started";
+    // Its new run starts first, so the old one may have yet to end.
+    if (!end && old.path === WEB) return undefined;
+    if (!end?.cause) return `the journal does not say how run ${old.run} ended`;
     if ([end, start].some(({ message }) => /^$|undefined|NaN|\[object /.test(message)))
       return `"${end.message}" and "${start.message}" cannot be read`;
     const signal = end.kind === "failed" && end.cause === CauseKind.EXIT && end.outsideSignal;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A child of the chaos run: child.sh plain|pinging|library|job
+# A child of the chaos run: child.sh plain|pinging|library|job|server|terminal|spender|hook
 now() { now=${EPOCHREALTIME//[.,]/} && now=${now%???}; }
 note() {
   now
@@ -9,9 +9,22 @@ note() {
 
 # Every descendant inherits the lock, so it is free only when the whole of the last family is gone.
 if [ "$1" = job ]; then name=jobs+tick; else name=${HEARTWOOD_PATH//\//+}; fi
-exec 9>>"locks/$name"
-flock --nonblock 9
-[ $? = 1 ] && note clash
+# The server's new run starts beside its old one.
+if [ "$1" != server ]; then
+  exec 9>>"locks/$name"
+  flock --nonblock 9
+  [ $? = 1 ] && note clash
+fi
+
+if [ "$1" = hook ]; then
+  (setsid sleep 1d &)
+  sleep 0.3
+  if rm "broken/$HEARTWOOD_HOOK" 2>/dev/null; then note harm broken && exit 1; fi
+  note hook "$HEARTWOOD_HOOK"
+  exit
+fi
+
+[ "$1" = spender ] && printf %s "$HEARTWOOD_PING_URL" >ping-url
 note start
 if [ -e "broken/$name" ]; then note harm broken && echo "it is broken" && exit 1; fi
 
@@ -20,13 +33,15 @@ sleep 1d &
 (env -i CHAOS_MARK="$CHAOS_MARK" CHAOS_SIDE="$CHAOS_SIDE" HEARTWOOD_PATH="$HEARTWOOD_PATH" \
   HEARTWOOD_RUN="$HEARTWOOD_RUN" setsid sleep 1d &)
 # One run in four has a descendant that only SIGKILL ends.
-if ((HEARTWOOD_RUN % 4 == 0)); then (trap '' TERM && setsid sleep 1d &); fi
+if [ "$1" != server ] && ((HEARTWOOD_RUN % 4 == 0)); then (trap '' TERM && setsid sleep 1d &); fi
 echo "ready"
 
 case $1 in
   job) sleep $((HEARTWOOD_RUN % 3)) ;;
   library) exec "$NODE" beater.js ;;
-  plain) while :; do echo "run $HEARTWOOD_RUN is alive" && sleep 2; done ;;
+  server) exec "$NODE" server.js ;;
+  terminal) while read -r line; do echo "heard $line"; done ;;
+  plain | spender) while :; do echo "run $HEARTWOOD_RUN is alive" && sleep 2; done ;;
   pinging)
     trap '' PIPE
     url=${HEARTWOOD_PING_URL#http://} && address=${url%%/*}
