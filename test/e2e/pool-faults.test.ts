@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Status } from "../../lib/rpc/errors.ts";
+import { editDatabase } from "../support/database.ts";
 import { createPools, inEachType, POOL_TYPES, poolOf, sized, startPools } from "../support/pools.ts";
 import { isAlive, kill } from "../support/processes.ts";
 import { cannotRun, needRoot } from "../support/programs.ts";
@@ -21,6 +22,23 @@ test("a task whose worker is killed is tried again, and has one outcome", async 
     expect(task).toMatchObject({ state: "succeeded", attempts: 2 });
     expect(project.lines(type).map(Number)).toEqual([held.pid, task.result]);
   });
+});
+
+test("a worker that the last supervisor had yet to spawn is started once", async () => {
+  const project = await startPools({ prefork: sized(1) });
+  const pool = poolOf(project, "prefork");
+  const held = await pool.begin("hold", "gate");
+  const { pid, launcherPid } = await project.supervisor.getInstance({});
+  kill(launcherPid, "SIGSTOP");
+  for (const each of [pid, held.pid]) kill(each);
+  await until("the supervisor and the worker have ended", () => ![pid, held.pid].some(isAlive));
+  const forget = `DELETE FROM entries WHERE kind = 'run' AND value ->> '$.recipe.path' LIKE 'pools/%'`;
+  expect(editDatabase(project.path(".heartwood/supervisor.db"), forget)).toBe(1);
+  kill(launcherPid, "SIGCONT");
+  held.open();
+  expect(await pool.wait(held.id)).toMatchObject({ state: "succeeded", attempts: 1 });
+  expect(await project.child("pools/prefork/worker.1")).toMatchObject({ state: "running" });
+  expect((await project.ok("events")).match(/worker\.1 (re)?started/g)).toHaveLength(2);
 });
 
 test("a task that kills its worker, among twenty good ones, is the only one to pay", async () => {

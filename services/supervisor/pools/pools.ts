@@ -119,8 +119,9 @@ export class Pools {
 
   /** Takes in the applied config's pools. Call `settle` once the tree has the new plan. */
   refresh(): void {
-    const { applied, driver } = this.#deps;
+    const { applied, driver, runner } = this.#deps;
     const isFirst = this.#configs.size === 0;
+    this.#workers.endLost((run) => runner.isLost(run));
     for (const pool of applied.config.pools) this.#configs.set(pool.name, pool);
     this.#queues.refresh(applied.config);
     this.#states.set(

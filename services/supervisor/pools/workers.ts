@@ -16,7 +16,7 @@ export interface Worker extends WorkerName {
   readonly path: string;
   run: number;
   wanted: boolean;
-  /** We are stopping it though it is wanted, because its drain took too long. */
+  /** We are stopping it though it is wanted, because its drain took too long or its run was lost. */
   evicted: boolean;
   end: { readonly reason: string; readonly onPurpose: boolean } | null;
 }
@@ -54,6 +54,12 @@ export class Workers {
     );
   }
 
+  /** Ends the workers whose runs left no process, through no fault of theirs. The tree would otherwise start them again. */
+  endLost(isLost: (run: number) => boolean): void {
+    const end = { reason: "was starting when the last supervisor ended", onPurpose: true };
+    for (const worker of this.alive()) if (isLost(worker.run)) Object.assign(worker, { evicted: true, end });
+  }
+
   want(names: readonly WorkerName[]): void {
     // If two workers are wanted in the same slot, the later one wins.
     const wanted = new Set(
@@ -74,7 +80,7 @@ export class Workers {
         if (worker) Object.assign(worker, { run: note.run, end: null });
       } else if (note.kind === "stopped" || note.kind === "exited" || note.kind === "failed") {
         const worker = this.all.find(({ run }) => run === note.run);
-        if (worker) worker.end = { reason: describeNote(note), onPurpose: note.kind === "stopped" };
+        if (worker) worker.end ??= { reason: describeNote(note), onPurpose: note.kind === "stopped" };
       } else continue;
       changed = true;
     }

@@ -33,6 +33,8 @@ export class Recovery {
   readonly leftovers = new Map<number, Run>();
   /** The runs of the last supervisor that the tree no longer has, while their `after_stop` hooks run. */
   readonly lingering = new Set<Run>();
+  /** The runs that the stored tree had as live, and that have left no process. */
+  readonly lost = new Set<number>();
   readonly #context: RunContext;
   readonly #deps: RecoveryDeps;
 
@@ -56,6 +58,7 @@ export class Recovery {
         const text =
           "was starting, or about to, when the last supervisor ended, and has no known process to adopt";
         if (isOurs) this.#context.notice(path, text);
+        this.lost.add(phase.run);
         driver.post({ type: "lost", path, run: phase.run });
       } else if (host.endsWithSupervisor && !path.startsWith("jobs/")) {
         // It did not fail, so it starts again at no cost. A job's run is not repeated, and ends as unknown.

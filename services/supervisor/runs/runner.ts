@@ -285,6 +285,11 @@ export class Runner {
       run.send({ type: "kill", skipsCleanup: true });
   }
 
+  /** Whether the last supervisor had begun this run, and left no process of it. */
+  isLost(run: number): boolean {
+    return this.#recovery.lost.has(run);
+  }
+
   /** Whether a hook is still running for a run that the tree no longer has. A step follows its end. */
   get hasLingering(): boolean {
     return this.#recovery.lingering.size > 0;
