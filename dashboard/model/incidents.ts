@@ -35,6 +35,8 @@ const KINDS: Record<IncidentKind, Wording> = {
   [IncidentKind.STRANDED_TASKS]: { label: "stranded tasks", counts: "Stranded tasks", look: "queued" },
   [IncidentKind.TASKS_LOST]: { label: "tasks lost", look: "queued" },
   [IncidentKind.JOB_HUNG]: { label: "job hung", counts: "Due times skipped", look: "output" },
+  [IncidentKind.JOB_MISSED]: { label: "job missed", counts: "Times missed" },
+  [IncidentKind.JOB_UNKNOWN]: { label: "job outcome unknown", counts: "Unknown outcomes", look: "output" },
   [IncidentKind.BLOCKED]: { label: "blocked", look: "output" },
   [IncidentKind.DISK_FULL]: { label: "disk full" },
   [IncidentKind.STATE_LOST]: { label: "state lost", counts: "Losses" },

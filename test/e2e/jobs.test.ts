@@ -187,7 +187,11 @@ test("a supervisor that is down at the due moment catches up once or records a m
   expect(await runsOf(project, "long")).toMatchObject([{ outcome: "stopped" }]);
   expect(project.lines(`ran${dueMs}`)).toEqual(["patient"]);
   expect(await runsOf(project, `patient${dueMs}`)).toHaveLength(1);
-  expect(await incidentsOf(project)).toEqual([]);
+  await untilIncident(project, `punctual${dueMs}`, IncidentKind.JOB_MISSED, IncidentState.OPEN);
+  if (held.outcome === "unknown") await untilIncident(project, "held", IncidentKind.JOB_UNKNOWN, IncidentState.OPEN);
+  expect(await incidentsOf(project)).toHaveLength(held.outcome === "unknown" ? 2 : 1);
+  await project.ok("job", "run", `punctual${dueMs}`, "--wait");
+  await untilIncident(project, `punctual${dueMs}`, IncidentKind.JOB_MISSED, IncidentState.RESOLVED);
 });
 
 test("a job that runs elsewhere is watched through a lasting URL, and forgiven our outage", async () => {

@@ -40,6 +40,8 @@ const WORDING: Readonly<Record<Kind, readonly [phrase: string, command?: string]
   job_failed: ["failed", "jobs NAME"],
   job_overdue: ["is overdue", "jobs NAME"],
   job_hung: ["is hung", "jobs NAME"],
+  job_missed: ["missed its run", "job run NAME"],
+  job_unknown: ["may not have succeeded", "jobs NAME"],
   undeclared_sender: ["sends heartbeats that nobody watches", "sweep"],
   no_owner: ["has no owner", "sweep"],
   disk_full: ["cannot write to its disk", "check"],

@@ -31,6 +31,8 @@ export const KINDS = [
   "restart_loop",
   "not_accepting",
   "replacement_failed",
+  "job_missed",
+  "job_unknown",
 ] as const;
 
 export type Kind = (typeof KINDS)[number];

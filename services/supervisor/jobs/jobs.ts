@@ -163,6 +163,7 @@ export class Jobs {
         open: state.open.filter(({ slot, task }) => slot > 0 || task),
         owedSinceWallMs: null,
         grace: null,
+        unheardUntilMs: undefined,
         isDueAtStart: false,
       };
       this.jobStore.apply(name, unchanged(changed ? { ...state, ...changed } : state));

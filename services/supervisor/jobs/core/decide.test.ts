@@ -117,16 +117,27 @@ test("a clock that was a year fast does not silence the job once it is put right
 });
 
 test.each([
-  [MINUTE, ["succeeded"]],
-  [MINUTE + 1, ["missed"]],
-  [120 * MINUTE, ["missed", "succeeded"]],
-  [125 * MINUTE, ["missed"]],
-])("coming %i ms late to a due time gives %j", (lateMs, outcomes) => {
+  [MINUTE, ["succeeded"], []],
+  [MINUTE + 1, ["missed"], ["job_missed"]],
+  [120 * MINUTE, ["missed", "succeeded"], []],
+  [125 * MINUTE, ["missed"], ["job_missed"]],
+])("coming %i ms late to a due time gives %j, and the troubles %j", (lateMs, outcomes, troubles) => {
   const rig = new Rig("0 * * * *", "2026-06-01T00:59Z");
   rig.jump(MINUTE + lateMs);
   rig.tick();
   expect(rig.outcomes).toEqual(outcomes);
+  expect(rig.state.troubles.map(({ kind }) => kind)).toEqual(troubles);
+  rig.pass(60 * MINUTE);
   expect(rig.state.troubles).toEqual([]);
+});
+
+test("a run that catches up is no trouble while it lasts, but is one if its outcome is unknown", () => {
+  const rig = new Rig("0 * * * *", "2026-06-01T00:59Z");
+  rig.hangs = true;
+  rig.jump(121 * MINUTE);
+  expect([rig.outcomes, rig.state.troubles]).toEqual([["missed"], []]);
+  rig.end(rig.state.open[0], "unknown");
+  expect(rig.state.troubles).toMatchObject([{ kind: "job_unknown", count: 1 }]);
 });
 
 test.each([
@@ -186,13 +197,29 @@ test("a ping from a clock that is a little ahead counts for the due time, and on
 test.each([
   ["the due time", 0],
   ["part of the grace", 3 * MINUTE],
-])("an outage of ours over %s does not make a watched job overdue", (_, heardMs) => {
+])("an outage of ours over %s leaves a watched job unknown, and not overdue", (_, heardMs) => {
   const rig = watched();
   rig.pass(heardMs);
   rig.wallMs += 2 * MINUTE;
   rig.hearAfresh();
   rig.pass(30 * MINUTE);
   expect(rig.outcomes).toEqual(["unknown"]);
+  expect(rig.state.troubles).toMatchObject([{ kind: "job_unknown", count: 1 }]);
+});
+
+test.each([
+  ["its grace", {}],
+  ["its timeout", { timeoutMs: 10 * MINUTE }],
+])("a watched job that pings after an outage of ours, but within %s, is never a trouble", (_, rules) => {
+  const rig = watched(rules);
+  rig.pass(MINUTE);
+  rig.ping("start");
+  rig.pass(MINUTE);
+  rig.hearAfresh();
+  rig.pass(8 * MINUTE);
+  expect([rig.outcomes, rig.state.troubles]).toEqual([["unknown"], []]);
+  rig.ping("success");
+  rig.pass(30 * MINUTE);
   expect(rig.state.troubles).toEqual([]);
 });
 

@@ -3,10 +3,12 @@ import { formatDuration } from "../../../../lib/config/units.ts";
 import type { Moment } from "../../tree/model.ts";
 import { type Timetable, turn } from "./calendar.ts";
 import { andThen, type Change, type Ending, isoTime, type JobState, type Rules, unchanged } from "./model.ts";
-import { afterSkip, closeRun, noteEntry, openRun, placeRun } from "./runs.ts";
+import { afterSkip, closeRun, noteEntry, openRun, placeRun, raise } from "./runs.ts";
 
 /** How far ahead of ours another machine's clock may be. */
 const EARLY_MS = 30_000;
+
+const UNHEARD: Ending = { outcome: "unknown", detail: "may have pinged while Heartwood could not hear it" };
 
 /** The latest unbroken period in which a ping would have reached us. */
 export interface PingCoverage {
@@ -48,7 +50,10 @@ export function onSchedule(before: JobState, rules: Rules, timetable: Timetable,
     const [first, last] = missed.map(isoTime);
     const which = first === last ? `its run at ${first}` : `its runs from ${first} to ${last}`;
     const ending: Ending = { outcome: "missed", detail: `missed ${which}` };
-    change = andThen(change, (state) => noteEntry(state, missed[0], ending, wallMs));
+    // A run that starts now makes up for those before it.
+    change = andThen(change, (state) =>
+      noteEntry(dueMs === null ? raise(state, "job_missed", ending) : state, missed[0], ending, wallMs),
+    );
   }
   if (dueMs === null) return change;
   return andThen(change, (current) => {
@@ -66,26 +71,34 @@ export function onSchedule(before: JobState, rules: Rules, timetable: Timetable,
 /** For a job that is stopped or disabled: its due times pass unrecorded, nothing is owed, and nothing is wrong. */
 export function onPause(state: JobState, timetable: Timetable, wallMs: number): JobState {
   const { cursorMs } = turn(state.calendar, timetable, wallMs, 0).calendar;
-  const isAtRest = state.owedSinceWallMs === null && state.troubles.length === 0 && !state.isDueAtStart;
+  const isAwaited = state.owedSinceWallMs !== null || state.unheardUntilMs !== undefined;
+  const isAtRest = !isAwaited && state.troubles.length === 0 && !state.isDueAtStart;
   if (cursorMs === state.calendar.cursorMs && isAtRest) return state;
   const calendar = { ...state.calendar, cursorMs };
   const troubles = state.troubles.length === 0 ? state.troubles : [];
-  return { ...state, calendar, owedSinceWallMs: null, grace: null, troubles, isDueAtStart: false };
+  return { ...state, calendar, owedSinceWallMs: null, grace: null, unheardUntilMs: undefined, troubles, isDueAtStart: false };
 }
 
 /**
- * Stops waiting for a ping that may have come while we could not hear it. A ping is sent only once, so waiting longer
- * would not help.
+ * Records as unknown what a ping may have told while we could not hear it. A ping is sent only once, so its absence
+ * no longer shows that the job is overdue or has timed out.
  */
 function forgive(state: JobState, coverage: PingCoverage, rules: Rules, moment: Moment): Change {
-  const ending: Ending = { outcome: "unknown", detail: "may have pinged while Heartwood could not hear it" };
+  const unheard = (untilMs: number): JobState => ({ ...state, unheardUntilMs: state.unheardUntilMs ?? untilMs });
   const [run] = state.open;
   // A run with no timeout stays open, since waiting for its end cannot raise a false alarm.
   if (run && run.startedAtMs < coverage.sinceMs && rules.timeoutMs !== null)
-    return closeRun(state, run, ending, moment);
+    return closeRun(unheard(run.startedAtMs + rules.timeoutMs), run, UNHEARD, moment);
   const { grace } = state;
   if (!grace || grace.dueWallMs >= coverage.sinceWallMs) return unchanged(state);
-  return noteEntry({ ...state, grace: null, owedSinceWallMs: null }, grace.dueWallMs, ending, moment.wallMs);
+  const forgiven = { ...unheard(grace.untilMs), grace: null, owedSinceWallMs: null };
+  return noteEntry(forgiven, grace.dueWallMs, UNHEARD, moment.wallMs);
+}
+
+/** The job may still have been running when we could hear again, so it has its whole time to ping. */
+function judgeUnheard(state: JobState, knownUntilMs: number): JobState {
+  if (state.unheardUntilMs === undefined || state.unheardUntilMs > knownUntilMs) return state;
+  return raise({ ...state, unheardUntilMs: undefined }, "job_unknown", UNHEARD);
 }
 
 /** For a job that runs elsewhere. It is judged only up to the time at which we last knew that we could hear. */
@@ -109,7 +122,7 @@ export function onWatch(
       return unchanged(state);
     return closeRun(state, run, { outcome: "timed_out", detail: describeTimeout(rules.timeoutMs) }, moment);
   });
-  return andThen(timed, (state) => judgeGrace(state, coverage.untilMs, moment.wallMs));
+  return andThen(timed, (state) => judgeGrace(judgeUnheard(state, coverage.untilMs), coverage.untilMs, moment.wallMs));
 }
 
 /** For a job that runs elsewhere, which has one open run at most. */
@@ -132,6 +145,7 @@ export function onPing(before: JobState, ping: Ping, moment: Moment, exitStatus 
     ...before,
     owedSinceWallMs: null,
     grace: null,
+    unheardUntilMs: undefined,
     earlyWallMs: dueWallMs === null ? wallMs : null,
     latenessMs: dueWallMs === null ? 0 : Math.max(wallMs - dueWallMs, 0),
   };

@@ -50,7 +50,7 @@ export interface PastRun extends RunFacts, Ending {
 }
 
 export interface Trouble {
-  readonly kind: "job_failed" | "job_overdue" | "job_hung";
+  readonly kind: "job_failed" | "job_overdue" | "job_hung" | "job_missed" | "job_unknown";
   readonly count: number;
   readonly cause: string;
   readonly lastLines: readonly string[];
@@ -73,6 +73,11 @@ export interface JobState {
    * ahead.
    */
   readonly earlyWallMs: number | null;
+  /**
+   * For a job that runs elsewhere, whose ping may have come while we could not hear it: until when, on the steady
+   * clock, that ping may yet come.
+   */
+  readonly unheardUntilMs?: number;
   /** How late the job was for the last due time that it met. */
   readonly latenessMs: number;
   readonly troubles: readonly Trouble[];

@@ -25,7 +25,14 @@ const TROUBLE_AFTER: Readonly<Partial<Record<Ending["outcome"], Trouble["kind"]>
 function troublesAfter(troubles: JobState["troubles"], ending: Ending): JobState["troubles"] {
   if (ending.outcome === "succeeded" && troubles.length > 0) return [];
   const kind = TROUBLE_AFTER[ending.outcome];
-  if (!kind) return troubles;
+  return kind ? withTrouble(troubles, kind, ending) : troubles;
+}
+
+function withTrouble(
+  troubles: JobState["troubles"],
+  kind: Trouble["kind"],
+  ending: Ending,
+): JobState["troubles"] {
   const count = (troubles.find((trouble) => trouble.kind === kind)?.count ?? 0) + 1;
   const { outcome, detail, exit, lastLines = [] } = ending;
   const signature = signatureOf(outcome, outcome === "failed" ? exit : null, lastLines);
@@ -33,6 +40,11 @@ function troublesAfter(troubles: JobState["troubles"], ending: Ending): JobState
     ...troubles.filter((other) => other.kind !== kind),
     { kind, count, cause: detail, lastLines, signature },
   ];
+}
+
+/** For the endings that are a trouble only in some cases, which the caller knows. */
+export function raise(state: JobState, kind: Trouble["kind"], ending: Ending): JobState {
+  return { ...state, troubles: withTrouble(state.troubles, kind, ending) };
 }
 
 /** Counts a skipped due time. With a `timeout` or a `grace`, it is those that say when a run has taken too long. */
@@ -91,6 +103,8 @@ export function amendRun(state: JobState, { number }: OpenRun, news: Partial<Ope
  */
 export function closeRun(state: JobState, ended: OpenRun, ending: Ending, { nowMs, wallMs }: Moment): Change {
   const { number, run, requestId, dueWallMs, startWallMs } = ended;
+  // A run elsewhere may yet ping, so `onWatch` judges that.
+  const isUnknown = ending.outcome === "unknown" && ended.slot > 0;
   const times = {
     dueWallMs,
     startWallMs,
@@ -104,7 +118,9 @@ export function closeRun(state: JobState, ended: OpenRun, ending: Ending, { nowM
       owedSinceWallMs: null,
       grace: null,
       skips: 0,
-      troubles: troublesAfter(state.troubles, ending),
+      troubles: isUnknown
+        ? withTrouble(state.troubles, "job_unknown", ending)
+        : troublesAfter(state.troubles, ending),
     },
     past: [{ number, run, requestId, ...times, ...ending, count: 1 }],
   };

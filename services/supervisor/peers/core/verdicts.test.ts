@@ -73,6 +73,14 @@ test.each([
   expect(jobVerdict(facts)).toMatchObject({ processClass: "scheduled", status });
 });
 
+test.each([
+  [["job_unknown"], "warning"],
+  [["job_missed", "job_unknown"], "failing"],
+])("a job with the troubles %j is %s", (kinds, status) => {
+  const state = { open: [], troubles: kinds.map((kind) => ({ kind, cause: kind })) };
+  expect(jobVerdict({ isScheduled: true, state })).toMatchObject({ status, reason: `it ${kinds[0]}` });
+});
+
 test("a run that keeps its job from running is a warning, unless a grace is still waiting for it", () => {
   const statusOf = (skips, grace = null) =>
     jobVerdict({ isScheduled: true, isPaused: false, state: { open: [{}], troubles: [], grace }, skips })

@@ -75,8 +75,9 @@ export function jobVerdict({ isScheduled, isPaused, state, skips, last }: JobFac
     retired: isPaused,
   });
   if (isPaused) return verdict("idle", "stopped by hand, disabled or resting");
-  const trouble = state.troubles.at(-1);
-  if (trouble) return verdict("failing", `it ${trouble.cause}`);
+  const failure = state.troubles.findLast(({ kind }) => kind !== "job_unknown");
+  const trouble = failure ?? state.troubles.at(-1);
+  if (trouble) return verdict(failure ? "failing" : "warning", `it ${trouble.cause}`);
   if (state.open.length > 0) {
     return skips >= HUNG_SKIPS && !state.grace
       ? verdict("warning", `its run has not ended, so ${skips} due times were skipped`)
