@@ -10,6 +10,7 @@ import { isNoAnswer, NO_ANSWER, RpcError, Status } from "../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../lib/rpc/health.ts";
 import { CommandError, EXIT } from "./exit.ts";
 import { type Found, findInstance, isLocked } from "./instance/find.ts";
+import { withFirstFile } from "./instance/overlay.ts";
 import { findConfigFile, isSameFile, type LocateOptions, namedStateDir, noConfigText } from "./locate.ts";
 
 /** How long a command waits for a service that is being restarted. */
@@ -30,7 +31,8 @@ export interface LocalInstance extends Found {
   isRunning(): Promise<boolean>;
 }
 
-export async function localInstance(options: LocateOptions): Promise<LocalInstance> {
+export async function localInstance(given: LocateOptions): Promise<LocalInstance> {
+  const options = await withFirstFile(given);
   const { folder, entry } = await findInstance(options);
   // Two configs in one folder share its .heartwood, and a command for one must not reach the other.
   const foundByFile = options.file !== undefined && !namedStateDir(options);

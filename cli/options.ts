@@ -1,8 +1,7 @@
-import { type Timestamp, timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../lib/config/units.ts";
 import type { ConnectOptions } from "./connection.ts";
-import { CommandError, EXIT } from "./exit.ts";
+import { parseTime } from "./period.ts";
 
 /** The heading, in the help, of the options that most commands share. */
 export const INSTANCE_OPTIONS = "Which instance:";
@@ -58,40 +57,14 @@ export function durationMs(text: string): number {
   return ms;
 }
 
-/** A duration back from now, or an ISO 8601 date or time. */
-export function pastTime(text: string): Date {
-  const agoMs = parseDuration(text);
-  const time =
-    agoMs === undefined
-      ? new Date(/^\d{4}-\d\d-\d\d/.test(text) ? text : Number.NaN)
-      : new Date(Date.now() - agoMs);
-  if (Number.isNaN(time.getTime())) {
-    throw new InvalidArgumentError(
-      "It must be a duration such as 10m, or a time such as 2026-03-01T09:30:00Z.",
-    );
-  }
-  return time;
-}
-
-export interface Period {
-  readonly since?: Date;
-  readonly until?: Date;
-}
-
 export function withPeriodOptions(command: Command): Command {
   return command
-    .option("--since <time>", "only since then: a duration such as 10m, or an ISO time", pastTime)
-    .option("--until <time>", "only until then, likewise; with -f, stop following then", pastTime);
-}
-
-/** The period as a request has it. Throws if it ends before it begins, since no answer would look like no news. */
-export function periodOf({ since, until }: Period): { since?: Timestamp; until?: Timestamp } {
-  if (since && until && since > until)
-    throw new CommandError(
-      "`until` is earlier than `since`; a duration counts back from now, so `since` takes the longer one",
-      EXIT.usage,
-    );
-  return { since: since && timestampFromDate(since), until: until && timestampFromDate(until) };
+    .option(
+      "--since <time>",
+      "only since then: a duration such as 10m, a time of day such as 03:00, or an ISO time",
+      parseTime,
+    )
+    .option("--until <time>", "only until then, likewise; with -f, stop following then", parseTime);
 }
 
 /** Lets the shared options also stand before the command's name, as an alias would put them. */

@@ -1,18 +1,13 @@
 import type { Command } from "commander";
 import { type Event, WatchEventsResponseSchema } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { Connection, notRunning } from "../connection.ts";
-import {
-  type ClientOptions,
-  type Period,
-  periodOf,
-  withClientOptions,
-  withPeriodOptions,
-} from "../options.ts";
+import { type ClientOptions, withClientOptions, withPeriodOptions } from "../options.ts";
 import { eventText, followEvents } from "../output/event-lines.ts";
 import { exitWithReader } from "../output/reader.ts";
 import { printStreamJson } from "../output/stream-json.ts";
 import { jsonOf, paint, write } from "../output/terminal.ts";
 import { localTime } from "../output/time.ts";
+import { type Period, periodOf } from "../period.ts";
 import { withSource } from "../source.ts";
 import { supervisorOf } from "../supervisor.ts";
 

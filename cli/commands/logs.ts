@@ -5,18 +5,12 @@ import {
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { Connection, notRunning } from "../connection.ts";
 import { CommandError, EXIT } from "../exit.ts";
-import {
-  type ClientOptions,
-  type Period,
-  periodOf,
-  wholeNumber,
-  withClientOptions,
-  withPeriodOptions,
-} from "../options.ts";
+import { type ClientOptions, wholeNumber, withClientOptions, withPeriodOptions } from "../options.ts";
 import { followLogs, Prefixer, RawLines, reportSkipped } from "../output/log-lines.ts";
 import { exitWithReader } from "../output/reader.ts";
 import { printStreamJson } from "../output/stream-json.ts";
 import { jsonOf, write } from "../output/terminal.ts";
+import { datesOf, type Period, periodOf } from "../period.ts";
 import { withSource } from "../source.ts";
 import { supervisorOf } from "../supervisor.ts";
 
@@ -48,9 +42,9 @@ export function logsCommand(program: Command): void {
     new Option("--raw", "the lines as they were written, with no prefix").conflicts("json"),
   );
   withClientOptions(command).action((given: string | undefined, options: LogsOptions) => {
-    const { since, until, grep, ignoreCase, follow } = options;
+    const { grep, ignoreCase, follow } = options;
     if (ignoreCase && grep === undefined) throw new CommandError("--ignore-case needs --grep", EXIT.usage);
-    const period = periodOf(options);
+    const { since, until } = datesOf(options);
     // A search that showed only some of its matches would seem to have shown them all.
     const isForReading = follow || (process.stdout.isTTY && grep === undefined);
     const lines = options.lines ?? (!since && isForReading ? USUAL_LINES : undefined);
@@ -66,7 +60,7 @@ export function logsCommand(program: Command): void {
         exitWithReader();
         return followLogs(source, { ...query, since, until }, show);
       }
-      const batches = (await supervisorOf(source)).readLogs({ ...query, ...period });
+      const batches = (await supervisorOf(source)).readLogs({ ...query, ...periodOf({ since, until }) });
       if (options.json && !follow) return printStreamJson(ReadLogsResponseSchema, "lines", batches);
       for await (const batch of batches) await show(batch);
       if (follow && !(source instanceof Connection)) throw notRunning(source.folder);

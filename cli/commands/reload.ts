@@ -24,11 +24,12 @@ function describe(
   return `${path}: ${what}${keys.length > 0 ? ` (${keys.join(", ")})` : ""}${left}`;
 }
 
-/** The first file alone only says which instance is meant. */
+/** One file alone only says which instance is meant. */
 function namesOtherFiles(options: LocateOptions, configFile: string, overlays: readonly string[]): boolean {
   if (options.file === undefined) return false;
   const named = [findConfigFile(options), ...namedOverlays(options)];
-  const running = named.length === 1 ? [configFile] : [configFile, ...overlays];
+  const running = [configFile, ...overlays];
+  if (named.length === 1) return !running.some((file) => isSameFile(file, named[0] ?? ""));
   return (
     named.length !== running.length || named.some((file, index) => !isSameFile(file, running[index] ?? ""))
   );

@@ -9,7 +9,6 @@ import { readTree } from "../commands/status/tree.ts";
 import { usedRows } from "../commands/terminal/screen.ts";
 import { renderExplanation } from "../commands/why.ts";
 import { Connection, notRunning } from "../connection.ts";
-import { pastTime, periodOf } from "../options.ts";
 import { childrenTable } from "../output/children.ts";
 import { eventText } from "../output/event-lines.ts";
 import { tamed } from "../output/log-lines.ts";
@@ -17,6 +16,7 @@ import { renderMutes } from "../output/on-call.ts";
 import { renderProblems } from "../output/problems.ts";
 import { inert } from "../output/terminal.ts";
 import { localTime } from "../output/time.ts";
+import { parseTime, periodOf, type Time } from "../period.ts";
 import type { Source } from "../source.ts";
 import { supervisorOf } from "../supervisor.ts";
 import { Excerpt } from "./answer.ts";
@@ -31,10 +31,10 @@ const PATH = z
 const SCOPE = PATH.optional().describe(`${PATH.description}. Leave it out for everything`);
 const LINES = z.int().min(1).max(500).default(50).describe("How many of the newest to return");
 
-function time(description: string): z.ZodOptional<z.ZodType<Date, string>> {
+function time(description: string): z.ZodOptional<z.ZodType<Time, string>> {
   const parsed = z.string().transform((text, context) => {
     try {
-      return pastTime(text);
+      return parseTime(text);
     } catch (error) {
       context.addIssue(messageOf(error));
       return z.NEVER;
@@ -42,7 +42,9 @@ function time(description: string): z.ZodOptional<z.ZodType<Date, string>> {
   });
   return parsed
     .optional()
-    .describe(`${description}: a duration back from now, such as 10m, or an ISO 8601 time`);
+    .describe(
+      `${description}: a duration back from now, such as 10m, a local time of day, such as 03:00, or an ISO 8601 time`,
+    );
 }
 
 const PERIOD = { since: time("Nothing from before this"), until: time("Nothing from after this") };

@@ -147,6 +147,11 @@ test("an overlay is read again by every command that names no file, and its numb
   await project.ok("down");
   await project.up();
   expect(await paths()).toEqual(["web.1", "web.2", "web.3"]);
+  const byOverlay = await Promise.all([
+    project.ok("status", "-f", overlay),
+    project.ok("reload", "-f", overlay),
+  ]);
+  expect(byOverlay[0]).toContain("web.3");
   await project.ok("down");
   const elsewhere = () => project.spawnProgram(process.execPath, [CLI, "ls"], { cwd: "/" }).done;
   expect((await elsewhere()).stdout).toMatch(/live\.yaml +stopped\n {2}web\.1 +stopped/);

@@ -11,10 +11,10 @@ import type { Mode } from "../../../lib/instance/launcher-protocol.ts";
 import { Connection } from "../../connection.ts";
 import { CommandError } from "../../exit.ts";
 import type { Claimed } from "../../instance/claim.ts";
-import { periodOf } from "../../options.ts";
 import { eventText, followEvents } from "../../output/event-lines.ts";
 import { followLogs, Prefixer, reportSkipped } from "../../output/log-lines.ts";
 import { inert, offer, paint, print } from "../../output/terminal.ts";
+import { periodOf } from "../../period.ts";
 
 const OWN_ROLES = [Role.SERVICE, Role.SUPERVISOR_SERVICE, Role.POOL, Role.WORKER, Role.JOB, Role.JOB_RUN];
 const OWN_NAME = "heartwood";
