@@ -63,6 +63,7 @@ test("a child rests by its exit code, its output, a call or a command, and on th
   const [url] = keysOf(project, "pings");
   expect(await post(`${url}/rest/soon`)).toMatch(/^400 .*must be followed by a duration/);
   expect(await post(`${url}/rest/999d`)).toMatch(/^400 .*at most 366d/);
+  expect(await post(`${url}/restart?note=hello`)).toMatch(/^400 .*"note" is not a parameter/);
   expect(await post(`${url}/rest/2h`)).toBe("200 OK\n");
   expect(await project.ok("stop", "told", "pools/words", "--for", "1h")).toContain("told: resting");
   const resting = ["exits", "prints", "both", "drawn", "js", "py", "pings", "told", "pools/words"];

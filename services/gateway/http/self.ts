@@ -10,6 +10,7 @@ import type { Client } from "../../../lib/rpc/client.ts";
 import { isInterruption, RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
+import { queryOf, queryProblem } from "./query.ts";
 import { sendText } from "./respond.ts";
 
 /** Long enough for the supervisor to be replaced, since `curl` does not try again unless it is told to. */
@@ -70,6 +71,8 @@ export async function answerSelfRequest(
   { path, run }: { path: string; run: number },
   action: string,
 ): Promise<void> {
+  const problem = queryProblem(queryOf(request), []);
+  if (problem) return sendText(response, 400, `Refused: ${problem}.`);
   if (action !== "/restart") {
     const duration = toDuration(parseDuration(action.slice("/rest/".length)));
     if (!duration)

@@ -8,6 +8,7 @@ import type { Client } from "../../../lib/rpc/client.ts";
 import { isInterruption, RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { reportProblem } from "../../../lib/spend/amount.ts";
+import { queryOf, queryProblem } from "./query.ts";
 import { sendText } from "./respond.ts";
 
 /** Long enough for the supervisor to be replaced, since `curl` does not try again unless it is told to. */
@@ -51,9 +52,9 @@ export async function answerSpend(
       "/spend/ must be followed by a meter and an amount, as in /spend/usd/0.03.",
     );
   const amount = written.replace(/%2B/i, "+");
-  const query = new URLSearchParams(/\?(.*)/s.exec(request.url ?? "")?.[1]);
+  const query = queryOf(request);
   const id = query.get("id") || randomUUID();
-  const problem = reportProblem(meter, amount, id);
+  const problem = queryProblem(query, ["id"]) ?? reportProblem(meter, amount, id);
   if (problem) return sendText(response, 400, `The report was refused: ${problem}.`);
   const report = { path, meter, amount: Number(amount), id };
   if (await tellSupervisor(service, response, (supervisor) => supervisor.reportSpend(report)))
