@@ -72,7 +72,7 @@ groups:
           summary: "{{ $labels.path }} has reached its spending limit on {{ $labels.meter }}, and is resting"
           description: "`heartwood spend {{ $labels.path }}` says until when."
       - alert: HeartwoodSpendNearLimit
-        expr: heartwood_spend / heartwood_spend_max >= 0.8 unless heartwood_spend_limit_reached == 1
+        expr: heartwood_spend_used_ratio >= 0.8 unless heartwood_spend_limit_reached == 1
         for: 1m
         labels: {severity: warning}
         annotations:

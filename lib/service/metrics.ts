@@ -7,6 +7,20 @@ type ReadSeries<Label extends string> = () => Series<NoInfer<Label>>[] | Promise
 
 /** A service's metrics. All but those of `counter` are read from its state at each scrape. */
 export class Metrics extends Registry {
+  readonly #restricted = new Set<string>();
+
+  /** Keeps these metrics from a scrape that has no token, since they quote amounts of money or the like. */
+  restrict(...names: string[]): void {
+    for (const name of names) this.#restricted.add(name);
+  }
+
+  /** As `metrics`, less those that are restricted. */
+  async unrestricted(): Promise<string> {
+    const names = this.getMetricsAsArray().map(({ name }) => name);
+    const open = names.filter((name) => !this.#restricted.has(name));
+    return `${(await Promise.all(open.map((name) => this.getSingleMetricAsString(name)))).join("\n\n")}\n`;
+  }
+
   counter<Label extends string>(name: string, help: string, labelNames: Label[] = []): Counter<Label> {
     return new Counter({ name, help, labelNames, registers: [this] });
   }

@@ -6,6 +6,7 @@ import {
   type Server,
   type ServerResponse,
 } from "node:http";
+import type { TLSSocket } from "node:tls";
 import type { DescService } from "@bufbuild/protobuf";
 import { type DestinationStream, type Logger, pino } from "pino";
 import { Authority, TOKEN_REFUSALS } from "../access/authority.ts";
@@ -14,15 +15,23 @@ import { bearerToken } from "../access/tokens.ts";
 import { InstanceClient } from "../client/instance.ts";
 import { keepOpen } from "../client/retry.ts";
 import { messageOf } from "../errors.ts";
-import { type Endpoints, hostAndPort, isLoopback, portOf, type ServiceName } from "../instance/endpoints.ts";
+import {
+  baseAddressOf,
+  type Endpoints,
+  hostAndPort,
+  isLoopback,
+  portOf,
+  type ServiceName,
+} from "../instance/endpoints.ts";
 import { VERSION } from "../instance/installation.ts";
 import type { StateFolder } from "../instance/state-folder.ts";
 import type { Peer } from "../rpc/client.ts";
 import { ConnectionLimiter, peerOf } from "../rpc/connection-limiter.ts";
-import { isNoAnswer, RpcError, SECRET_REPLACED } from "../rpc/errors.ts";
+import { isNoAnswer, RpcError, SECRET_REPLACED, Status } from "../rpc/errors.ts";
 import type { Implementation } from "../rpc/handlers.ts";
 import { type RpcServer, serveRpc } from "../rpc/server.ts";
 import { Audit } from "./audit.ts";
+import { refusalOf } from "./guard.ts";
 import { Metrics } from "./metrics.ts";
 
 /**
@@ -130,11 +139,7 @@ export class Service {
     const tls = serverTls && readTls(serverTls, "server");
     this.#http = await httpServer(
       tls,
-      routes ??
-        ((request, response) => {
-          if (request.url?.split("?")[0] === "/metrics") void this.sendMetrics(response);
-          else response.writeHead(404).end("Not found. Try /metrics.\n");
-        }),
+      routes ?? ((request, response) => this.#answerHttp(request, response)),
     );
     const limiter = new ConnectionLimiter();
     limiter.watch(portOf(this.endpoints, this.name, "http"), this.signal);
@@ -158,11 +163,35 @@ export class Service {
     }
   }
 
-  async sendMetrics(response: ServerResponse): Promise<void> {
+  /** The HTTP port of each service but the gateway. */
+  #answerHttp(request: IncomingMessage, response: ServerResponse): void {
+    const { bind } = this.endpoints;
+    const site = { bind, hostname: "", host: baseAddressOf(this.endpoints, this.name).host };
+    // A site can point its own name at loopback, and so read through a browser what only this machine may. Beyond
+    // loopback, a scraper may know us by any name.
+    const { host, origin } = request.headers;
+    const refusal = isLoopback(bind) && refusalOf(site, { host, origin, hasToken: false });
+    if (refusal) response.writeHead(403).end(`${refusal}\n`);
+    else if (request.url?.split("?")[0] === "/metrics") void this.sendMetrics(request, response);
+    else response.writeHead(404).end("Not found. Try /metrics.\n");
+  }
+
+  /** A read-only token, or a certificate under mutual TLS, also gets the restricted metrics. */
+  async sendMetrics({ headers, socket }: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
-      const text = await this.metrics.metrics();
+      const hasToken = bearerToken(headers.authorization) !== undefined;
+      if (hasToken) this.authority.authorize(headers.authorization, ["read"], "/metrics");
+      const isTrusted = hasToken || (socket as TLSSocket).authorized === true;
+      const text = await (isTrusted ? this.metrics.metrics() : this.metrics.unrestricted());
       response.writeHead(200, { "content-type": this.metrics.contentType }).end(text);
     } catch (error) {
+      if (
+        error instanceof RpcError &&
+        [Status.UNAUTHENTICATED, Status.PERMISSION_DENIED].includes(error.code)
+      ) {
+        response.writeHead(error.code === Status.UNAUTHENTICATED ? 401 : 403).end(`${error.message}\n`);
+        return;
+      }
       this.log.error({ err: error }, "the metrics could not be collected");
       response.writeHead(500).end();
     }

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
+import { get } from "node:http";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { createClient } from "@connectrpc/connect";
@@ -166,7 +168,7 @@ test("every RPC and HTTP route lets in the scopes of its rule, and no other", as
   const routes = {
     ping: [["ping"], (token) => [`/ping/${token || "none"}`]],
     otlp: [["child"], () => ["/v1/metrics", json]],
-    metrics: [everyone, () => ["/metrics"]],
+    metrics: [["none", "read", "admin"], () => ["/metrics"]],
     dashboard: [everyone, () => ["/dashboard/app.js"]],
     "front page": [everyone, () => ["/"]],
     call: [["read", "admin"], () => ["/heartwood.supervisor.v1.SupervisorService/GetInstance", json]],
@@ -187,6 +189,8 @@ test("every RPC and HTTP route lets in the scopes of its rule, and no other", as
   for (const name of SERVICE_NAMES.filter((each) => each !== "gateway")) {
     const url = `http://${project.address(name, "http")}`;
     expect([(await fetch(`${url}/metrics`)).status, (await fetch(`${url}/`)).status]).toEqual([200, 404]);
+    const [rebound] = await once(get(`${url}/metrics`, { headers: { host: "rebound.example" } }), "response");
+    expect(rebound.resume().statusCode, name).toBe(403);
   }
 });
 

@@ -116,6 +116,10 @@ test("under mutual TLS everything works, and no listener lets in a client withou
     }
   }
 
+  expect((await get(client, `https://${project.address("supervisor", "http")}/metrics`)).stdout).toContain(
+    "TYPE heartwood_spend_max",
+  );
+
   // A renewal: a client that trusts only the new certificate gets in, and no child has noticed.
   const { pid } = await project.child("agent");
   const renewed = authority.issue();

@@ -173,8 +173,8 @@ export class Project {
     return this.client("supervisor", SupervisorService);
   }
 
-  async metrics(service) {
-    return (await fetch(`http://${this.address(service, "http")}/metrics`)).text();
+  async metrics(service, headers = { authorization: `Bearer ${this.token}` }) {
+    return (await fetch(`http://${this.address(service, "http")}/metrics`, { headers })).text();
   }
 
   /** Every child by path, with its state in lower case, such as "running". It waits for a supervisor that is away. */

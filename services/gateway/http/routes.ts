@@ -4,10 +4,10 @@ import { bearerToken } from "../../../lib/access/tokens.ts";
 import { baseAddressOf } from "../../../lib/instance/endpoints.ts";
 import { VERSION } from "../../../lib/instance/installation.ts";
 import { RpcError } from "../../../lib/rpc/errors.ts";
+import { refusalOf } from "../../../lib/service/guard.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
 import { dashboardFileAt, sendDashboardFile } from "./dashboard.ts";
-import { refusalOf } from "./guard.ts";
 import { answerPing, parsePing } from "./ping.ts";
 import { connectProxy, PROXIED } from "./proxy.ts";
 import { sendText } from "./respond.ts";
@@ -71,7 +71,8 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
           );
       };
     },
-    metrics: (_, path) => (path === "/metrics" ? (_, response) => service.sendMetrics(response) : undefined),
+    metrics: (_, path) =>
+      path === "/metrics" ? (request, response) => service.sendMetrics(request, response) : undefined,
     dashboard({ headers }, path) {
       const file = dashboardFileAt(path, headers.accept);
       return file && ((request, response) => sendDashboardFile(request, response, file));

@@ -34,6 +34,7 @@ export function measureFigures(metrics: Metrics, all: ReadonlyMap<string, Figure
     ["path"],
     () => byPath("errors"),
   );
+  metrics.restrict("heartwood_child_custom_metric");
   metrics.gauges(
     "heartwood_child_custom_metric",
     "The last value of each custom metric in a child's heartbeats.",

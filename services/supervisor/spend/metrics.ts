@@ -15,6 +15,12 @@ export function measureSpend(metrics: Metrics, ledger: Ledger): void {
     numberOf(spentOf(account, ledger.nowMs())),
   );
   gauge("heartwood_spend_max", "A spending limit's `max`.", ({ limit }) => limit?.max ?? 0);
+  metrics.restrict("heartwood_spend", "heartwood_spend_max");
+  gauge(
+    "heartwood_spend_used_ratio",
+    "The share of a spending limit's `max` that has been spent.",
+    (account) => numberOf(spentOf(account, ledger.nowMs())) / (account.limit?.max ?? 1),
+  );
   gauge(
     "heartwood_spend_limit_reached",
     "1 while what is under a spending limit rests because of it.",

@@ -218,6 +218,7 @@ export class Tokens {
     metrics.gauges("heartwood_tokens", "The tokens with names in each state.", ["state"], () =>
       countBy("state", TOKEN_STATES, states()),
     );
+    metrics.restrict("heartwood_token_expiry_timestamp_seconds");
     metrics.gauges(
       "heartwood_token_expiry_timestamp_seconds",
       "When each valid token that has a name and an end expires.",

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { isLoopback } from "../../../lib/instance/endpoints.ts";
+import { isLoopback } from "../instance/endpoints.ts";
 
 export interface Site {
   readonly bind: string;
