@@ -35,7 +35,9 @@ export async function runService(name: ServiceName, start: StartService): Promis
     const stopped = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
     const isApart = settings.secret !== undefined;
     const source = isApart ? keepTokenCopy(service, settings.secretFile) : shareTokenFile(service);
-    const heard = new TokenStream(service, source).start();
+    const stream = new TokenStream(service, source);
+    if (isApart) void stream.reportLosses();
+    const heard = stream.start();
     // Its own copy lacks what was revoked while it was down.
     if (isApart) await heard;
     const finish = await start(service);

@@ -1,15 +1,18 @@
-// Keeps a service's authority told of which tokens are valid, and the supervisor of what they were used for.
+// Keeps a service's authority told of which tokens are valid, and the supervisor of what they were used for. The
+// same stream tells the supervisor of the files that a service has lost, if it runs apart.
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { signToken } from "../access/tokens.ts";
 import { Notifier } from "../async/notifier.ts";
 import { childController, sleep } from "../async/wait.ts";
 import { RpcError } from "../rpc/errors.ts";
+import { readLosses } from "../storage/losses.ts";
 import type { Service } from "./service.ts";
 import type { TokenSource } from "./token-sources.ts";
 
 /** How long a service that starts waits for the supervisor, before it goes by what it had stored. */
 const FIRST_ANSWER_MS = 1000;
+const LOSSES_POLL_MS = 1000;
 
 export class TokenStream {
   readonly #service: Service;
@@ -17,6 +20,7 @@ export class TokenStream {
   readonly #changed = new Notifier();
   readonly #firstAttempt = new AbortController();
   #isReportDue = false;
+  #losses: string[] = [];
 
   constructor(service: Service, source: TokenSource) {
     this.#service = service;
@@ -26,16 +30,29 @@ export class TokenStream {
   /** Resolves once the supervisor has answered, or has been found to be away. */
   start(): Promise<void> {
     const service = this.#service;
-    const report = (): void => {
-      this.#isReportDue = true;
-      this.#changed.notify();
-    };
+    const report = (): void => this.#report();
     void service.authority.watchUses(report, service.signal);
     void (async () => {
       while (!service.signal.aborted) await service.audit.recorded.wait(service.signal).then(report);
     })();
     service.keepOpen("tokens", (signal) => this.#session(signal).finally(() => this.#firstAttempt.abort()));
     return sleep(FIRST_ANSWER_MS, this.#firstAttempt.signal);
+  }
+
+  /** For a service that runs apart, whose state folder the supervisor may not see. It runs until the service closes. */
+  async reportLosses(): Promise<void> {
+    const { folder, name, signal } = this.#service;
+    for (; !signal.aborted; await sleep(LOSSES_POLL_MS, signal)) {
+      const losses = readLosses(folder.path, name);
+      if (losses.join() === this.#losses.join()) continue;
+      this.#losses = losses;
+      this.#report();
+    }
+  }
+
+  #report(): void {
+    this.#isReportDue = true;
+    this.#changed.notify();
   }
 
   /** A new secret is never sent, since whoever has the old one could ask for it. It is read from the disk. */
@@ -67,7 +84,7 @@ export class TokenStream {
         time: timestampFromMs(ms),
       }));
       this.#isReportDue = false;
-      return { service: name, round, uses, changes: audit.take() };
+      return { service: name, round, uses, changes: audit.take(), losses: this.#losses };
     }, signal);
     const supervisor = this.#service.peer("supervisor").client(SupervisorService);
     const token = signToken(secret, { scope: "admin" });

@@ -15,10 +15,12 @@ function namesIn(stateDir: string): string[] {
   return existsSync(folder) ? readdirSync(folder).sort() : [];
 }
 
-/** The oldest first. */
-export function readLosses(stateDir: string): string[] {
+/** The oldest first. With a service's name, only the losses of its own files, such as `gateway.db`. */
+export function readLosses(stateDir: string, service?: string): string[] {
   try {
-    const notes = namesIn(stateDir).filter((name) => name.endsWith(NOTE));
+    const notes = namesIn(stateDir).filter(
+      (name) => name.endsWith(NOTE) && (service === undefined || name.includes(`Z-${service}.`)),
+    );
     return notes.map((name) => readFileSync(join(damagedFolder(stateDir), name), "utf8").trim());
   } catch {
     // A person is deleting them at this moment.

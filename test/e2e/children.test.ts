@@ -234,6 +234,15 @@ test("login_env takes all of the login shell's environment, or none, and a hung 
   expect(project.read("released")).toBe("yes\n");
 });
 
+test("a shutdown lets a login shell that is still running give up its locks", async () => {
+  const profile = `trap 'echo yes >"$HOME/released"; exit' TERM; echo >"$HOME/locked"; while :; do sleep 1000 & wait; done`;
+  const project = await Project.create({ children: { child: sleeper() } }, { ".profile": profile });
+  await project.ok("up", "-d", "--no-wait");
+  await until("the shell holds its lock", () => project.read("locked") !== "");
+  await project.ok("down");
+  expect(project.read("released")).toBe("yes\n");
+});
+
 test("`user` runs a child as that user, with no way back to root", async (context) => {
   needRoot(context);
   const project = await Project.create({

@@ -188,7 +188,8 @@ test("a supervisor that is down at the due moment catches up once or records a m
   expect(project.lines(`ran${dueMs}`)).toEqual(["patient"]);
   expect(await runsOf(project, `patient${dueMs}`)).toHaveLength(1);
   await untilIncident(project, `punctual${dueMs}`, IncidentKind.JOB_MISSED, IncidentState.OPEN);
-  if (held.outcome === "unknown") await untilIncident(project, "held", IncidentKind.JOB_UNKNOWN, IncidentState.OPEN);
+  if (held.outcome === "unknown")
+    await untilIncident(project, "held", IncidentKind.JOB_UNKNOWN, IncidentState.OPEN);
   expect(await incidentsOf(project)).toHaveLength(held.outcome === "unknown" ? 2 : 1);
   await project.ok("job", "run", `punctual${dueMs}`, "--wait");
   await untilIncident(project, `punctual${dueMs}`, IncidentKind.JOB_MISSED, IncidentState.RESOLVED);

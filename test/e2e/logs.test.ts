@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { RpcError } from "../../lib/rpc/errors.ts";
 import { COUNTER, sleeper, untilFile, userPids } from "../support/children.ts";
@@ -34,6 +34,16 @@ test("lines that are printed fast with a small rotation size are each in exactly
   expect(filesOf("pruned")).toHaveLength(3);
   expect(await project.ok("logs", "fast", "--raw")).toBe(`${lines.join("\n")}\n`);
   expect(await project.ok("logs", "fast", "--raw", "-n", "2000")).toBe(`${lines.slice(-2000).join("\n")}\n`);
+
+  // Those of a removed child are bounded, whatever a present child's add up to. This one takes no room on the disk.
+  const [kept, huge] = [filesOf("fast"), project.path(".heartwood/logs/gone.log")];
+  for (const file of [project.path(kept[0]), huge]) {
+    writeFileSync(file, "2026-01-01T00:00:00.000Z 1\n");
+    truncateSync(file, 300 * 1024 ** 2);
+  }
+  await project.supervisor.reload({});
+  await until("the removed child's log is deleted", () => filesOf("gone").length === 0);
+  expect(filesOf("fast")).toEqual(kept);
 });
 
 test("logs shows output merged by time, raw as opaque bytes, and harmless otherwise", async () => {

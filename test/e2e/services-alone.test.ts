@@ -1,11 +1,13 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { HeartbeatService } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { signToken } from "../../lib/access/tokens.ts";
 import { Notifier } from "../../lib/async/notifier.ts";
 import { Peer } from "../../lib/rpc/client.ts";
+import { problemsOf } from "../support/problems.ts";
 import { Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
+import { openIncidents } from "../support/verdicts.ts";
 
 test("a supervisor that runs alone shows who answers, and a service with another secret as away", async () => {
   const project = await Project.create({ children: { app: { command: "env > env; exec sleep 1000" } } });
@@ -79,4 +81,29 @@ test("a supervisor's new stream to the collector ends the old one, which after a
   over.abort();
   collector.child.kill();
   await collector.done;
+});
+
+test("what a service that runs apart has lost is a problem and an incident, until its note is deleted", async () => {
+  const project = await Project.create({}, { "apart/restart-manager.db": "this is not a database" });
+  Object.assign(project.env, {
+    HEARTWOOD_PORT: String(project.port),
+    HEARTWOOD_SECRET: "what the five services share",
+  });
+  const apart = project.spawn("service", "restart-manager", "--state-dir", "apart");
+  const supervisor = project.spawn("service", "supervisor");
+  const untilLosses = (wanted) =>
+    until(`the losses are [${wanted}]`, async () => {
+      const found = [...(await problemsOf(project)), ...(await openIncidents(project))];
+      return found.filter((each) => each.startsWith("state_lost")).join() === [...wanted, ...wanted].join();
+    });
+  await untilLosses(["state_lost system/restart-manager"]);
+  const { problems } = await project.supervisor.listProblems({ path: "system/restart-manager" });
+  expect(problems[0].text).toContain(`Delete ${project.path("apart/damaged")} once`);
+  rmSync(project.path("apart/damaged"), { recursive: true });
+  await untilLosses([]);
+
+  await project.supervisor.shutdown({});
+  await supervisor.done;
+  apart.child.kill();
+  await apart.done;
 });

@@ -50,6 +50,8 @@ test("a limit warns, stops what is under it, and outlasts a crash, a rename and 
     "usd/Infinity",
     "usd",
     "u%20d/1",
+    "usd/1?ID=call-1",
+    "usd/1?id=one&id=two",
     `usd/1?id=${"x".repeat(201)}`,
   ])
     expect(await report(a, bad), bad).toBe(400);
@@ -86,6 +88,10 @@ test("a limit warns, stops what is under it, and outlasts a crash, a rename and 
   expect(await project.metrics("supervisor")).toContain(
     'heartwood_spend_limit_reached{path="team",meter="usd"} 1',
   );
+  expect(await project.metrics("supervisor")).toContain('heartwood_spend{path="team",meter="usd"} 1\n');
+  const open = await project.metrics("supervisor", {});
+  expect(open).toContain('heartwood_spend_used_ratio{path="team",meter="usd"} 1\n');
+  expect(open).not.toMatch(/heartwood_spend(_max)?\{/);
   const { children } = await project.supervisor.syncChildren({});
   expect(children.find(({ child }) => child.path === "team").child.spend).toMatchObject([
     { state: SpendState.REACHED },
@@ -159,6 +165,7 @@ test("children, tasks and jobs report in each language, and a pool and a job sto
   for (const name of names)
     for (let count = 0; count < 2; count++) await poolOf(project, name).submit("pay", count);
   for (const name of names) await project.untilState(`pools/${name}`, "resting");
+  expect(await project.metrics("supervisor")).toContain('child_state{path="pools/js",state="resting"} 1');
   for (const name of names) await poolOf(project, name).submit("pay", 2);
   expect(await project.ok("pools")).toMatch(
     /^sh +prefork +resting +0 \(0-1\) +1 .*reached its spending limit/m,

@@ -71,6 +71,7 @@ import { prepareHandover } from "./handover.ts";
 import { Instance, type Stages } from "./instance.ts";
 import type { Launcher } from "./launcher.ts";
 import { stepHandlerOf } from "./loop.ts";
+import { pruneLogs } from "./prune-logs.ts";
 import { restore } from "./restore.ts";
 import { shutDown } from "./shutdown.ts";
 import { StateKeeper } from "./state-keeper.ts";
@@ -118,8 +119,8 @@ export async function assemble(
   const { secret, seed } = tokenStore.state;
   const service = new Service({ name: "supervisor", folder, endpoints, secret, seed, output: { write } });
   const tokens = new Tokens({ service, driver, journal, store, tokenStore });
-  const followers = new Followers({ driver, journal, tokens });
-  const countRestart = measureTree(service.metrics, driver);
+  const followers = new Followers({ driver, journal, tokens, stateDir: folder.path });
+  const countRestart = measureTree(service.metrics, driver, (view) => pools.shownStateOf(view));
   measureLogs(service.metrics, logs);
 
   // Execution.
@@ -152,7 +153,9 @@ export async function assemble(
   const ledger = new Ledger({ applied, driver, journal, store, bootId: host.bootId });
   const enforcer = new Enforcer({ applied, driver, jobs, ledger });
   measureSpend(service.metrics, ledger);
+  let hasNewConfig = false;
   const refresh = (): void => {
+    hasNewConfig = true;
     openFolderToUsers(applied.config, folder.path);
     // These two first, since the recipes of workers and of jobs' runs come from them.
     pools.refresh();
@@ -183,6 +186,7 @@ export async function assemble(
     jobs,
     facts,
     ledger,
+    followers,
     mask: secrets.mask,
     isShuttingDown,
   });
@@ -190,7 +194,16 @@ export async function assemble(
     followSpending(troubles, ledger.findings(), by);
     enforcer.enforce(by);
   };
-  const lasting = new LastingTroubles({ service, driver, applied, journal, runner, facts, troubles });
+  const lasting = new LastingTroubles({
+    service,
+    driver,
+    applied,
+    journal,
+    runner,
+    facts,
+    troubles,
+    followers,
+  });
   const reporter = new TroubleReporter({ service, driver, applied, troubles, jobs, runner, secrets });
   const decisions = connectDecisions(service, driver, applied);
   connectCensus({ service, driver, applied, runner, jobs, recipeOf });
@@ -311,6 +324,10 @@ export async function assemble(
       const reasonToEnd = keeper.tick();
       if (tokenStore.isInUse && keeper.ownsFolder) tokens.tick();
       logs.tidy((path) => driver.tree.nodes.has(path));
+      if (isSupervising && hasNewConfig && keeper.ownsFolder) {
+        hasNewConfig = false;
+        pruneLogs({ folder, driver, applied, pools, jobs, recipeOf });
+      }
       runner.notifications.repair();
       usage.sample(SAMPLE_AFTER_MS);
       if (++ticks % TICKS_PER_SAVE === 0) driver.saveCounters();

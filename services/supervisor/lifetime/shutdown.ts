@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { childController } from "../../../lib/async/wait.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
@@ -69,6 +70,7 @@ export async function shutDown(
   const isDown = (): boolean =>
     !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" }) && !runner.hasLingering;
   await driver.stepped.until(isDown, killNow.signal);
+  if (!killNow.signal.aborted) await Promise.race([runner.login.abandon(), once(killNow.signal, "abort")]);
   killNow.abort();
 
   const lastResort = driver.clock.abortAfter(LAST_RESORT_MS);

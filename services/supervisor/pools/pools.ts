@@ -19,6 +19,7 @@ import type { Driver } from "../state/driver.ts";
 import { type Store, StoredValue } from "../state/store.ts";
 import { type Plan, restsOver } from "../tree/model.ts";
 import type { Step } from "../tree/step.ts";
+import type { View } from "../tree/view.ts";
 import { workerPathsOf } from "./paths.ts";
 import { QueueAddresses } from "./queues.ts";
 import { poolSettingsOf } from "./settings.ts";
@@ -94,6 +95,14 @@ export class Pools {
 
   isStoppedByHand(name: string): boolean {
     return this.#stateOf(name)?.stopped ?? true;
+  }
+
+  /** The state that a node is shown in. A pool's group stays up in the tree while the pool is stopped or rests. */
+  shownStateOf({ node, state }: View): View["state"] {
+    const name = /^pools\/([^/]+)$/.exec(node.spec.path)?.[1];
+    if (name === undefined || !this.#configs.has(name) || !this.isStopped(name)) return state;
+    if (node.children.length > 0) return "stopping";
+    return this.isStoppedByHand(name) ? "stopped" : "resting";
   }
 
   #isResting(name: string): boolean {

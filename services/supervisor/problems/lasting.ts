@@ -10,7 +10,9 @@ import { SYSTEM_SERVICES } from "../config/recipes.ts";
 import type { Runner } from "../runs/runner.ts";
 import type { TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
+import type { Followers } from "../tokens/followers.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
+import { lossApart } from "./core/rules.ts";
 import { isStreakKind } from "./core/streaks.ts";
 import { treeProblems } from "./core/tree.ts";
 import { FLAPPING } from "./core/troubles.ts";
@@ -31,6 +33,7 @@ interface LastingDeps {
   readonly runner: Runner;
   readonly facts: LocalFacts;
   readonly troubles: Troubles;
+  readonly followers: Followers;
 }
 
 export class LastingTroubles {
@@ -56,7 +59,12 @@ export class LastingTroubles {
   tick(): void {
     const nowMs = this.#deps.driver.clock.nowMs();
     this.#checkStorage(nowMs);
-    this.#checkLosses();
+    this.#checkLosses(SUPERVISOR_PATH, readLosses(this.#deps.service.folder.path));
+    for (const [name, losses] of this.#deps.followers.losses)
+      this.#checkLosses(
+        `system/${name}`,
+        losses.map((note) => lossApart(name, note)),
+      );
     for (const name of SYSTEM_SERVICES) this.#checkService(name, nowMs);
     if (++this.#ticks % TICKS_PER_TREE_SCAN !== 0) return;
     const { runner, troubles } = this.#deps;
@@ -96,13 +104,12 @@ export class LastingTroubles {
     }
   }
 
-  #checkLosses(): void {
-    const { service, troubles } = this.#deps;
-    const losses = readLosses(service.folder.path);
+  #checkLosses(path: string, losses: readonly string[]): void {
+    const { troubles } = this.#deps;
     const latest = losses.at(-1);
     if (latest === undefined)
-      troubles.resolve(SUPERVISOR_PATH, "state_lost", { why: "its note was deleted", by: "person" });
-    else troubles.keepOpen(SUPERVISOR_PATH, "state_lost", latest, losses.slice(0, -1), latest);
+      troubles.resolve(path, "state_lost", { why: "its note was deleted", by: "person" });
+    else troubles.keepOpen(path, "state_lost", latest, losses.slice(0, -1), latest);
   }
 
   #checkService(name: ServiceName, nowMs: number): void {

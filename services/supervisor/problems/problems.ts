@@ -5,6 +5,7 @@ import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Ledger } from "../spend/ledger.ts";
 import type { TreeReader } from "../state/driver.ts";
+import type { Followers } from "../tokens/followers.ts";
 import { KINDS, type Problem } from "./core/problem.ts";
 import { problemsOf } from "./core/rules.ts";
 import type { LocalFacts } from "./facts.ts";
@@ -19,6 +20,7 @@ interface ProblemsDeps {
   readonly jobs: Jobs;
   readonly facts: LocalFacts;
   readonly ledger: Ledger;
+  readonly followers: Followers;
   readonly mask: (text: string) => string;
   readonly isShuttingDown: () => boolean;
 }
@@ -47,6 +49,7 @@ export class Problems {
       isShuttingDown: isShuttingDown(),
       storage: facts.storageProblems(),
       losses: readLosses(service.folder.path),
+      lossesApart: this.#deps.followers.losses,
       dormant: applied.dormant,
       jobs: jobs.jobStore.states,
       spending: this.#deps.ledger.findings(),

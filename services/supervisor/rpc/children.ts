@@ -192,16 +192,15 @@ export class Rows {
       return { ...row, state: ChildState.WAITING, uptime: undefined, detail: describeIdleJob(jobs, job) };
     const strategy = pool?.type ?? (spec.strategy === "side_by_side" ? "" : spec.strategy);
     if (!pool || !pools.isStopped(pool.name)) return { ...row, strategy };
-    const draining = node.children.length > 0;
-    const rest =
-      !draining && !pools.isStoppedByHand(pool.name) && restStatus(restsOver(driver.tree, path), nowMs);
+    const shown = pools.shownStateOf(view);
+    const rest = shown === "resting" && restStatus(restsOver(driver.tree, path), nowMs);
     if (rest) return { ...this.#restingRow(row, rest), strategy };
     return {
       ...row,
       strategy,
-      state: draining ? ChildState.STOPPING : ChildState.STOPPED,
+      state: ChildState[capitals(shown)],
       uptime: undefined,
-      detail: draining ? "draining" : "stopped by hand",
+      detail: shown === "stopping" ? "draining" : "stopped by hand",
     };
   }
 

@@ -1,4 +1,5 @@
 import { delimiter } from "node:path";
+import { childController } from "../../../lib/async/wait.ts";
 import type { SteadyClock } from "../../../lib/clock.ts";
 import { type Environment, ownEnvironment } from "../../../lib/config/environment.ts";
 import type { ExecutionContext } from "../../../lib/config/types.ts";
@@ -29,18 +30,20 @@ export class LoginEnvironment {
   isRead = false;
   #bases = basesOf(ownEnvironment(), {});
   readonly #read: () => Promise<Environment>;
+  readonly #abandoned = new AbortController();
   #reading: Promise<void> | undefined;
 
   constructor(host: ProcessHost, commands: CommandRunner, clock: SteadyClock, warn: (text: string) => void) {
     this.#read = async () => {
       const argv = host.loginCommand(MARKER);
       if (!argv) return {};
-      const limit = clock.abortAfter(TIME_LIMIT_MS);
+      const limit = clock.abortAfter(TIME_LIMIT_MS, childController(this.#abandoned.signal));
       try {
         const { exit, output } = await commands.run(
           { argv, cwd: "/", env: this.#bases.none, graceMs: GRACE_MS },
           limit.signal,
         );
+        if (this.#abandoned.signal.aborted) return {};
         if (!exit) throw new Error(`took more than ${TIME_LIMIT_MS / 1000}s`);
         if (!output.includes(MARKER)) throw new Error(describeExit(exit));
         const listing = Buffer.from(
@@ -69,6 +72,17 @@ export class LoginEnvironment {
       this.isRead = true;
     });
     return this.#reading;
+  }
+
+  /** Resolves once no login shell is running. The next supervisor would kill one outright. */
+  async untilIdle(): Promise<void> {
+    await this.#reading;
+  }
+
+  /** Asks a login shell that is still running to end, and resolves once it has. No child may start after this. */
+  abandon(): Promise<void> {
+    this.#abandoned.abort();
+    return this.untilIdle();
   }
 
   /** Heartwood's own environment, with as much of the login shell's as is wanted and has been read. */

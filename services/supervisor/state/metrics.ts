@@ -23,18 +23,29 @@ const CAUSES = [
   "self_restart",
 ] as const satisfies CauseKind[];
 
-/** Registers the tree's metrics, and returns what counts the restart that a note tells of. */
-export function measureTree(metrics: Metrics, driver: TreeReader): (note: Note) => void {
+/**
+ * Registers the tree's metrics, and returns what counts the restart that a note tells of. `stateOf` gives a state
+ * that the tree alone cannot tell.
+ */
+export function measureTree(
+  metrics: Metrics,
+  driver: TreeReader,
+  stateOf: (view: View) => View["state"],
+): (note: Note) => void {
   const restarts = metrics.counter("heartwood_restarts_total", "Restarts of children, by cause.", ["cause"]);
   // A series that first appears at 1 shows no increase.
   for (const cause of CAUSES) restarts.inc({ cause }, 0);
-  const shown = (): View[] =>
-    viewTree(driver.tree, driver.clock.nowMs()).filter((view) => isNamed(view.node));
+  const views = (): View[] => viewTree(driver.tree, driver.clock.nowMs());
   metrics.gauges(
     "heartwood_child_state",
-    "Always 1: each child has one series, for the state that it is in.",
+    "Always 1: each child has one series, for the state that it is in. A pool or a job has one while it rests.",
     ["path", "state"],
-    () => shown().map(({ node, state }) => [{ path: node.spec.path, state }, 1]),
+    () =>
+      views().flatMap((view) => {
+        const [{ path }, state] = [view.node.spec, stateOf(view)];
+        const isShown = isNamed(view.node) || (state === "resting" && /^(pools|jobs)\/[^/]+$/.test(path));
+        return isShown ? [[{ path, state }, 1] as const] : [];
+      }),
   );
   metrics.totals("heartwood_child_restarts_total", "Restarts of each child, for any cause.", ["path"], () =>
     [...driver.tree.nodes.values()]
@@ -42,7 +53,11 @@ export function measureTree(metrics: Metrics, driver: TreeReader): (note: Note) 
       .map(({ spec, starts }) => [{ path: spec.path }, Math.max(starts - 1, 0)]),
   );
   metrics.gauges("heartwood_children", "Children in each state.", ["state"], () =>
-    countBy("state", STATES, shown()),
+    countBy(
+      "state",
+      STATES,
+      views().filter((view) => isNamed(view.node)),
+    ),
   );
   const replacements = metrics.counter(
     "heartwood_replacements_total",

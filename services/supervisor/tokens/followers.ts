@@ -9,6 +9,7 @@ import { byToken } from "../../../lib/access/tokens.ts";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { SERVICE_NAMES, type ServiceName } from "../../../lib/instance/endpoints.ts";
 import { duplex } from "../../../lib/rpc/handlers.ts";
+import { readLosses } from "../../../lib/storage/losses.ts";
 import type { TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
 import type { Tokens } from "./tokens.ts";
@@ -23,6 +24,13 @@ const MAX_CHANGE_CHARACTERS = 2000;
 
 type Response = MessageInitShape<typeof FollowTokensResponseSchema>;
 
+interface FollowersDeps {
+  readonly driver: TreeReader;
+  readonly journal: Journal;
+  readonly tokens: Tokens;
+  readonly stateDir: string;
+}
+
 interface Stream {
   name?: ServiceName;
   /** The paths that have changed since its last message. Undefined if it needs them all. */
@@ -33,6 +41,9 @@ interface Stream {
 
 /** Serves the other services' streams, which tell them of each change to the tokens. */
 export class Followers {
+  /** What each service last said that it has lost from its state folder. One that has not yet reported is missing. */
+  readonly losses = new Map<ServiceName, readonly string[]>();
+  readonly #stateDir: string;
   readonly #driver: TreeReader;
   readonly #journal: Journal;
   readonly #tokens: Tokens;
@@ -43,7 +54,8 @@ export class Followers {
   readonly #answered = new Notifier();
   #round = 1;
 
-  constructor({ driver, journal, tokens }: { driver: TreeReader; journal: Journal; tokens: Tokens }) {
+  constructor({ driver, journal, tokens, stateDir }: FollowersDeps) {
+    this.#stateDir = stateDir;
     this.#driver = driver;
     this.#journal = journal;
     this.#tokens = tokens;
@@ -127,7 +139,7 @@ export class Followers {
     };
   }
 
-  #onRequest(stream: Stream, { service, round, uses, changes }: FollowTokensRequest): void {
+  #onRequest(stream: Stream, { service, round, uses, changes, losses }: FollowTokensRequest): void {
     stream.name = FOLLOWERS.find((name) => name === service);
     if (stream.name === undefined) return;
     this.#tokens.noteUses(new Map(uses.map(({ id, time }) => [Number(id), time ? timestampMs(time) : 0])));
@@ -135,6 +147,12 @@ export class Followers {
       const message = (text + byToken(token)).slice(0, MAX_CHANGE_CHARACTERS);
       this.#journal.record({ kind: "notice", path, run: 0, message, token });
     }
+    // A service may share the supervisor's folder, whose losses are reported already.
+    const known = losses.length > 0 ? readLosses(this.#stateDir) : [];
+    this.losses.set(
+      stream.name,
+      losses.filter((text) => !known.includes(text)),
+    );
     const answer = Math.min(round, this.#round);
     this.#answers.set(stream.name, Math.max(this.#answers.get(stream.name) ?? 0, answer));
     this.#answered.notify();

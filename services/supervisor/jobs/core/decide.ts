@@ -76,7 +76,15 @@ export function onPause(state: JobState, timetable: Timetable, wallMs: number): 
   if (cursorMs === state.calendar.cursorMs && isAtRest) return state;
   const calendar = { ...state.calendar, cursorMs };
   const troubles = state.troubles.length === 0 ? state.troubles : [];
-  return { ...state, calendar, owedSinceWallMs: null, grace: null, unheardUntilMs: undefined, troubles, isDueAtStart: false };
+  return {
+    ...state,
+    calendar,
+    owedSinceWallMs: null,
+    grace: null,
+    unheardUntilMs: undefined,
+    troubles,
+    isDueAtStart: false,
+  };
 }
 
 /**
@@ -84,7 +92,10 @@ export function onPause(state: JobState, timetable: Timetable, wallMs: number): 
  * no longer shows that the job is overdue or has timed out.
  */
 function forgive(state: JobState, coverage: PingCoverage, rules: Rules, moment: Moment): Change {
-  const unheard = (untilMs: number): JobState => ({ ...state, unheardUntilMs: state.unheardUntilMs ?? untilMs });
+  const unheard = (untilMs: number): JobState => ({
+    ...state,
+    unheardUntilMs: state.unheardUntilMs ?? untilMs,
+  });
   const [run] = state.open;
   // A run with no timeout stays open, since waiting for its end cannot raise a false alarm.
   if (run && run.startedAtMs < coverage.sinceMs && rules.timeoutMs !== null)
@@ -122,7 +133,9 @@ export function onWatch(
       return unchanged(state);
     return closeRun(state, run, { outcome: "timed_out", detail: describeTimeout(rules.timeoutMs) }, moment);
   });
-  return andThen(timed, (state) => judgeGrace(judgeUnheard(state, coverage.untilMs), coverage.untilMs, moment.wallMs));
+  return andThen(timed, (state) =>
+    judgeGrace(judgeUnheard(state, coverage.untilMs), coverage.untilMs, moment.wallMs),
+  );
 }
 
 /** For a job that runs elsewhere, which has one open run at most. */

@@ -42,6 +42,8 @@ export interface Facts extends TreeFacts {
   readonly storage: readonly string[];
   /** What was lost from the state folder. */
   readonly losses?: readonly string[];
+  /** The same for each service that has a state folder of its own. */
+  readonly lossesApart?: ReadonlyMap<string, readonly string[]>;
   /** The added children that cannot be run, each with a sentence that says why. */
   readonly dormant: ReadonlyMap<string, string>;
   readonly jobs: ReadonlyMap<string, Pick<JobState, "troubles">>;
@@ -54,6 +56,10 @@ export interface Facts extends TreeFacts {
 
 function tasks(count: number, adjective: string): string {
   return `${count} ${adjective} ${count === 1 ? "task" : "tasks"}`;
+}
+
+export function lossApart(service: string, note: string): string {
+  return `On the host of system/${service}, ${note}`;
 }
 
 function poolProblems({ name, failure, isRemoved, dead, lastDeath, stranded, loss }: PoolFacts): Problem[] {
@@ -132,6 +138,11 @@ export function problemsOf(facts: Facts): Problem[] {
   return worstFirst([
     ...facts.storage.map((text) => own("disk_full", text)),
     ...(facts.losses ?? []).map((text) => own("state_lost", text)),
+    ...[...(facts.lossesApart ?? [])].flatMap(([name, losses]) =>
+      losses.map(
+        (text): Problem => ({ path: `system/${name}`, kind: "state_lost", text: lossApart(name, text) }),
+      ),
+    ),
     ...(facts.histories.get(SUPERVISOR)?.troubles ?? [])
       .filter(({ kind }) => kind === "flapping")
       .map(({ cause }) => own("flapping", cause)),
