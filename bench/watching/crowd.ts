@@ -7,14 +7,14 @@ import { StateFolder } from "../../lib/instance/state-folder.ts";
 import type { Row, Targets } from "../report.ts";
 import { nowMs, Sandbox } from "../sandbox.ts";
 import { command } from "../supervising/managers/heartwood.ts";
-import { poll } from "../tasks/machine.ts";
 import { SILENCED, senderOf, silence } from "./senders.ts";
 
 const SENDERS = 10_000;
 /** What the supervisor asks for to run that many. */
 const OPEN_FILES = 2 * SENDERS;
-const SETTLE_MS = 5000;
-const QUIET_MS = 20_000;
+const START_PATIENCE_MS = 120_000;
+const SETTLE_MS = 3000;
+const QUIET_MS = 15_000;
 
 const WATCHED = "Senders watched with no false alarm";
 export const CROWD_TARGETS: Targets = { [WATCHED]: { must: { figure: SENDERS }, aim: { figure: 50_000 } } };
@@ -33,15 +33,18 @@ async function measure(sandbox: Sandbox): Promise<Row[]> {
   const askedAtMs = nowMs();
   await command(sandbox, "up", "-d", "--no-wait");
   // Reading that many notes is slow, so it is done seldom.
-  await poll("all have started", async () => sandbox.notes("start").length >= SENDERS, 1000);
-  const startMs = (await sandbox.untilNote("start", SENDERS)).atMs - askedAtMs;
+  while (sandbox.notes("start").length < SENDERS && nowMs() - askedAtMs < START_PATIENCE_MS)
+    await sleep(1000);
+  const starts = sandbox.notes("start").slice(0, SENDERS);
+  const startMs = (starts[SENDERS - 1]?.atMs ?? Number.POSITIVE_INFINITY) - askedAtMs;
   await sleep(SETTLE_MS);
   const [heardBefore, beforeMs] = [await heartbeatsHeard(sandbox), nowMs()];
   const cpuPercent = await sandbox.cpuPercent(QUIET_MS);
   const perSecond = (((await heartbeatsHeard(sandbox)) - heardBefore) * 1000) / (nowMs() - beforeMs);
   // An overloaded Heartwood blames nobody, so no false alarm means little unless a true one is still raised.
-  const lateMs = await silence(sandbox, SENDERS);
-  const falseAlarms = sandbox.notes("stop").length - SILENCED;
+  const lateMs = await silence(sandbox);
+  const caught = lateMs.filter(Number.isFinite).length;
+  const falseAlarms = sandbox.notes("stop").length - caught;
   const row = (label: string, unit: string, figure: number, better: Row["better"] = "lower"): Row => ({
     label,
     unit,
@@ -49,7 +52,8 @@ async function measure(sandbox: Sandbox): Promise<Row[]> {
     figures: { Heartwood: figure },
   });
   return [
-    row(WATCHED, "", SENDERS - falseAlarms, "higher"),
+    row(WATCHED, "", caught === SILENCED ? starts.length - falseAlarms : 0, "higher"),
+    row("False alarms", "", falseAlarms),
     row("Heartbeats that reach the collector", "/s", perSecond, "higher"),
     row("Start them all", "s", startMs / 1000),
     row("CPU, of one core", "%", cpuPercent),

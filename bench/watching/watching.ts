@@ -40,7 +40,8 @@ async function measure(sandbox: Sandbox, count: number): Promise<Figures> {
   await sleep(QUIET_MS / 3);
   const cpuPercent = await sandbox.cpuPercent(QUIET_MS);
   const memoryMb = sandbox.memoryMb();
-  const lateMs = await silence(sandbox, count);
+  const lateMs = await silence(sandbox);
+  await sandbox.untilNote("start", count + SILENCED);
 
   const crashes = count / 2;
   const crashedAtMs = nowMs();
