@@ -23,12 +23,12 @@ import { loadOperatingSystem } from "../lib/os/load.ts";
 import { usableNodePath } from "../lib/os/node.ts";
 import { HeldPipes } from "./held-pipes.ts";
 import { Outage } from "./outage.ts";
+import { Silence } from "./silence.ts";
 
-/** The supervisor speaks every second. Ticks are counted, not timed, so a pause of the machine is no silence. */
-const TICK_MS = 1000;
-const SILENT_TICKS = 15;
+const SILENT_SECONDS = 15;
 /** After a second Ctrl-C, a frozen supervisor is not waited for as long. */
-const SILENT_TICKS_WHEN_KILLING = 3;
+const SILENT_SECONDS_WHEN_KILLING = 3;
+const STOP_FILE_POLL_MS = 1000;
 const RETRY_MS = { first: 100, last: 5000 } as const;
 const STEADY_MS = 5000;
 /** One Ctrl-C can come twice: from the terminal, and from a wrapper that passes it on. npm can be slow to. */
@@ -70,6 +70,7 @@ export class Launcher {
   readonly #restorer: FolderRestorer;
   readonly #requests: ToSupervisor[] = [];
   #channel: JsonChannel<FromSupervisor, ToSupervisor> | undefined;
+  #silence: Silence | undefined;
   #childPid: number | undefined;
   #inheriting: Promise<void> | undefined;
   #firstSignalAtMs = 0;
@@ -96,6 +97,7 @@ export class Launcher {
     const request: ToSupervisor = first ? { type: "shutdown", signal } : { type: "kill" };
     this.#requests.push(request);
     void this.#channel?.send(request);
+    this.#silence?.hurry();
     return request.type;
   }
 
@@ -220,11 +222,23 @@ export class Launcher {
   ): Promise<{ last?: FromSupervisor; how: string; listened: boolean; frozen: boolean }> {
     let last: FromSupervisor | undefined;
     let listened = false;
-    let silentTicks = 0;
+    let silentSeconds = 0;
     let frozen = false;
     let handOver = (): void => {};
+    const kill = (): void => {
+      if (frozen || supervisor.pid === 0) return;
+      frozen = true;
+      this.#pipes.hold();
+      // Its end of the channel is still open, so the pid is still its own.
+      process.kill(supervisor.pid, "SIGKILL");
+    };
+    const silence = new Silence((seconds) => {
+      silentSeconds = seconds;
+      if (seconds >= (this.#requests.length > 1 ? SILENT_SECONDS_WHEN_KILLING : SILENT_SECONDS)) kill();
+    });
+    this.#silence = silence;
     const channel = new JsonChannel<FromSupervisor, ToSupervisor>(supervisor.socket, (message) => {
-      silentTicks = 0;
+      silence.heard();
       if (message.type === "alive") return;
       if (message.type === "secret_replaced") return this.#restorer.remember();
       if (message.type === "finished" || message.type === "fatal" || message.type === "upgrade")
@@ -241,27 +255,27 @@ export class Launcher {
     });
     this.#channel = channel;
     for (const request of this.#requests) void channel.send(request);
-    const ticker = setInterval(() => {
-      const isSilent =
-        ++silentTicks >= (this.#requests.length > 1 ? SILENT_TICKS_WHEN_KILLING : SILENT_TICKS);
-      if (!(isSilent || this.#isToldToStop) || frozen || supervisor.pid === 0) return;
-      frozen = true;
-      this.#pipes.hold();
-      // Its end of the channel is still open, so the pid is still its own.
-      process.kill(supervisor.pid, "SIGKILL");
-    }, TICK_MS);
+    if (this.#requests.length > 0) silence.hurry();
+    const poller =
+      process.platform === "linux"
+        ? undefined
+        : setInterval(() => this.#isToldToStop && kill(), STOP_FILE_POLL_MS);
+    const stopWatching = (): void => {
+      silence.stop();
+      clearInterval(poller);
+    };
     const handedOver = new Promise<null>((resolve) => {
       handOver = () => resolve(null);
     });
     const how = await Promise.race([
-      channel.closed.then(() => clearInterval(ticker)).then(() => supervisor.gone),
+      channel.closed.then(stopWatching).then(() => supervisor.gone),
       handedOver,
     ]);
-    clearInterval(ticker);
+    stopWatching();
     if (how === null) return { last: { type: "listening" }, how: "", listened, frozen };
     return {
       last,
-      how: frozen ? `stopped answering for ${silentTicks}s, and was killed` : how,
+      how: frozen ? `stopped answering for ${silentSeconds}s, and was killed` : how,
       listened,
       frozen,
     };

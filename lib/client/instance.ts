@@ -9,6 +9,7 @@ export interface Target {
   readonly endpoints: Endpoints;
   readonly token: string | undefined;
   readonly renewToken?: PeerOptions["renewToken"];
+  readonly pings?: PeerOptions["pings"];
 }
 
 /** What the user gave, which goes before the defaults. */
@@ -39,11 +40,14 @@ export function adminOf(folder: StateFolder): Omit<Target, "endpoints"> {
 export class InstanceClient {
   readonly endpoints: Endpoints;
   readonly peers = new Map<ServiceName, Peer>();
-  readonly #options: Pick<PeerOptions, "token" | "renewToken" | "onBreakerChange">;
+  readonly #options: Pick<PeerOptions, "token" | "renewToken" | "pings" | "onBreakerChange">;
 
-  constructor({ endpoints, token, renewToken }: Target, onBreakerChange?: PeerOptions["onBreakerChange"]) {
+  constructor(
+    { endpoints, token, renewToken, pings }: Target,
+    onBreakerChange?: PeerOptions["onBreakerChange"],
+  ) {
     this.endpoints = endpoints;
-    this.#options = { token, renewToken, onBreakerChange };
+    this.#options = { token, renewToken, pings, onBreakerChange };
   }
 
   peer(name: ServiceName): Peer {

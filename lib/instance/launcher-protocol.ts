@@ -12,6 +12,9 @@ export const QUEUE_FDS = [5, 6] as const;
 /** How to ask Node.js for the channel. On Windows a read on a plain "pipe" holds up every write. */
 export const CHANNEL_STDIO = "overlapped";
 
+/** The supervisor says `alive` this often, and every second while it starts or ends. Every launcher waits far longer. */
+export const ALIVE_MS = 5000;
+
 /** A launcher that finds this file in the state folder kills its supervisor and ends. The children run on. */
 export const STOP_FILE = "stop-launcher";
 

@@ -248,7 +248,7 @@ export interface ProcessHost {
   refusesSignals?(target: ProcessId): boolean;
   /** What the members use together. "self" is this process, with the CPU time of the children that it has reaped. */
   usage(members: readonly ProcessId[] | "self"): Usage;
-  /** A number that changes whenever a member uses the CPU or ends. It costs far less to read than `usage`. */
+  /** The members' own CPU time in nanoseconds, or NaN if one has ended. It costs far less to read than `usage`. */
   activity?(members: readonly ProcessId[]): number;
   /**
    * A pipe for a child's output. With a name it outlives this process: the child writes on, and the

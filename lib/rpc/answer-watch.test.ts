@@ -18,7 +18,7 @@ async function turnUntil(condition) {
 }
 
 /** Opens a stream and sends one request, to a server that responds only when the test has it do so. */
-async function sendOne(service, method) {
+async function sendOne(service, method, expectsAnswer?: () => boolean) {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
   const seen = { checks: 0, responses: 0, isFrozen: true, stream: undefined };
   const server = createServer().on("stream", (stream, headers) => {
@@ -45,7 +45,7 @@ async function sendOne(service, method) {
   const unsent = [{}];
   const requests = new Notifier().stream(() => unsent.pop(), over.signal);
   let isOpen = false;
-  const options = { signal: over.signal, onOpen: () => (isOpen = true) };
+  const options = { signal: over.signal, onOpen: () => (isOpen = true), expectsAnswer };
   (async () => {
     for await (const _ of peer.client(service)[method](requests, options)) seen.responses += 1;
   })().catch(() => {});
@@ -85,6 +85,13 @@ test("a request that has had a response is followed by no check", async () => {
   const { peer, seen } = await sendOne(HeartbeatService, "judge");
   seen.stream.write(EMPTY_MESSAGE);
   await turnUntil(() => seen.responses === 1);
+  const calls = vi.spyOn(peer, "client");
+  await vi.advanceTimersByTimeAsync(12_000);
+  expect(calls).not.toHaveBeenCalled();
+});
+
+test("a request that expects no answer is followed by no check", async () => {
+  const { peer } = await sendOne(SupervisorService, "followTokens", () => false);
   const calls = vi.spyOn(peer, "client");
   await vi.advanceTimersByTimeAsync(12_000);
   expect(calls).not.toHaveBeenCalled();

@@ -29,10 +29,15 @@ export class AnswerWatch {
   }
 
   /** Passes the stream's requests on, and times the silence from the first that has had no response. */
-  async *requests<Request>(requests: AsyncIterable<Request>): AsyncGenerator<Request> {
+  async *requests<Request>(
+    requests: AsyncIterable<Request>,
+    expectsAnswer = (): boolean => true,
+  ): AsyncGenerator<Request> {
     for await (const request of requests) {
-      if (!this.#isWaiting) this.#timer.refresh();
-      this.#isWaiting = true;
+      if (!this.#isWaiting && expectsAnswer()) {
+        this.#timer.refresh();
+        this.#isWaiting = true;
+      }
       yield request;
     }
   }

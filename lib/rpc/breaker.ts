@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import CircuitBreaker from "opossum";
 import { codeOf } from "../errors.ts";
 
@@ -19,6 +20,8 @@ export interface BreakerOptions {
 export class Breaker {
   readonly #circuit: CircuitBreaker<[() => Promise<unknown>], unknown>;
   readonly #options: BreakerOptions;
+  /** opossum keeps a figure for each call until it is told to `rotate`. Without this it would run a timer for that. */
+  readonly #statistics = new EventEmitter();
   #failuresInARow = 0;
 
   constructor(options: BreakerOptions) {
@@ -29,6 +32,7 @@ export class Breaker {
       volumeThreshold: Number.MAX_SAFE_INTEGER,
       errorFilter: (error: unknown) => !options.isFailure(error),
       rollingCountBuckets: 1,
+      rotateBucketController: this.#statistics,
       rollingPercentilesEnabled: false,
       enableSnapshots: false,
     });
@@ -47,6 +51,7 @@ export class Breaker {
 
   async run<T>(action: () => Promise<T>): Promise<T> {
     let ran = false;
+    this.#statistics.emit("rotate");
     try {
       return (await this.#circuit.fire(() => {
         ran = true;

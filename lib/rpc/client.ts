@@ -22,6 +22,11 @@ export interface PeerOptions {
   readonly token?: string;
   /** Reads the token again from where it came, in case the secret has been replaced. */
   readonly renewToken?: () => string | undefined;
+  /**
+   * Whether to ping it over HTTP/2 while a call is open, which is the default. Our services on one machine need not: a
+   * connection to one closes when it dies, and one that freezes is killed.
+   */
+  readonly pings?: boolean;
   readonly onBreakerChange?: (peer: Peer) => void;
 }
 
@@ -34,6 +39,8 @@ export interface CallOptions {
   readonly token?: string;
   /** Called once the server has accepted a stream. */
   readonly onOpen?: () => void;
+  /** Asked as each request of a two-way stream is sent. Silence after one that expects no answer is not looked into. */
+  readonly expectsAnswer?: () => boolean;
 }
 
 type Method<Kind, In extends DescMessage, Out extends DescMessage> = Kind extends "unary"
@@ -81,7 +88,7 @@ export class Peer {
     this.name = options.name;
     this.#options = options;
     this.#token = options.token;
-    this.#dialer = new Dialer(options.address, options.tls);
+    this.#dialer = new Dialer(options.address, options.tls, options.pings ?? true);
     this.#breaker = new Breaker({
       failures: 5,
       resetMs: 1000,
@@ -154,7 +161,7 @@ export class Peer {
           this.client(HEALTH_SERVICE).check({}, { ...check, token: "" }),
         )
       : undefined;
-    const sent = watch ? watch.requests(request as AsyncIterable<unknown>) : request;
+    const sent = watch ? watch.requests(request as AsyncIterable<unknown>, options.expectsAnswer) : request;
     try {
       // Our servers send their headers as soon as they accept a stream, before any message.
       const { responses, first } = await this.#attempt(call, async () => {

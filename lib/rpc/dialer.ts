@@ -19,8 +19,6 @@ const CHANNEL_OPTIONS = {
   "grpc.max_reconnect_backoff_ms": 3_600_000,
   // nice-grpc's limit on an attempt to connect. It outlasts TCP's own, for the reason given in `#hangUp`.
   "grpc.min_reconnect_backoff_ms": 130_000,
-  "grpc.keepalive_time_ms": 5000,
-  "grpc.keepalive_timeout_ms": 10_000,
   "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_http_proxy": 0,
@@ -31,11 +29,14 @@ const CHANNEL_OPTIONS = {
   "grpc.service_config_disable_resolution": 1,
 };
 
+const PING_OPTIONS = { "grpc.keepalive_time_ms": 5000, "grpc.keepalive_timeout_ms": 10_000 };
+
 export type RawMethod<Result> = (request: unknown, options: CallOptions) => Result;
 type RawClient = Record<string, RawMethod<never>>;
 
-function openChannel(address: string, tls: TlsContents | undefined): Channel {
-  if (!tls) return createChannel(targetOf(address), ChannelCredentials.createInsecure(), CHANNEL_OPTIONS);
+function openChannel(address: string, tls: TlsContents | undefined, pings: boolean): Channel {
+  const options = { ...CHANNEL_OPTIONS, ...(pings && PING_OPTIONS) };
+  if (!tls) return createChannel(targetOf(address), ChannelCredentials.createInsecure(), options);
   const host = splitAddress(address)?.host ?? address;
   // A partial chain lets the CA file hold an intermediate, or the server's own certificate.
   const context = createSecureContext({ ...tls, allowPartialTrustChain: true });
@@ -45,20 +46,22 @@ function openChannel(address: string, tls: TlsContents | undefined): Channel {
   });
   // grpc-js always sends a server name, and TLS forbids an IP address there.
   const name = { "grpc.ssl_target_name_override": isIP(host) ? "heartwood.invalid" : host };
-  return createChannel(targetOf(address), credentials, { ...CHANNEL_OPTIONS, ...name });
+  return createChannel(targetOf(address), credentials, { ...options, ...name });
 }
 
 /** Keeps one channel to an address, and replaces it when it has failed, hangs or has outdated TLS files. */
 export class Dialer {
   readonly #address: string;
   readonly #files: TlsFiles | undefined;
+  readonly #pings: boolean;
   /** Channels that were given up while they were connecting. */
   readonly #abandoned = new Set<Channel>();
   /** `clients` is by the service's name. */
   #current: { channel: Channel; tls: TlsContents | undefined; clients: Map<string, RawClient> } | undefined;
   #dialedAtMs = 0;
 
-  constructor(address: string, files: TlsFiles | undefined) {
+  constructor(address: string, files: TlsFiles | undefined, pings: boolean) {
+    this.#pings = pings;
     this.#address = address;
     this.#files = files;
   }
@@ -70,7 +73,7 @@ export class Dialer {
     if (!this.#current || (state !== State.READY && !isConnecting)) {
       const tls = this.#files && readTls(this.#files, "client");
       if (state !== State.IDLE || !isDeepStrictEqual(tls, this.#current?.tls)) this.#hangUp();
-      this.#current ??= { channel: openChannel(this.#address, tls), tls, clients: new Map() };
+      this.#current ??= { channel: openChannel(this.#address, tls, this.#pings), tls, clients: new Map() };
       this.#dialedAtMs = performance.now();
     }
     const { channel, clients } = this.#current;

@@ -96,7 +96,12 @@ export class Service {
       authority.catchUp();
       return authority.adminToken;
     };
-    const target = { endpoints, token: authority.adminToken, renewToken };
+    const target = {
+      endpoints,
+      token: authority.adminToken,
+      renewToken,
+      pings: endpoints.peers !== undefined,
+    };
     this.#client = new InstanceClient(target, (peer) => this.#logBreaker(peer));
     setMaxListeners(0, this.#closing.signal);
     this.#addCommonMetrics();

@@ -4,6 +4,7 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { signToken } from "../access/tokens.ts";
 import { Notifier } from "../async/notifier.ts";
+import { everyTick } from "../async/ticks.ts";
 import { childController, sleep } from "../async/wait.ts";
 import { RpcError } from "../rpc/errors.ts";
 import { readLosses } from "../storage/losses.ts";
@@ -13,6 +14,8 @@ import type { TokenSource } from "./token-sources.ts";
 /** How long a service that starts waits for the supervisor, before it goes by what it had stored. */
 const FIRST_ANSWER_MS = 1000;
 const LOSSES_POLL_MS = 1000;
+/** How often a service under a supervisor sends a request with no news, which saves the supervisor a probe. */
+const SIGN_OF_LIFE_MS = 10_000;
 
 export class TokenStream {
   readonly #service: Service;
@@ -76,8 +79,20 @@ export class TokenStream {
     const { signal } = over;
     let round: number | undefined;
     let answered: number | undefined;
+    let isSignDue = false;
+    let hasNews = true;
+    // The collector shows that it works by its sweeps.
+    if (!this.#service.endpoints.peers && name !== "heartbeat-collector" && !signal.aborted) {
+      const stopTicking = everyTick(SIGN_OF_LIFE_MS, () => {
+        isSignDue = true;
+        this.#changed.notify();
+      });
+      signal.addEventListener("abort", stopTicking);
+    }
     const requests = this.#changed.stream(() => {
-      if (round === undefined || (round === answered && !this.#isReportDue)) return undefined;
+      hasNews = round !== answered || this.#isReportDue;
+      if (round === undefined || !(hasNews || isSignDue)) return undefined;
+      isSignDue = false;
       answered = round;
       const uses = [...authority.takeUses()].map(([id, ms]) => ({
         id: BigInt(id),
@@ -89,7 +104,11 @@ export class TokenStream {
     const supervisor = this.#service.peer("supervisor").client(SupervisorService);
     const token = signToken(secret, { scope: "admin" });
     try {
-      for await (const response of supervisor.followTokens(requests, { signal, token })) {
+      for await (const response of supervisor.followTokens(requests, {
+        signal,
+        token,
+        expectsAnswer: () => hasNews,
+      })) {
         if (response.rules) {
           const { revision, validIds, keptDigests } = response.rules;
           const rules = { revision: Number(revision), validIds: validIds.map(Number), keptDigests };

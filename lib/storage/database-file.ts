@@ -2,11 +2,13 @@
 
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { SECOND_MS, untilTickMs } from "../async/ticks.ts";
 import { messageOf } from "../errors.ts";
 import { compact } from "./compact.ts";
 import { loadCopy } from "./copy.ts";
 import { connect, type Database, isDamage, prepareForUse, type Statement } from "./database.ts";
 import { DatabaseWatch } from "./database-watch.ts";
+import { FileChanges, TRUSTED_MS } from "./file-changes.ts";
 import { recordLoss } from "./losses.ts";
 import {
   describeLoss,
@@ -22,7 +24,6 @@ import {
 import { dropPartialPage, type Schema, salvage } from "./salvage.ts";
 import type { Stamp } from "./stamp.ts";
 
-const WATCH_MS = 1000;
 /** The supervisor makes a state folder again within a second or two. A service that runs apart has to do it itself. */
 const FOLDER_PATIENCE = 5;
 
@@ -34,6 +35,9 @@ export class DatabaseFile implements Database {
   readonly #stamp: Stamp | undefined;
   readonly #database: Database;
   readonly #watch: DatabaseWatch | undefined;
+  /** The lock file is among them, because the supervisor takes it out of a folder that was renamed. */
+  readonly #changes = new FileChanges(() => [this.#file, `${this.#file}-wal`, this.#lockFile]);
+  #hasSeenDamage = false;
   #commits = 0;
   readonly #counting: Statement | undefined;
   #hasMetDamage = false;
@@ -128,23 +132,43 @@ export class DatabaseFile implements Database {
     return true;
   }
 
-  /** Looks at the file every second. Once it has been replaced, the owner must start afresh from the new one. */
+  /** Whether the file has been removed or damaged. It looks only if something has touched the file. */
+  needsReplacing(): boolean {
+    if (this.#hasMetDamage) return true;
+    if (!this.#watch || !(this.#hasSeenDamage || this.#changes.take())) return false;
+    // If the look fails, the next call looks again.
+    this.#hasSeenDamage = true;
+    this.#hasSeenDamage = this.#watch.damage() !== undefined;
+    return this.#hasSeenDamage;
+  }
+
+  /** Looks at the file within a second of any change. Once it has been replaced, the owner must start afresh from the new one. */
   watch(onReplaced: () => void): void {
     const folder = dirname(this.#file);
     let waited = 0;
-    this.#timer = setInterval(() => {
+    const lookAtTick = (periodMs: number): void => {
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(look, untilTickMs(periodMs)).unref();
+    };
+    const look = (): void => {
+      let isSound = false;
       try {
-        if (!this.#hasMetDamage && !this.#watch?.damage()) return;
-        if (!this.#isFolderInPlace && ++waited < FOLDER_PATIENCE) return;
-        mkdirSync(folder, { recursive: true, mode: 0o700 });
-        this.replaceIfDamaged();
+        this.#changes.close();
+        isSound = !this.needsReplacing();
+        if (!isSound && (this.#isFolderInPlace || ++waited >= FOLDER_PATIENCE)) {
+          mkdirSync(folder, { recursive: true, mode: 0o700 });
+          this.replaceIfDamaged();
+        }
       } catch (error) {
         console.error(
           `${this.#file} has been removed or damaged, and cannot be written anew: ${messageOf(error)}`,
         );
       }
       if (this.#isClosed) onReplaced();
-    }, WATCH_MS).unref();
+      else lookAtTick(isSound && this.#changes.isWatching ? TRUSTED_MS : SECOND_MS);
+    };
+    this.#changes.onChange = () => lookAtTick(SECOND_MS);
+    lookAtTick(SECOND_MS);
   }
 
   close(): void {
@@ -160,7 +184,11 @@ export class DatabaseFile implements Database {
 
   /** The supervisor puts the lock file back last. */
   get #isFolderInPlace(): boolean {
-    return existsSync(join(dirname(this.#file), "lock"));
+    return existsSync(this.#lockFile);
+  }
+
+  get #lockFile(): string {
+    return join(dirname(this.#file), "lock");
   }
 
   /** The table is no part of the format, since an older version may ignore it. On a full disk it waits for the next start. */
@@ -185,15 +213,19 @@ export class DatabaseFile implements Database {
     try {
       return work();
     } catch (error) {
-      if (!this.#hasMetDamage && isDamage(error)) markDamaged(this.#file);
-      this.#hasMetDamage ||= isDamage(error);
+      if (!this.#hasMetDamage && isDamage(error)) {
+        markDamaged(this.#file);
+        this.#hasMetDamage = true;
+        this.#changes.onChange();
+      }
       throw error;
     }
   }
 
   #disconnect(): void {
     this.#isClosed = true;
-    clearInterval(this.#timer);
+    clearTimeout(this.#timer);
+    this.#changes.close();
     this.#database.close();
     this.#watch?.close();
   }

@@ -1,3 +1,4 @@
+import { everyTick } from "../../lib/async/ticks.ts";
 import { runService } from "../../lib/service/run.ts";
 import { CHANGES } from "./audit.ts";
 import { restartImplementation } from "./handlers.ts";
@@ -21,9 +22,9 @@ await runService("restart-manager", async (service) => {
   addIncidentMetrics(service.metrics, incidents, outbox);
   const implementation = restartImplementation(service, new Histories(store), incidents, outbox);
   await service.listen(service.audit.around(implementation, CHANGES));
-  const ticker = setInterval(() => incidents.tick(), TICK_MS);
+  const stopTicking = everyTick(TICK_MS, () => incidents.tick());
   return async () => {
-    clearInterval(ticker);
+    stopTicking();
     incidents.close();
     await outbox.close(SHUTDOWN_GRACE_MS);
     store.close();

@@ -1,6 +1,6 @@
 import type { Database } from "../../../lib/storage/database.ts";
 import { MAX_CUSTOM } from "../core/figures.ts";
-import { SeriesStore } from "./series.ts";
+import { type Layout, SeriesStore } from "./series.ts";
 
 /** Three for each of 1,000 children and what holds them, and some custom ones. */
 export const MAX_FIGURE_SERIES = 4000;
@@ -22,22 +22,26 @@ export function keyOf(path: string, kind: FigureKind, name = ""): string {
   return `${path}\t${JSON.stringify([kind, name])}`;
 }
 
+const LAYOUT: Layout<number> = {
+  prefix: "figure_",
+  columns: ["value"],
+  valuesOf: (value) => [value],
+  isSame: (a, b) => a === b,
+  upsert: `INSERT INTO figure_points SELECT ?1, ?2, id, 1, value, value FROM figure_latest WHERE true
+    ON CONFLICT DO UPDATE SET samples = samples + 1, sum = sum + excluded.sum, peak = max(peak, excluded.peak)`,
+};
+
 /** The history of the figures in children's heartbeats. */
 export class FigureStore {
-  readonly #store: SeriesStore;
+  readonly #store: SeriesStore<number>;
 
   constructor(database: Database, maxSeries = MAX_FIGURE_SERIES) {
-    this.#store = new SeriesStore(database, "figure_", maxSeries);
+    this.#store = new SeriesStore(database, LAYOUT, maxSeries);
   }
 
   /** Stores one round of values, by `keyOf`. Returns how many found no room. */
   add(round: ReadonlyMap<string, number>, nowMs: number): number {
-    return this.#store.add(
-      new Map([...round].map(([key, value]) => [key, [value]])),
-      nowMs,
-      `INSERT INTO figure_points VALUES (?1, ?2, ?3, 1, ?4, ?4) ON CONFLICT DO UPDATE SET
-         samples = samples + 1, sum = sum + ?4, peak = max(peak, ?4)`,
-    );
+    return this.#store.add(round, nowMs);
   }
 
   /** A child that changes its metrics' names with each run gets those that it reported last. */

@@ -4,7 +4,7 @@ import { capitals } from "../../../lib/rpc/enums.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
-import type { History } from "./history.ts";
+import type { History, Sample } from "./history.ts";
 import { LONGEST_WINDOW_MS, TIERS } from "./series.ts";
 
 export function historyHandlers(
@@ -37,12 +37,13 @@ export function historyHandlers(
       };
     },
     async *recordUsage(requests) {
-      for await (const { samples } of requests) {
-        history.record(
-          samples.map((sample) => ({ ...sample, memoryBytes: Number(sample.memoryBytes) })),
-          Date.now(),
-        );
-        yield {};
+      let latest: Sample[] = [];
+      for await (const { samples, changesOnly } of requests) {
+        const sent = samples.map((sample) => ({ ...sample, memoryBytes: Number(sample.memoryBytes) }));
+        const byPath = new Map(changesOnly ? sent.map((sample) => [sample.path, sample]) : []);
+        latest = changesOnly ? latest.map((sample) => byPath.get(sample.path) ?? sample) : sent;
+        history.record(latest, Date.now());
+        yield { keepsSamples: true };
       }
     },
   };

@@ -1,7 +1,8 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Metrics } from "../../../lib/service/metrics.ts";
 import { openCollectorDatabase } from "../database.ts";
 import { FigureStore } from "./figure-points.ts";
+import { historyHandlers } from "./handlers.ts";
 import { History } from "./history.ts";
 import { measureFigures } from "./metrics.ts";
 import { PointStore } from "./points.ts";
@@ -59,6 +60,34 @@ test("a longer window has coarser points, which keep the mean and the peak", () 
   expect(points.read("web", DAY, START + MINUTE)).toEqual({ stepMs: 5 * MINUTE, points: [merged] });
   expect(points.read("web", 7 * DAY, START + MINUTE)).toEqual({ stepMs: HOUR, points: [merged] });
   expect(points.read("web", 30_000, START + MINUTE).points).toEqual([]);
+});
+
+test("a path that does not change gets a point in each round, beside one that does", async () => {
+  const { history, points } = rig();
+  const stream = (...requests) =>
+    historyHandlers(history).recordUsage(
+      (async function* () {
+        for (const [changesOnly, ...samples] of requests) {
+          vi.setSystemTime(Date.now() + 10_000);
+          yield {
+            changesOnly,
+            samples: samples.map((each) => ({ ...each, memoryBytes: BigInt(each.memoryBytes) })),
+          };
+        }
+      })() as never,
+      {} as never,
+    );
+  vi.useFakeTimers({ now: START, toFake: ["Date"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const rounds = [
+    [false, sample("quiet", 1), sample("busy", 2)],
+    [true, sample("busy", 5)],
+    [true],
+    [false, sample("quiet", 1), sample("other", 7)],
+  ];
+  for await (const response of stream(...rounds)) expect(response).toEqual({ keepsSamples: true });
+  const cpu = (path) => points.read(path, HOUR, START + MINUTE).points.map((point) => point.cpuPercent);
+  expect(["quiet", "busy", "other", ""].map(cpu)).toEqual([[1, 1, 1, 1], [2, 5, 5], [7], [3, 6, 6, 8]]);
 });
 
 test("a supervisor's history is the sum of what is under it", () => {

@@ -7,7 +7,6 @@ import { MAX_SERIES } from "./series.ts";
 
 const MAX_COUNTED_PATHS = 10 * MAX_SERIES;
 const SHORTEST_SPAN_MS = 5000;
-const NOTHING: Usage = { cpuPercent: 0, memoryBytes: 0, handles: 0, beats: 0 };
 
 export interface Sample extends Omit<Usage, "beats"> {
   readonly path: string;
@@ -15,6 +14,7 @@ export interface Sample extends Omit<Usage, "beats"> {
 
 /** "a/b.1" counts toward "" (everything), "a", "a/b" and "a/b.1". Workers and runs are numbered, and no replicas. */
 function scopesOf(path: string): string[] {
+  if (!path.includes("/") && !path.includes(".")) return ["", path];
   const breaks = /^(pools|jobs)\//.test(path) ? /\//g : /\/|\.(?=\d+$)/g;
   return ["", ...[...path.matchAll(breaks)].map(({ index }) => path.slice(0, index)), path];
 }
@@ -55,16 +55,17 @@ export class History {
 
   /** Never throws: a round that cannot be stored, as on a full disk, is dropped. */
   record(samples: readonly Sample[], nowMs: number): void {
-    const round = new Map<string, Usage>();
+    const round = new Map<string, Record<keyof Usage, number>>();
     for (const { path, cpuPercent, memoryBytes, handles } of samples) {
+      const beats = this.#beats.get(path) ?? 0;
       for (const scope of scopesOf(path)) {
-        const sum = round.get(scope) ?? NOTHING;
-        round.set(scope, {
-          cpuPercent: sum.cpuPercent + cpuPercent,
-          memoryBytes: sum.memoryBytes + memoryBytes,
-          handles: sum.handles + handles,
-          beats: sum.beats + (this.#beats.get(path) ?? 0),
-        });
+        const sum = round.get(scope);
+        if (sum) {
+          sum.cpuPercent += cpuPercent;
+          sum.memoryBytes += memoryBytes;
+          sum.handles += handles;
+          sum.beats += beats;
+        } else round.set(scope, { cpuPercent, memoryBytes, handles, beats });
       }
     }
     const spanMs = Math.max(nowMs - this.#countingSinceMs, 0);

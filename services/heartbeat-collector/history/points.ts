@@ -1,5 +1,5 @@
 import type { Database } from "../../../lib/storage/database.ts";
-import { MAX_SERIES, SeriesStore, tierOf } from "./series.ts";
+import { type Layout, MAX_SERIES, SeriesStore, tierOf } from "./series.ts";
 
 export interface Usage {
   readonly cpuPercent: number;
@@ -18,27 +18,35 @@ export interface Point {
   readonly heartbeatsPerMinute: number;
 }
 
+const LAYOUT: Layout<Usage> = {
+  prefix: "",
+  columns: ["cpu", "memory", "handles", "beats"],
+  valuesOf: ({ cpuPercent, memoryBytes, handles, beats }) =>
+    [cpuPercent * 10, memoryBytes / 1024, handles, beats].map(Math.round),
+  isSame: (a, b) =>
+    a.cpuPercent === b.cpuPercent &&
+    a.memoryBytes === b.memoryBytes &&
+    a.handles === b.handles &&
+    a.beats === b.beats,
+  upsert: `INSERT INTO points SELECT ?1, ?2, id, 1, ?3, cpu, cpu, memory, memory, handles, beats FROM latest WHERE true
+    ON CONFLICT DO UPDATE SET samples = samples + 1, span_ms = span_ms + excluded.span_ms,
+      cpu_permille_sum = cpu_permille_sum + excluded.cpu_permille_sum,
+      cpu_permille_peak = max(cpu_permille_peak, excluded.cpu_permille_peak),
+      memory_kb_sum = memory_kb_sum + excluded.memory_kb_sum, memory_kb_peak = max(memory_kb_peak, excluded.memory_kb_peak),
+      handles_peak = max(handles_peak, excluded.handles_peak), beats = beats + excluded.beats`,
+};
+
 /** The history of what families use. */
 export class PointStore {
-  readonly #store: SeriesStore;
+  readonly #store: SeriesStore<Usage>;
 
   constructor(database: Database, maxSeries = MAX_SERIES) {
-    this.#store = new SeriesStore(database, "", maxSeries);
+    this.#store = new SeriesStore(database, LAYOUT, maxSeries);
   }
 
   /** Stores one round, whose beats were counted over `spanMs`. Returns how many paths found no room. */
   add(round: ReadonlyMap<string, Usage>, nowMs: number, spanMs: number): number {
-    const valuesOf = ({ cpuPercent, memoryBytes, handles, beats }: Usage): number[] =>
-      [spanMs, cpuPercent * 10, memoryBytes / 1024, handles, beats].map(Math.round);
-    return this.#store.add(
-      new Map([...round].map(([path, usage]) => [path, valuesOf(usage)])),
-      nowMs,
-      `INSERT INTO points VALUES (?1, ?2, ?3, 1, ?4, ?5, ?5, ?6, ?6, ?7, ?8) ON CONFLICT DO UPDATE SET
-         samples = samples + 1, span_ms = span_ms + ?4,
-         cpu_permille_sum = cpu_permille_sum + ?5, cpu_permille_peak = max(cpu_permille_peak, ?5),
-         memory_kb_sum = memory_kb_sum + ?6, memory_kb_peak = max(memory_kb_peak, ?6),
-         handles_peak = max(handles_peak, ?7), beats = beats + ?8`,
-    );
+    return this.#store.add(round, nowMs, Math.round(spanMs));
   }
 
   /** `windowMs` is above zero and at most LONGEST_WINDOW_MS. */

@@ -31,36 +31,80 @@ export function tierOf(windowMs: number): { tier: number; stepMs: number } {
   return { tier: TIERS.indexOf(found), stepMs: found.stepMs };
 }
 
+/** How one kind of history is stored. */
+export interface Layout<Sample> {
+  /** Its tables are named `series`, `points` and `latest`, after this. */
+  readonly prefix: "" | "figure_";
+  /** Those of `latest`, besides the series' `id`. */
+  readonly columns: readonly string[];
+  readonly valuesOf: (sample: Sample) => number[];
+  readonly isSame: (a: Sample, b: Sample) => boolean;
+  /** Adds all of `latest` to the points of one tier and slot. Those are its first two parameters. */
+  readonly upsert: string;
+}
+
 /**
  * Each sample is added to one point of every tier, so nothing is ever rolled up afterwards. It holds at
  * most `maxSeries` series, each of at most keptMs / stepMs points a tier, whatever the clock does.
+ *
+ * The last round stays in `latest`, a table in memory. Only the samples that differ from it are handed to SQLite, which
+ * then stores the whole round in one statement for each tier.
  */
-export class SeriesStore {
+export class SeriesStore<Sample> {
   readonly #database: Database;
   readonly #series: string;
   readonly #points: string;
   readonly #maxSeries: number;
   readonly #statements = new Map<string, Statement>();
+  readonly #layout: Layout<Sample>;
+  readonly #latest: string;
+  readonly #setLatest: string;
+  /** What `latest` holds. Undefined if that is in doubt, or if some paths found no room. */
+  #last:
+    | { readonly round: ReadonlyMap<string, Sample>; readonly ids: ReadonlyMap<string, number> }
+    | undefined;
+  #prunedAtMs = Number.NEGATIVE_INFINITY;
 
-  /** Its tables are named `series` and `points`, after the prefix. */
-  constructor(database: Database, prefix: "" | "figure_", maxSeries: number) {
+  constructor(database: Database, layout: Layout<Sample>, maxSeries: number) {
+    const { prefix, columns } = layout;
     this.#database = database;
+    this.#layout = layout;
     this.#series = `${prefix}series`;
     this.#points = `${prefix}points`;
+    this.#latest = `${prefix}latest`;
+    this.#setLatest = `INSERT OR REPLACE INTO ${this.#latest} VALUES (?${", ?".repeat(columns.length)})`;
     this.#maxSeries = maxSeries;
+    database.exec("PRAGMA temp_store = MEMORY");
+    database.exec(
+      `CREATE TEMP TABLE IF NOT EXISTS ${this.#latest} (id INTEGER PRIMARY KEY, ${columns.join(", ")})`,
+    );
   }
 
-  /** Stores one round. `upsert` takes a tier, a slot, a series and its values. Returns how many found no room. */
-  add(round: ReadonlyMap<string, readonly number[]>, nowMs: number, upsert: string): number {
-    return transaction(this.#database, () => {
+  /** Stores one round, which must not be changed afterwards. `more` goes to the upsert. Returns how many found no room. */
+  add(round: ReadonlyMap<string, Sample>, nowMs: number, ...more: number[]): number {
+    // With nothing to store there is only pruning to do, which is not urgent.
+    if (round.size === 0 && Math.abs(nowMs - this.#prunedAtMs) < TIERS[1].stepMs) return 0;
+    const { valuesOf, isSame, upsert } = this.#layout;
+    const hasSamePaths =
+      this.#last?.round.size === round.size && [...round.keys()].every((path) => this.#last?.round.has(path));
+    const last = hasSamePaths ? this.#last : undefined;
+    this.#last = undefined;
+    const ids = transaction(this.#database, () => {
       this.#prune(nowMs);
-      const ids = this.#seriesFor(round, nowMs);
-      for (const [path, id] of ids) {
-        for (const [tier, { stepMs }] of TIERS.entries())
-          this.sql(upsert).run(tier, Math.floor(nowMs / stepMs), id, ...(round.get(path) ?? []));
-      }
-      return round.size - ids.size;
+      if (!last) this.sql(`DELETE FROM ${this.#latest}`).run();
+      const ids = last?.ids ?? this.#seriesFor(round, nowMs);
+      round.forEach((sample, path) => {
+        const [id, before] = [ids.get(path), last?.round.get(path)];
+        if (id !== undefined && (before === undefined || !isSame(before, sample)))
+          this.sql(this.#setLatest).run(id, ...valuesOf(sample));
+      });
+      for (const [tier, { stepMs }] of TIERS.entries())
+        this.sql(upsert).run(tier, Math.floor(nowMs / stepMs), ...more);
+      return ids;
     });
+    this.#prunedAtMs = nowMs;
+    if (ids.size === round.size) this.#last = { round, ids };
+    return round.size - ids.size;
   }
 
   /** One series' points in a window that ends now, oldest first. Each has `wallMs` and the columns that are asked for. */
@@ -80,7 +124,10 @@ export class SeriesStore {
     }
   }
 
-  /** When the table is full, a new path takes the place of the one that has been gone longest. */
+  /**
+   * When the table is full, a new path takes the place of the one that has been gone longest. This is called only when
+   * the paths change, which is often enough for `seen_ms` to put those that are gone in order.
+   */
   #seriesFor(round: ReadonlyMap<string, unknown>, nowMs: number): Map<string, number> {
     const known = this.sql<{ id: number; path: string }>(
       `SELECT id, path FROM ${this.#series} ORDER BY seen_ms`,

@@ -25,6 +25,7 @@ export class Census {
   readonly signal: AbortSignal;
   settings: Settings | undefined;
   nextRun = 0;
+  #ordered: readonly Member[] | undefined;
   #asked = 0;
   #sent = 0;
   #answered = 0;
@@ -32,6 +33,12 @@ export class Census {
   /** The signal fires when the stream ends. */
   constructor(signal: AbortSignal) {
     this.signal = signal;
+  }
+
+  /** The members by path. It is the same array until one of them changes. */
+  get ordered(): readonly Member[] {
+    this.#ordered ??= [...this.members.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
+    return this.#ordered;
   }
 
   /** Brings the members up to date. False if the stream ends first. */
@@ -49,6 +56,7 @@ export class Census {
 
   apply({ settings, members, removed, round, nextRun }: CensusUpdate): void {
     this.settings = settings ?? this.settings;
+    if (members.length + removed.length > 0) this.#ordered = undefined;
     for (const path of removed) this.members.delete(path);
     for (const member of members) this.members.set(member.path, member);
     if (round === 0) return;

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { type Database, transaction } from "../../../lib/storage/database.ts";
+import { type Database, type Statement, transaction } from "../../../lib/storage/database.ts";
 import { keyOf, type Trouble } from "../core/troubles.ts";
 
 export interface LastSweep {
@@ -15,12 +15,14 @@ export class SweepRecord {
   text: string;
   readonly #database: Database;
   readonly #log: Logger;
+  readonly #storeSweep: Statement;
   #storedText: string;
   #failing = false;
 
   constructor(database: Database, log: Logger) {
     this.#database = database;
     this.#log = log;
+    this.#storeSweep = database.prepare("INSERT OR REPLACE INTO last_sweep VALUES (1, ?, ?)");
     this.last = database.prepare<LastSweep>("SELECT number, wall_ms AS wallMs FROM last_sweep").get();
     this.text = database.prepare<{ json: string }>("SELECT json FROM troubles").get()?.json ?? "[]";
     this.#storedText = this.text;
@@ -33,11 +35,13 @@ export class SweepRecord {
     this.troubles = troubles;
     this.text = JSON.stringify([...troubles.values()]);
     try {
-      transaction(this.#database, () => {
-        this.#database.prepare("INSERT OR REPLACE INTO last_sweep VALUES (1, ?, ?)").run(number, wallMs);
-        if (this.text !== this.#storedText)
+      if (this.text === this.#storedText) this.#storeSweep.run(number, wallMs);
+      else {
+        transaction(this.#database, () => {
+          this.#storeSweep.run(number, wallMs);
           this.#database.prepare("INSERT OR REPLACE INTO troubles VALUES (1, ?)").run(this.text);
-      });
+        });
+      }
       this.#storedText = this.text;
       this.#failing = false;
     } catch (error) {

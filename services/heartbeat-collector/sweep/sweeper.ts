@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { Notifier } from "../../../lib/async/notifier.ts";
+import { endingOnTickMs } from "../../../lib/async/ticks.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
 import type { Collector } from "../collector.ts";
 import { type Recovery, reviewTroubles } from "../core/troubles.ts";
@@ -33,6 +34,8 @@ export class Sweeper {
   /** By path, when an undeclared sender counts as having stopped. */
   readonly #sendingUntilMs = new Map<string, number>();
   #census: Census | undefined;
+  /** The members that `verdicts` were given on, if no heartbeat had a part in them. */
+  #soleBasis: readonly Member[] | undefined;
   #sweptAtMs: number;
   /** Counts the calls for a sweep, and those that a sweep has met. */
   #calls = 0;
@@ -81,7 +84,7 @@ export class Sweeper {
         this.#sweep(census, census.settings);
         this.#met = calls;
         this.swept.notify();
-        void sleep(census.settings.intervalMs, nap.signal).then(() => nap.abort());
+        void sleep(endingOnTickMs(census.settings.intervalMs), nap.signal).then(() => nap.abort());
       }
       await this.#wake.until(() => this.#calls > calls, nap.signal);
       nap.abort();
@@ -94,21 +97,25 @@ export class Sweeper {
     return this.#calls;
   }
 
-  #sweep({ members, nextRun }: Census, settings: Settings): void {
+  #sweep({ members, ordered, nextRun }: Census, settings: Settings): void {
     const nowMs = performance.now();
     const { componentsByPath: heard, judge, undeclared: senders } = this.#collector;
     for (const [path, { run }] of heard)
       if (run < nextRun && !members.get(path)?.declaresHeartbeats) heard.delete(path);
     const componentsByPath = this.#collector.maskedComponents();
-    const ordered = [...members.values()].sort((a, b) => (a.path < b.path ? -1 : 1));
-    this.verdicts = ordered.flatMap((member) =>
-      verdictsOn(
-        member,
-        member.live ? judge.statusOf(member.run) : undefined,
-        componentsByPath.get(member.path),
-      ),
-    );
-    this.silenced = ordered.filter(({ level }) => level !== "none");
+    const basis = judge.size === 0 && componentsByPath.size === 0 ? ordered : undefined;
+    if (!basis || basis !== this.#soleBasis) {
+      this.verdicts = ordered.flatMap((member) =>
+        verdictsOn(
+          member,
+          member.live ? judge.statusOf(member.run) : undefined,
+          componentsByPath.get(member.path),
+        ),
+      );
+      this.silenced = ordered.filter(({ level }) => level !== "none");
+      this.#logWarnings(this.verdicts);
+    }
+    this.#soleBasis = basis;
 
     const undeclared = senders.sweep(members, nextRun, settings.intervalMs, nowMs);
     for (const { path, untilMs } of undeclared) this.#sendingUntilMs.set(path, untilMs);
@@ -123,7 +130,6 @@ export class Sweeper {
       if (kind === "undeclared_sender") this.#sendingUntilMs.delete(path);
 
     this.record.add(Date.now(), troubles);
-    this.#logWarnings(this.verdicts);
     this.#sweptAtMs = performance.now();
     this.tookMs = this.#sweptAtMs - nowMs;
     for (const listener of this.#listeners) listener(settings, recoveries);

@@ -1,6 +1,7 @@
 // Builds the supervisor's parts from the lowest layer up, and gives each the ones that it uses. Nothing is started here.
 
 import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { SLOW_TICK_MS } from "../../../lib/async/ticks.ts";
 import { SERVICE_NAMES, type ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
@@ -54,7 +55,7 @@ import { Runner } from "../runs/runner.ts";
 import { measureSockets } from "../runs/sockets/metrics.ts";
 import { logTargetOf } from "../runs/streams.ts";
 import { measureTerminals } from "../runs/terminal/metrics.ts";
-import { UsageMeter } from "../runs/usage.ts";
+import { USAGE_ROUND_MS, UsageMeter } from "../runs/usage.ts";
 import { Enforcer } from "../spend/enforcer.ts";
 import { Ledger } from "../spend/ledger.ts";
 import { measureSpend } from "../spend/metrics.ts";
@@ -76,9 +77,7 @@ import { restore } from "./restore.ts";
 import { shutDown } from "./shutdown.ts";
 import { StateKeeper } from "./state-keeper.ts";
 
-const TICKS_PER_SAVE = 10;
-/** Just under ten seconds, so that usage is sampled at every tenth tick. */
-const SAMPLE_AFTER_MS = 9500;
+const SAVE_CLOCK_MS = 10_000;
 
 interface Surroundings {
   readonly folder: StateFolder;
@@ -206,7 +205,7 @@ export async function assemble(
   });
   const reporter = new TroubleReporter({ service, driver, applied, troubles, jobs, runner, secrets });
   const decisions = connectDecisions(service, driver, applied);
-  connectCensus({ service, driver, applied, runner, jobs, recipeOf });
+  const sweptAtMs = connectCensus({ service, driver, applied, runner, jobs, facts, recipeOf });
   sendUsage(service, driver, usage);
 
   // The API.
@@ -278,7 +277,6 @@ export async function assemble(
 
   // Its lifetime.
   const keeper = new StateKeeper({ folder, service, driver, applied, journal, store }, restorer, os);
-  let ticks = 0;
   const stages: Stages = {
     async recover() {
       if (mode.kind !== "down") keeper.begin();
@@ -318,9 +316,15 @@ export async function assemble(
       watchApart(service, journal);
       void troubles.watch(service.signal);
       void watchFiles({ applied, driver, journal, stateDir: folder.path }, service.signal);
-      for (const name of SYSTEM_SERVICES) void watchService(service, driver, name);
+      for (const name of SYSTEM_SERVICES)
+        void watchService(
+          service,
+          driver,
+          name,
+          name === "heartbeat-collector" ? sweptAtMs : () => followers.heardAtMs.get(name),
+        );
     },
-    tick(isSupervising) {
+    tick(isSupervising, isDue) {
       const reasonToEnd = keeper.tick();
       if (tokenStore.isInUse && keeper.ownsFolder) tokens.tick();
       logs.tidy((path) => driver.tree.nodes.has(path));
@@ -329,12 +333,12 @@ export async function assemble(
         pruneLogs({ folder, driver, applied, pools, jobs, recipeOf });
       }
       runner.notifications.repair();
-      usage.sample(SAMPLE_AFTER_MS);
-      if (++ticks % TICKS_PER_SAVE === 0) driver.saveCounters();
+      usage.tick(isDue(USAGE_ROUND_MS));
+      if (isDue(SAVE_CLOCK_MS)) driver.saveCounters();
       if (isSupervising) driver.checkRests();
       if (isSupervising) enforcer.tick();
       store.flush();
-      if (isSupervising) lasting.tick();
+      if (isSupervising && (isDue(SLOW_TICK_MS) || !lasting.isCalm)) lasting.tick();
       return reasonToEnd;
     },
     handOver: () => prepareHandover(host, driver, runner),

@@ -1,4 +1,5 @@
 import { byToken } from "../../../lib/access/tokens.ts";
+import { everyTick, type IsDue } from "../../../lib/async/ticks.ts";
 import { childController } from "../../../lib/async/wait.ts";
 import { keepOpen } from "../../../lib/client/retry.ts";
 import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
@@ -6,7 +7,7 @@ import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { KEPT_ALIVE_VARIABLE } from "../../../lib/instance/init-system.ts";
 import type { Installation } from "../../../lib/instance/installation.ts";
-import type { FromSupervisor, Mode } from "../../../lib/instance/launcher-protocol.ts";
+import { ALIVE_MS, type FromSupervisor, type Mode } from "../../../lib/instance/launcher-protocol.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Changes } from "../operations/changes.ts";
@@ -30,7 +31,7 @@ export interface Stages {
   /** Takes the tree's first step, and starts the background tasks that watch the tree. */
   begin(mode: Supervising): void;
   /** Called every second. Returns a reason if the instance has to shut down. */
-  tick(isSupervising: boolean): string | undefined;
+  tick(isSupervising: boolean, isDue: IsDue): string | undefined;
   handOver(): Promise<void>;
   /** Resolves to what is wrong if a process is left. */
   shutDown(request: ShutdownRequest, hurry: AbortController): Promise<string | undefined>;
@@ -86,7 +87,7 @@ export class Instance implements Lifetime {
     const ended = new Promise<FromSupervisor>((resolve) => {
       this.#end = resolve;
     });
-    const ticker = setInterval(() => this.#tick(), CLOCK_TICK_MS);
+    const stopTicking = everyTick(CLOCK_TICK_MS, (isDue) => this.#tick(isDue));
     const hasFound = await stages.recover();
     if (mode.kind === "down") {
       const what = "`down` was asked for";
@@ -100,7 +101,7 @@ export class Instance implements Lifetime {
 
     const last = await ended;
     await service.close();
-    clearInterval(ticker);
+    stopTicking();
     driver.stop();
     stages.close(this.#stage === "all_gone");
     return last;
@@ -207,11 +208,12 @@ export class Instance implements Lifetime {
     this.#startOutcome.catch(() => {}).finally(() => changes.forget(watch));
   }
 
-  #tick(): void {
+  #tick(isDue: IsDue): void {
     const { driver, launcher, stages } = this.#deps;
     driver.clock.nowMs();
-    launcher.tell({ type: "alive" });
-    const what = stages.tick(this.#stage === "supervising");
+    const isSupervising = this.#stage === "supervising";
+    if (isDue(ALIVE_MS) || !isSupervising) launcher.tell({ type: "alive" });
+    const what = stages.tick(isSupervising, isDue);
     if (what && driver.tree.nodes.size > 0) this.shutdown({ what, keepHolds: false, exitCode: 1 });
   }
 }

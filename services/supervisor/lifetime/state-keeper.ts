@@ -1,8 +1,8 @@
 // Looks after the state folder while the supervisor runs, so that nothing done to it stops a child or loses a task.
 
-import { existsSync, lstatSync } from "node:fs";
-import { dirname, resolve } from "node:path";
-import { messageOf } from "../../../lib/errors.ts";
+import { existsSync, lstatSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { attempt, messageOf } from "../../../lib/errors.ts";
 import { SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
 import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
 import { inodeOf } from "../../../lib/instance/identity.ts";
@@ -18,12 +18,14 @@ import { signLock } from "../../../lib/os/lock-signature.ts";
 import type { OperatingSystem } from "../../../lib/os/os.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { compactFile } from "../../../lib/storage/compact.ts";
+import { FileChanges } from "../../../lib/storage/file-changes.ts";
 import { Stamp } from "../../../lib/storage/stamp.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { openFolderToUsers } from "../config/other-users.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
-import type { Store } from "../state/store.ts";
+import { reserveOf, type Store } from "../state/store.ts";
+import type { Tree } from "../tree/model.ts";
 
 /**
  * The folder can seem lost for a moment: a deploy may swap the project's folder in two steps, and a command takes the
@@ -32,6 +34,7 @@ import type { Store } from "../state/store.ts";
 const MAX_TICKS_WITHOUT_FOLDER = 10;
 /** The stamp file records the next run id once a second. If the database is lost, ids resume this far beyond it. */
 const RUNS_PAST_STAMP = 10_000;
+const SMALL_FILES = ["lock", "id", "instance.json", "secret", "token", ".gitignore"];
 
 interface KeeperDeps {
   readonly folder: StateFolder;
@@ -47,6 +50,9 @@ export class StateKeeper {
   readonly #restorer: FolderRestorer;
   readonly #os: OperatingSystem;
   readonly #runs: Stamp;
+  readonly #changes = new FileChanges(() => this.#files());
+  /** How things stood at the last look, if that found all in order. */
+  #sound: { readonly tree: Tree; readonly folderVersion: string } | undefined;
   #stampedRun = 0;
   #entry: Entry | undefined;
   #isRegistered = false;
@@ -86,6 +92,11 @@ export class StateKeeper {
   /** Call it every second. Returns a reason if the instance has to shut down. */
   tick(): string | undefined {
     try {
+      const { driver, store } = this.#deps;
+      const [sound, found] = [this.#sound, { tree: driver.tree, folderVersion: this.#folderVersion() }];
+      const isSame = sound?.tree === found.tree && sound.folderVersion === found.folderVersion;
+      if (!this.#changes.take() && isSame && !store.needsRepair()) return undefined;
+      this.#sound = undefined;
       const claim = this.#restorer.reclaim(this.#os);
       if (claim === "abandoned" || claim === "taken") {
         if (++this.#ticksWithoutFolder < MAX_TICKS_WITHOUT_FOLDER) return undefined;
@@ -96,6 +107,9 @@ export class StateKeeper {
       this.#ticksWithoutFolder = 0;
       this.#repair(claim === "regained");
       this.#lastProblem = "";
+      if (claim === "held") this.#sound = found;
+      // What is watched may still be in the folder that was moved away.
+      else this.#changes.close();
     } catch (error) {
       if (this.#deps.store.isClosed) throw error;
       const problem = `the state folder cannot be restored: ${messageOf(error)}`;
@@ -111,6 +125,7 @@ export class StateKeeper {
    */
   finish(): void {
     const { folder, service } = this.#deps;
+    this.#sound = undefined;
     this.tick();
     if (this.ownsFolder) {
       for (const name of service.endpoints.peers ? [] : SERVICE_NAMES)
@@ -119,6 +134,23 @@ export class StateKeeper {
     }
     for (const entry of readRegistry())
       if (entry.id === folder.id && entry.pid !== 0) register({ ...entry, pid: 0 });
+  }
+
+  /** It changes when the path leads to another folder, and when that folder's entries or its mode change. */
+  #folderVersion(): string {
+    const stats = attempt(() => statSync(this.#deps.folder.path));
+    return stats ? `${stats.dev} ${stats.ino} ${stats.ctimeMs}` : "";
+  }
+
+  /** All that `#repair` looks at, but for the database, which watches itself. */
+  #files(): string[] {
+    const { folder, service } = this.#deps;
+    return [
+      ...SMALL_FILES.map((name) => join(folder.path, name)),
+      reserveOf(folder.database("supervisor")),
+      ...(this.#isRegistered ? [entryFileOf(folder.path)] : []),
+      ...(service.endpoints.peers ? [] : [service.socket]),
+    ];
   }
 
   #repair(isRegained: boolean): void {

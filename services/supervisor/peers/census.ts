@@ -21,6 +21,7 @@ import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Recipe } from "../config/recipes.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import { jobPath, parseJobPath } from "../jobs/paths.ts";
+import type { LocalFacts } from "../problems/facts.ts";
 import type { Runner } from "../runs/runner.ts";
 import { describeSocketFault } from "../runs/sockets/core/wording.ts";
 import type { TreeReader } from "../state/driver.ts";
@@ -39,6 +40,7 @@ interface CensusDeps {
   readonly applied: AppliedConfig;
   readonly runner: Runner;
   readonly jobs: Jobs;
+  readonly facts: LocalFacts;
   readonly recipeOf: (path: string) => Recipe | undefined;
 }
 
@@ -71,7 +73,7 @@ export function takesCensus(tree: Tree): boolean {
   return tree.nodes.get(TOP)?.held === null;
 }
 
-function membersOf({ applied, driver, jobs, runner, recipeOf }: CensusDeps): Member[] {
+function processMembers({ applied, driver, runner, recipeOf }: CensusDeps): Member[] {
   const { tree } = driver;
   const members: Member[] = [
     { path: SUPERVISOR_PATH, processClass: "ongoing", status: "ok", reason: "running", retired: false },
@@ -99,7 +101,11 @@ function membersOf({ applied, driver, jobs, runner, recipeOf }: CensusDeps): Mem
       declaresHeartbeats: Boolean(program?.heartbeat),
     });
   }
-  for (const job of applied.config.jobs) {
+  return members;
+}
+
+function jobMembers({ applied, jobs }: CensusDeps): Member[] {
+  return applied.config.jobs.map((job) => {
     const latest = jobs.jobStore.pastOf(job.name).at(-1);
     const verdict = jobVerdict({
       isScheduled: job.schedule !== null,
@@ -108,9 +114,14 @@ function membersOf({ applied, driver, jobs, runner, recipeOf }: CensusDeps): Mem
       skips: latest?.outcome === "skipped" ? latest.count : 0,
       last: jobs.lastRunOf(job),
     });
-    members.push({ path: jobPath(job.name), ...verdict, owner: job.owner });
-  }
-  return members;
+    return { path: jobPath(job.name), ...verdict, owner: job.owner };
+  });
+}
+
+/** The tree, if the processes' verdicts depend on nothing else but the config. */
+function soleBasisOf({ driver, facts, runner }: CensusDeps): Tree | undefined {
+  if (!facts.isSteady) return undefined;
+  return [...runner.runs.values()].some(({ monitor }) => monitor.problem) ? undefined : driver.tree;
 }
 
 /** Replicas share their program's one entry. What is disabled needs no owner. */
@@ -147,6 +158,8 @@ class CensusSender {
   readonly #deps: CensusDeps;
   #sentConfig: Config | undefined;
   #sentMembers = new Map<string, Member>();
+  /** What `soleBasisOf` gave for the last round. */
+  #sentBasis: Tree | undefined;
   #unsent: Request[] = [];
   /** The round that is yet to be answered, or 0. */
   round = 0;
@@ -158,7 +171,7 @@ class CensusSender {
   take(): Request | undefined {
     const { applied, driver } = this.#deps;
     if (this.#sentConfig !== applied.config) {
-      this.#sentConfig = applied.config;
+      [this.#sentConfig, this.#sentBasis] = [applied.config, undefined];
       return { settings: settingsOf(applied.config) };
     }
     if (this.#unsent.length === 0 && this.round > 0 && takesCensus(driver.tree)) this.#answer();
@@ -166,7 +179,9 @@ class CensusSender {
   }
 
   #answer(): void {
-    const members = membersOf(this.#deps);
+    const basis = soleBasisOf(this.#deps);
+    const hasSameProcesses = basis !== undefined && basis === this.#sentBasis;
+    const members = [...(hasSameProcesses ? [] : processMembers(this.#deps)), ...jobMembers(this.#deps)];
     const changed = members
       .filter((member) => !isSame(this.#sentMembers.get(member.path), member))
       .map(({ processClass, status, reason, level, ...rest }) => ({
@@ -176,8 +191,11 @@ class CensusSender {
         reason: reason.slice(0, MAX_REASON_CHARACTERS),
         level: level && Level[capitals(level)],
       }));
-    const present = new Map(members.map((member) => [member.path, member]));
-    const removed = [...this.#sentMembers.keys()].filter((path) => !present.has(path));
+    const present = hasSameProcesses ? this.#sentMembers : new Map<string, Member>();
+    for (const member of members) present.set(member.path, member);
+    const removed = hasSameProcesses
+      ? []
+      : [...this.#sentMembers.keys()].filter((path) => !present.has(path));
     while (changed.length > BATCH_MEMBERS || removed.length > BATCH_MEMBERS)
       this.#unsent.push({
         members: changed.splice(0, BATCH_MEMBERS),
@@ -185,13 +203,15 @@ class CensusSender {
       });
     const { nextRun } = this.#deps.driver.tree;
     this.#unsent.push({ members: changed, removed, round: this.round, nextRun });
-    this.#sentMembers = present;
+    [this.#sentMembers, this.#sentBasis] = [present, basis];
     this.round = 0;
   }
 }
 
-export function connectCensus(deps: CensusDeps): void {
+/** Returns what tells when the collector last began a sweep, by the steady clock. */
+export function connectCensus(deps: CensusDeps): () => number | undefined {
   const { applied, driver, service } = deps;
+  let askedAtMs: number | undefined;
   keepStreamTo(service, driver, "heartbeat-collector", async (signal) => {
     if (!(await driver.stepped.until(() => takesCensus(driver.tree), signal))) return;
     const sender = new CensusSender(deps);
@@ -200,8 +220,10 @@ export function connectCensus(deps: CensusDeps): void {
     const requests = notifier.stream(() => sender.take(), signal);
     const collector = service.peer("heartbeat-collector").client(HeartbeatService);
     for await (const { round } of collector.census(requests, { signal })) {
+      askedAtMs = driver.clock.nowMs();
       sender.round = round;
       notifier.notify();
     }
   });
+  return () => askedAtMs;
 }

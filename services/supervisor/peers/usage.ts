@@ -7,6 +7,7 @@ import type { Service } from "../../../lib/service/service.ts";
 import { cpuPercentBetween, type Reading, type UsageMeter } from "../runs/usage.ts";
 import type { TreeReader } from "../state/driver.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
+import { addFigures, changesBetween, type Figures, type Round } from "./core/usage-changes.ts";
 import { keepStreamTo } from "./peer-stream.ts";
 
 /** The history's finest step. */
@@ -20,36 +21,44 @@ export function sendUsage(service: Service, driver: TreeReader, usage: UsageMete
   let sent: ReadonlyMap<number, Reading> = new Map();
   let sentAtMs = 0;
 
-  const take = (): MessageInitShape<typeof RecordUsageRequestSchema> | undefined => {
+  const take = (): Round | undefined => {
     const nowMs = Date.now();
     const sameStep = Math.floor(nowMs / STEP_MS) === Math.floor(sentAtMs / STEP_MS);
     if (usage.readings.size === 0 || sameStep || Math.abs(nowMs - sentAtMs) < STEP_MS / 2) return undefined;
-    const samples = [...usage.readings].map(([run, reading]) => {
+    const round = new Map<string, Figures>();
+    usage.readings.forEach((reading, run) => {
       const before = sent.get(run);
-      return {
-        path: reading.path ?? SUPERVISOR_PATH,
-        // A reading's own figure covers only the time since anyone last asked for the status.
-        cpuPercent: before && before !== reading ? cpuPercentBetween(before, reading) : reading.cpuPercent,
-        memoryBytes: BigInt(reading.memoryBytes),
-        handles: reading.handles,
-      };
+      // A reading's own figure covers only the time since anyone last asked for the status.
+      const cpuPercent =
+        before && before !== reading ? cpuPercentBetween(before, reading) : reading.cpuPercent;
+      const figures = cpuPercent === reading.cpuPercent ? reading : { ...reading, cpuPercent };
+      addFigures(round, reading.path ?? SUPERVISOR_PATH, figures);
     });
     [sent, sentAtMs] = [usage.readings, nowMs];
-    return { samples };
+    return round;
   };
 
   keepStreamTo(service, driver, "heartbeat-collector", async (signal) => {
     // One request is out at a time, so a frozen collector is sent nothing more.
-    let confirmed = true;
+    let unconfirmed: Round | undefined;
+    let kept: Round | undefined;
     async function* requests(): AsyncGenerator<MessageInitShape<typeof RecordUsageRequestSchema>> {
       for (await usage.sampled.wait(signal); !signal.aborted; await usage.sampled.wait(signal)) {
-        const request = confirmed && take();
-        if (!request) continue;
-        confirmed = false;
-        yield request;
+        const round = !unconfirmed && take();
+        if (!round) continue;
+        unconfirmed = round;
+        const changes = kept && changesBetween(kept, round);
+        const samples = [...(changes ?? round)].map(([path, { cpuPercent, memoryBytes, handles }]) => ({
+          path,
+          cpuPercent,
+          memoryBytes: BigInt(memoryBytes),
+          handles,
+        }));
+        yield { samples, changesOnly: changes !== undefined };
       }
     }
     const collector = service.peer("heartbeat-collector").client(HeartbeatService);
-    for await (const _ of collector.recordUsage(requests(), { signal })) confirmed = true;
+    for await (const { keepsSamples } of collector.recordUsage(requests(), { signal }))
+      [kept, unconfirmed] = [keepsSamples ? unconfirmed : undefined, undefined];
   });
 }

@@ -1,15 +1,19 @@
 import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { endingOnSecondMs } from "../../../lib/async/ticks.ts";
 import { sleep } from "../../../lib/async/wait.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Driver } from "../state/driver.ts";
 import { takesCensus } from "./census.ts";
-
-/** The interval is long because these probes are most of the CPU time that an idle Heartwood uses. */
-const HEALTHY_INTERVAL_MS = 10_000;
-const TRY_MS = 1000;
-const REPLACE_AFTER_MS = 15_000;
+import {
+  afterProbe,
+  isToBeReplaced,
+  nextProbeAtMs,
+  type Probing,
+  REPLACE_AFTER_MS,
+  TRY_MS,
+} from "./core/probing.ts";
 
 /** What is wrong with the service, such as "no answer", or undefined if all is well. */
 async function problemOf(service: Service, driver: Driver, name: ServiceName): Promise<string | undefined> {
@@ -26,30 +30,36 @@ async function problemOf(service: Service, driver: Driver, name: ServiceName): P
   }
 }
 
-/** Probes one of our services through its breaker, and has it replaced when it has stopped working. */
-export async function watchService(service: Service, driver: Driver, name: ServiceName): Promise<void> {
+/**
+ * Has one of our services replaced when it has stopped working. What the service sends by itself stands in for probes:
+ * `heardAtMs` gives the time of the last such message. A service that falls silent is probed through its breaker.
+ */
+export async function watchService(
+  service: Service,
+  driver: Driver,
+  name: ServiceName,
+  heardAtMs: () => number | undefined,
+): Promise<void> {
   const path = `system/${name}`;
   const { signal } = service;
-  let failing: { run: number; sinceMs: number } | undefined;
+  const { clock } = driver;
+  const peer = service.peer(name);
+  let probing: Probing = { probedAtMs: clock.nowMs() };
   while (!signal.aborted) {
+    // A message from it does not show that our calls to it work again.
+    const isReachable = peer.breakerState === "closed" && peer.reachability.problem === undefined;
+    const nowMs = clock.nowMs();
+    const waitMs = nextProbeAtMs(probing, isReachable ? heardAtMs() : undefined) - nowMs;
     const phase = driver.tree.nodes.get(path)?.phase;
-    const startedAtMs = driver.clock.nowMs();
-    if (phase?.kind === "running") {
+    if (waitMs > 0) await sleep(endingOnSecondMs(Math.ceil(waitMs)), signal);
+    else if (phase?.kind !== "running") probing = { probedAtMs: nowMs };
+    else {
       const { run } = phase;
       const failure = await problemOf(service, driver, name);
-      failing = !failure ? undefined : failing?.run === run ? failing : { run, sinceMs: startedAtMs };
-      if (failing && driver.clock.nowMs() - failing.sinceMs >= REPLACE_AFTER_MS) {
-        driver.post({
-          type: "faulted",
-          path,
-          run,
-          fault: { kind: "unhealthy", problem: `${failure} for ${REPLACE_AFTER_MS / 1000}s` },
-        });
-      }
+      probing = afterProbe(probing, run, nowMs, failure !== undefined);
+      if (!isToBeReplaced(probing, clock.nowMs())) continue;
+      const problem = `${failure} for ${REPLACE_AFTER_MS / 1000}s`;
+      driver.post({ type: "faulted", path, run, fault: { kind: "unhealthy", problem } });
     }
-    await sleep(
-      Math.max(startedAtMs + (failing ? TRY_MS : HEALTHY_INTERVAL_MS) - driver.clock.nowMs(), 0),
-      signal,
-    );
   }
 }

@@ -10,7 +10,9 @@ import type { Logs } from "../logs/logs.ts";
 import type { Runner } from "../runs/runner.ts";
 import type { TreeReader } from "../state/driver.ts";
 import type { Store } from "../state/store.ts";
+import type { Tree } from "../tree/model.ts";
 import { viewTree } from "../tree/view.ts";
+import { isSteady } from "./core/steady.ts";
 import type { RunFacts, TreeFacts } from "./core/tree.ts";
 import type { Troubles } from "./troubles.ts";
 
@@ -64,6 +66,7 @@ function isDiskFull(folder: string): boolean {
 
 export class LocalFacts {
   readonly #deps: FactsDeps;
+  #judged: { readonly tree: Tree; readonly isSteady: boolean } | undefined;
 
   constructor(deps: FactsDeps) {
     this.#deps = deps;
@@ -100,6 +103,18 @@ export class LocalFacts {
   isChecked(path: string): boolean {
     const { runner, heartbeats } = this.#deps;
     return runner.at(path)?.monitor.probed || heartbeats.levelOf(path) === Level.INFO;
+  }
+
+  /** Whether the tree is steady, and has no sockets, at which connections could come to wait without a step. */
+  get isSteady(): boolean {
+    const { tree } = this.#deps.driver;
+    if (this.#judged?.tree !== tree) this.#judged = { tree, isSteady: isSteady(tree) };
+    return this.#judged.isSteady && !this.#deps.runner.sockets.isInUse;
+  }
+
+  /** Whether the last write of the state or of a log has failed. */
+  get hasFailedWrite(): boolean {
+    return this.#deps.store.problem !== undefined || this.#deps.logs.warnings.length > 0;
   }
 
   ofTree(): TreeFacts {

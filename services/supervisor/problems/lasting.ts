@@ -40,7 +40,7 @@ export class LastingTroubles {
   readonly #deps: LastingDeps;
   /** Sends the alert that the restart-manager is down, which that service cannot send itself. */
   readonly #direct: DirectAlert;
-  readonly #lastSeenMs = new Map<ServiceName, number>();
+  readonly #downSinceMs = new Map<ServiceName, number>();
   #storageFailedAtMs: number;
   #ticks = 0;
 
@@ -55,7 +55,14 @@ export class LastingTroubles {
     this.#storageFailedAtMs = deps.driver.clock.nowMs();
   }
 
-  /** Call it every second. */
+  /** Whether nothing is wrong or changing, as far as is known without a look at the disk. */
+  get isCalm(): boolean {
+    const { facts, service, troubles } = this.#deps;
+    if (service.endpoints.peers || this.#downSinceMs.size > 0 || troubles.histories.size > 0) return false;
+    return facts.isSteady && !facts.hasFailedWrite;
+  }
+
+  /** Call it every second, or every few while `isCalm`. */
   tick(): void {
     const nowMs = this.#deps.driver.clock.nowMs();
     this.#checkStorage(nowMs);
@@ -67,6 +74,13 @@ export class LastingTroubles {
       );
     for (const name of SYSTEM_SERVICES) this.#checkService(name, nowMs);
     if (++this.#ticks % TICKS_PER_TREE_SCAN !== 0) return;
+    const { facts, troubles } = this.#deps;
+    if (!facts.isSteady || troubles.histories.size > 0) this.#scanTree();
+    if (process.uptime() * 1000 >= FLAPPING.calmMs)
+      troubles.resolve(SUPERVISOR_PATH, "flapping", { why: "it has stayed up", by: "recovery" });
+  }
+
+  #scanTree(): void {
     const { runner, troubles } = this.#deps;
     const facts = this.#deps.facts.ofTree();
     for (const path of [...facts.histories.keys()])
@@ -86,8 +100,6 @@ export class LastingTroubles {
           runner.at(path)?.run.streams.lastLines,
         );
     }
-    if (process.uptime() * 1000 >= FLAPPING.calmMs)
-      troubles.resolve(SUPERVISOR_PATH, "flapping", { why: "it has stayed up", by: "recovery" });
   }
 
   #checkStorage(nowMs: number): void {
@@ -119,13 +131,14 @@ export class LastingTroubles {
     const isUp = service.endpoints.peers
       ? reachability.isAnswering
       : driver.tree.nodes.get(path)?.phase.kind === "running";
-    if (isUp || !this.#lastSeenMs.has(name)) this.#lastSeenMs.set(name, nowMs);
+    if (isUp) this.#downSinceMs.delete(name);
+    else if (!this.#downSinceMs.has(name)) this.#downSinceMs.set(name, nowMs);
     const direct = name === "restart-manager" ? this.#direct : undefined;
     if (isUp) {
       troubles.resolve(path, "service_down", { why: "it answers again", by: "recovery" });
       direct?.resolve("it answers again");
     }
-    if (nowMs - (this.#lastSeenMs.get(name) ?? nowMs) < SERVICE_DOWN_MS) return;
+    if (nowMs - (this.#downSinceMs.get(name) ?? nowMs) < SERVICE_DOWN_MS) return;
     const failure = journal.about(path, null, 10).find(({ kind }) => kind === "failed");
     const how = failure ? `it ${failure.message}` : (reachability.problem ?? "it has not started");
     const cause = `${path} has been down for ${formatDuration(SERVICE_DOWN_MS)}: ${how}`;

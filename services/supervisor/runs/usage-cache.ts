@@ -1,25 +1,21 @@
 import type { FamilyHead, ProcessHost, ProcessId, Usage } from "../../../lib/os/os.ts";
-
-/** Even a family that has not run can lose memory to swap. */
-const LONGEST_REUSE_MS = 120_000;
+import { isReusable, type Measured, REUSE, type ReuseRule } from "./core/reuse.ts";
 
 /** A measurement of one family. It stays valid until one of the members uses the CPU. */
-export interface FamilyUsage {
+export interface FamilyUsage extends Measured {
   readonly members: readonly ProcessId[];
-  readonly activity: number;
-  /** No member had used the CPU since the previous measurement, so none can have forked during this one. */
-  readonly wasIdle: boolean;
   readonly usage: Usage;
-  readonly atMs: number;
 }
 
 /** Measures only the families that have run since they were last measured. */
 export class UsageCache {
   readonly #host: ProcessHost;
+  readonly #ruleOf: (run: number) => ReuseRule;
   readonly #measurements = new Map<number, FamilyUsage>();
 
-  constructor(host: ProcessHost) {
+  constructor(host: ProcessHost, ruleOf = (_run: number): ReuseRule => REUSE.limited) {
     this.#host = host;
+    this.#ruleOf = ruleOf;
   }
 
   /** Brings these families up to date, and forgets each run that is not `live`. Returns all that it has, by run. */
@@ -29,15 +25,17 @@ export class UsageCache {
     atMs: number,
   ): ReadonlyMap<number, FamilyUsage> {
     for (const run of this.#measurements.keys()) if (!live.has(run)) this.#measurements.delete(run);
-    const changed = heads.filter(({ run }) => !this.#isCurrent(this.#measurements.get(run), atMs));
+    const changed = heads.filter(({ run }) => !this.#isCurrent(run, atMs));
     const families = this.#host.families(changed);
     for (const { run } of changed) this.#measure(run, families.get(run) ?? [], atMs);
     return this.#measurements;
   }
 
-  #isCurrent(measurement: FamilyUsage | undefined, atMs: number): boolean {
-    if (!measurement?.wasIdle || atMs - measurement.atMs >= LONGEST_REUSE_MS) return false;
-    return measurement.activity === this.#host.activity?.(measurement.members);
+  #isCurrent(run: number, atMs: number): boolean {
+    const measurement = this.#measurements.get(run);
+    if (!measurement) return false;
+    const activity = (): number => this.#host.activity?.(measurement.members) ?? Number.NaN;
+    return isReusable(measurement, this.#ruleOf(run), atMs, activity);
   }
 
   #measure(run: number, members: readonly ProcessId[], atMs: number): void {

@@ -40,3 +40,17 @@ test("only what is wanted and due is measured, and a run that has ended is forgo
   meter.sample();
   expect(meter.of(450)).toBeUndefined();
 });
+
+test("a round goes on until every run is measured, and between rounds only a new run is", () => {
+  const { meter, clock, runs, looked } = meterOf(450);
+  const tickUntil = (endMs) => {
+    for (; clock.atMs < endMs; clock.atMs += 1000) meter.tick(clock.atMs % 10_000 === 0);
+    return looked.splice(0).map(({ length }) => length);
+  };
+  expect(tickUntil(5000)).toEqual([200, 200, 50]);
+  runs.set(451, {
+    run: { id: 451, path: "new", record: { run: 451, recipe: { path: "new" }, startedWallMs: 0 } },
+  });
+  expect(tickUntil(10_000)).toEqual([1]);
+  expect(tickUntil(20_000)).toEqual([200, 200, 51]);
+});

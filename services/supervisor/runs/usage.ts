@@ -1,6 +1,7 @@
 import { Notifier } from "../../../lib/async/notifier.ts";
 import type { SteadyClock } from "../../../lib/clock.ts";
 import type { ProcessHost, Usage } from "../../../lib/os/os.ts";
+import { REUSE } from "./core/reuse.ts";
 import type { RunRecord } from "./record.ts";
 import type { Runner } from "./runner.ts";
 import { UsageCache } from "./usage-cache.ts";
@@ -9,6 +10,7 @@ import { UsageCache } from "./usage-cache.ts";
 const SHORTEST_SPAN_MS = 1000;
 /** A family takes a fifth of a millisecond to measure, in which the supervisor does nothing else. */
 const MOST_IN_A_ROUND = 200;
+export const USAGE_ROUND_MS = 10_000;
 
 export interface Sample {
   readonly cpuPercent: number;
@@ -39,12 +41,16 @@ export class UsageMeter {
   readonly #clock: SteadyClock;
   readonly #cache: UsageCache;
   #readings = new Map<number, Reading>();
+  /** When the last full round began, and whether it has runs left to measure. */
+  #round = { atMs: Number.NEGATIVE_INFINITY, isOver: false };
 
   constructor(host: ProcessHost, runner: Runner, clock: SteadyClock) {
     this.#host = host;
     this.#runner = runner;
     this.#clock = clock;
-    this.#cache = new UsageCache(host);
+    this.#cache = new UsageCache(host, (run) =>
+      runner.runs.get(run)?.run.path.startsWith("system/") ? REUSE.service : REUSE.shown,
+    );
   }
 
   /** The latest readings, by run. Each round makes a new map, so a caller may keep this one. */
@@ -57,10 +63,24 @@ export class UsageMeter {
   }
 
   /**
-   * Measures the wanted runs whose reading is older than `olderThanMs`, the oldest first. CPU use is the mean since a
-   * run's last measurement.
+   * Call it every second, and with `beginsRound` every USAGE_ROUND_MS. In a large tree a round takes several calls.
+   * Between rounds it measures only new runs.
    */
-  sample(olderThanMs = SHORTEST_SPAN_MS, isWanted: (path: string) => boolean = () => true): void {
+  tick(beginsRound: boolean): void {
+    const nowMs = this.#clock.nowMs();
+    if (beginsRound) this.#round = { atMs: nowMs, isOver: false };
+    if (this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1) return;
+    const sinceRoundMs = Math.min(nowMs - this.#round.atMs, USAGE_ROUND_MS);
+    this.#round.isOver = this.sample(sinceRoundMs + SHORTEST_SPAN_MS);
+    // If a caller has just had everything measured, the round finds nothing to do, and is a round all the same.
+    if (beginsRound) this.sampled.notify();
+  }
+
+  /**
+   * Measures the wanted runs whose reading is older than `olderThanMs`, the oldest first. CPU use is the mean since a
+   * run's last measurement. Returns false if some had to be left for the next call.
+   */
+  sample(olderThanMs = SHORTEST_SPAN_MS, isWanted: (path: string) => boolean = () => true): boolean {
     const atMs = this.#clock.nowMs();
     const { runs } = this.#runner;
     const before = this.#readings;
@@ -68,14 +88,19 @@ export class UsageMeter {
     const isDue = (run: number): boolean => atMs - lastAtMs(run) >= olderThanMs;
     const due: RunRecord[] = [];
     for (const { run } of runs.values()) if (isDue(run.id) && isWanted(run.path)) due.push(run.record);
-    if (due.length === 0 && !isDue(SUPERVISOR_RUN)) return;
-    due.sort((a, b) => lastAtMs(a.run) - lastAtMs(b.run)).splice(MOST_IN_A_ROUND);
+    if (due.length === 0 && !isDue(SUPERVISOR_RUN)) return true;
+    const isAll = due.length <= MOST_IN_A_ROUND;
+    if (!isAll) due.sort((a, b) => lastAtMs(a.run) - lastAtMs(b.run)).splice(MOST_IN_A_ROUND);
 
-    this.#readings = new Map([...before].filter(([run]) => run === SUPERVISOR_RUN || runs.has(run)));
+    this.#readings = new Map();
+    before.forEach((reading, run) => {
+      if (run === SUPERVISOR_RUN || runs.has(run)) this.#readings.set(run, reading);
+    });
     const note = (run: number, path: string | null, ageMs: number, usage: Usage): void => {
       const last = before.get(run) ?? { atMs: atMs - Math.max(ageMs, SHORTEST_SPAN_MS), cpuMs: 0 };
-      const cpuPercent = cpuPercentBetween(last, { atMs, cpuMs: usage.cpuMs });
-      this.#readings.set(run, { ...usage, path, atMs, cpuPercent });
+      const { cpuMs, memoryBytes, handles } = usage;
+      const cpuPercent = cpuPercentBetween(last, { atMs, cpuMs });
+      this.#readings.set(run, { cpuMs, memoryBytes, handles, path, atMs, cpuPercent });
     };
     const cache = this.#cache.at(due, runs, atMs);
     for (const { run, recipe, startedWallMs } of due) {
@@ -90,5 +115,6 @@ export class UsageMeter {
       });
     }
     this.sampled.notify();
+    return isAll;
   }
 }

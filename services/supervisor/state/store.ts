@@ -104,7 +104,7 @@ export class StoredMap<T> implements Pending {
   }
 }
 
-function reserveOf(database: string): string {
+export function reserveOf(database: string): string {
   return database.replace(/(\.db)?$/, ".reserve");
 }
 
@@ -286,6 +286,10 @@ export class Store {
   /** True after a repair that failed half-way, which only a new supervisor can finish. */
   get isClosed(): boolean {
     return this.#database.isClosed;
+  }
+
+  needsRepair(): boolean {
+    return this.#database.needsReplacing();
   }
 
   /** Writes the file anew if it has been removed or damaged. Throws if that cannot be done yet. */

@@ -49,6 +49,8 @@ export class Followers {
   readonly #tokens: Tokens;
   readonly #streams = new Set<Stream>();
   readonly #firstRuns = new Map<string, number>();
+  /** When each service last sent a request, by the steady clock. */
+  readonly heardAtMs = new Map<ServiceName, number>();
   /** The last round that each service has answered. */
   readonly #answers = new Map<ServiceName, number>();
   readonly #answered = new Notifier();
@@ -142,6 +144,7 @@ export class Followers {
   #onRequest(stream: Stream, { service, round, uses, changes, losses }: FollowTokensRequest): void {
     stream.name = FOLLOWERS.find((name) => name === service);
     if (stream.name === undefined) return;
+    this.heardAtMs.set(stream.name, this.#driver.clock.nowMs());
     this.#tokens.noteUses(new Map(uses.map(({ id, time }) => [Number(id), time ? timestampMs(time) : 0])));
     for (const { token, path, text } of changes) {
       const message = (text + byToken(token)).slice(0, MAX_CHANGE_CHARACTERS);

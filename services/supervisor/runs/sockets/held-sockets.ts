@@ -125,9 +125,14 @@ export class HeldSockets {
     return this.#users.get(run)?.names ?? (recipe ? namesOf(recipe) : []);
   }
 
+  /** Whether any child has sockets. Without them there can be no fault. */
+  get isInUse(): boolean {
+    return this.#held.size > 0 || this.#users.size > 0;
+  }
+
   /** What is wrong with the sockets of the child at this path. */
   faultAt(path: string, run?: number): SocketFault | undefined {
-    if (this.#held.size === 0 && this.#users.size === 0) return undefined;
+    if (!this.isInUse) return undefined;
     const faults = this.namesAt(path, run).flatMap((name): SocketFault[] => {
       const socket = this.#held.get(name);
       if (!socket) return run !== undefined && this.#users.has(run) ? [{ name, kind: "lost" }] : [];

@@ -1,0 +1,46 @@
+// Periodic work falls on whole seconds of the machine's monotonic clock, which all processes share. An idle machine is
+// then woken once for all of it, and not once for each timer.
+
+export const SECOND_MS = 1000;
+/** A timer may fire a little early, which must not make its tick come twice. */
+const EARLY_MS = 20;
+/** What is done less often than every second is done at multiples of this, so that it shares a wake-up too. */
+export const SLOW_TICK_MS = 5000;
+
+function machineMs(): number {
+  const [seconds, nanoseconds] = process.hrtime();
+  return seconds * 1000 + Math.floor(nanoseconds / 1e6);
+}
+
+/** The time until the next multiple of the period. */
+export function untilTickMs(periodMs: number, nowMs = machineMs()): number {
+  return periodMs - ((nowMs + EARLY_MS) % periodMs) + EARLY_MS;
+}
+
+/** Changes a long delay by at most half a second, so that it ends on a whole second. */
+export function endingOnSecondMs(delayMs: number, nowMs = machineMs()): number {
+  if (delayMs < SLOW_TICK_MS) return delayMs;
+  return Math.round((nowMs + delayMs) / SECOND_MS) * SECOND_MS - nowMs;
+}
+
+/** Shortens a delay of whole slow ticks, so that it ends on one. Any other delay is kept as it is. */
+export function endingOnTickMs(delayMs: number, nowMs = machineMs()): number {
+  return delayMs % SLOW_TICK_MS === 0 ? delayMs - SLOW_TICK_MS + untilTickMs(SLOW_TICK_MS, nowMs) : delayMs;
+}
+
+/** Whether a tick also stands for a multiple of the longer period: its own, or one that was missed since the last tick. */
+export type IsDue = (periodMs: number) => boolean;
+
+/** Calls `work` at each multiple of the period, and returns what stops that. */
+export function everyTick(periodMs: number, work: (isDue: IsDue) => void): () => void {
+  let lastMs = machineMs() + EARLY_MS;
+  const fire = (): void => {
+    const nowMs = machineMs();
+    const [fromMs, toMs] = [lastMs, nowMs + EARLY_MS];
+    lastMs = toMs;
+    timer = setTimeout(fire, untilTickMs(periodMs, nowMs));
+    work((longerMs) => Math.floor(fromMs / longerMs) < Math.floor(toMs / longerMs));
+  };
+  let timer = setTimeout(fire, untilTickMs(periodMs));
+  return () => clearTimeout(timer);
+}
