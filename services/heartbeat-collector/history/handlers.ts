@@ -7,6 +7,9 @@ import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { History, Sample } from "./history.ts";
 import { LONGEST_WINDOW_MS, TIERS } from "./series.ts";
 
+/** Far more than a supervisor holds back. */
+const MOST_HELD = 60;
+
 export function historyHandlers(
   history: History,
 ): Pick<Handlers<typeof HeartbeatService>, "readHistory" | "recordUsage"> {
@@ -38,12 +41,15 @@ export function historyHandlers(
     },
     async *recordUsage(requests) {
       let latest: Sample[] = [];
-      for await (const { samples, changesOnly } of requests) {
+      for await (const { samples, changesOnly, heldAges } of requests) {
+        const nowMs = Date.now();
+        const heldAtMs = heldAges.slice(0, MOST_HELD).map((age) => nowMs - Math.max(toMs(age) ?? 0, 0));
+        history.repeat(heldAtMs);
         const sent = samples.map((sample) => ({ ...sample, memoryBytes: Number(sample.memoryBytes) }));
         const byPath = new Map(changesOnly ? sent.map((sample) => [sample.path, sample]) : []);
         latest = changesOnly ? latest.map((sample) => byPath.get(sample.path) ?? sample) : sent;
-        history.record(latest, Date.now());
-        yield { keepsSamples: true };
+        history.record(latest, nowMs);
+        yield { keepsSamples: true, mayHold: history.figures.size === 0 };
       }
     },
   };

@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { toDuration } from "../../../lib/rpc/time.ts";
 import { Metrics } from "../../../lib/service/metrics.ts";
 import { openCollectorDatabase } from "../database.ts";
 import { FigureStore } from "./figure-points.ts";
@@ -62,32 +63,36 @@ test("a longer window has coarser points, which keep the mean and the peak", () 
   expect(points.read("web", 30_000, START + MINUTE).points).toEqual([]);
 });
 
-test("a path that does not change gets a point in each round, beside one that does", async () => {
+test("a path that does not change gets a point in each round, also in one that was held back", async () => {
   const { history, points } = rig();
-  const stream = (...requests) =>
-    historyHandlers(history).recordUsage(
-      (async function* () {
-        for (const [changesOnly, ...samples] of requests) {
-          vi.setSystemTime(Date.now() + 10_000);
-          yield {
-            changesOnly,
-            samples: samples.map((each) => ({ ...each, memoryBytes: BigInt(each.memoryBytes) })),
-          };
-        }
-      })() as never,
-      {} as never,
-    );
   vi.useFakeTimers({ now: START, toFake: ["Date"] });
   onTestFinished(() => void vi.useRealTimers());
-  const rounds = [
-    [false, sample("quiet", 1), sample("busy", 2)],
-    [true, sample("busy", 5)],
-    [true],
-    [false, sample("quiet", 1), sample("other", 7)],
-  ];
-  for await (const response of stream(...rounds)) expect(response).toEqual({ keepsSamples: true });
+  const at = (seconds, changesOnly, samples, heldSeconds = []) => {
+    vi.setSystemTime(START + seconds * 1000);
+    return {
+      changesOnly,
+      samples: samples.map((each) => ({ ...each, memoryBytes: BigInt(each.memoryBytes) })),
+      heldAges: heldSeconds.map((held) => toDuration((seconds - held) * 1000)),
+    };
+  };
+  async function* requests() {
+    yield at(0, false, [sample("quiet", 1), sample("busy", 2)]);
+    yield at(10, true, [sample("busy", 5)]);
+    yield at(40, true, [sample("busy", 3)], [20, 30]);
+    reporter(history)("other", 1, {});
+    yield at(50, false, [sample("quiet", 1), sample("other", 7)]);
+  }
+  const mayHold = [];
+  for await (const response of historyHandlers(history).recordUsage(requests() as never, {} as never))
+    mayHold.push(response.mayHold);
+  expect(mayHold).toEqual([true, true, true, false]);
   const cpu = (path) => points.read(path, HOUR, START + MINUTE).points.map((point) => point.cpuPercent);
-  expect(["quiet", "busy", "other", ""].map(cpu)).toEqual([[1, 1, 1, 1], [2, 5, 5], [7], [3, 6, 6, 8]]);
+  expect(["quiet", "busy", "other", ""].map(cpu)).toEqual([
+    [1, 1, 1, 1, 1, 1],
+    [2, 5, 5, 5, 3],
+    [7],
+    [3, 6, 6, 6, 4, 8],
+  ]);
 });
 
 test("a supervisor's history is the sum of what is under it", () => {

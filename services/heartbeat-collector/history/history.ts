@@ -28,6 +28,7 @@ export class History {
   readonly #log: Pick<Logger, "info" | "warn">;
   readonly #beats = new Map<string, number>();
   #countingSinceMs: number;
+  #last: { readonly round: ReadonlyMap<string, Usage>; readonly atMs: number } | undefined;
   #problem: string | undefined;
 
   constructor(
@@ -72,6 +73,7 @@ export class History {
     const figures = this.#sampleFigures(round, spanMs);
     this.#beats.clear();
     this.#countingSinceMs = nowMs;
+    this.#last = { round, atMs: nowMs };
     try {
       const problems = [
         this.points.add(round, nowMs, spanMs) > 0 &&
@@ -80,6 +82,23 @@ export class History {
           `some reported figures have no history: it holds ${MAX_FIGURE_SERIES}`,
       ];
       this.#report(problems.filter(Boolean).join("; ") || undefined);
+    } catch (error) {
+      this.#report(`history is not being stored: ${messageOf(error)}`);
+    }
+  }
+
+  /**
+   * Stores the last round again at each of these later times, oldest first. They span no time, because the heartbeats
+   * that came meanwhile count toward the next round. It never throws.
+   */
+  repeat(timesMs: readonly number[]): void {
+    const last = this.#last;
+    if (!last || timesMs.length === 0) return;
+    const round = new Map(
+      [...last.round].map(([path, usage]) => [path, usage.beats ? { ...usage, beats: 0 } : usage]),
+    );
+    try {
+      for (const atMs of timesMs) if (atMs > last.atMs) this.points.add(round, atMs, 0);
     } catch (error) {
       this.#report(`history is not being stored: ${messageOf(error)}`);
     }

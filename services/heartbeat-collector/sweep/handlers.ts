@@ -79,6 +79,7 @@ export function sweepHandlers(sweeper: Sweeper, deadman: Deadman): SweepHandlers
   const gapsOf = (): Trouble[] =>
     [...sweeper.record.troubles.values()].filter(({ kind }) => kind !== "component_failed");
   const summary = (): MessageInitShape<typeof SweepSummarySchema> => {
+    sweeper.record.store();
     const { last } = sweeper.record;
     const countOf = tallyOf(sweeper.verdicts ?? []);
     const tallies = CLASSES.flatMap((processClass) =>

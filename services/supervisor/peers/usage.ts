@@ -1,4 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import {
   HeartbeatService,
   type RecordUsageRequestSchema,
@@ -7,7 +8,7 @@ import type { Service } from "../../../lib/service/service.ts";
 import { cpuPercentBetween, type Reading, type UsageMeter } from "../runs/usage.ts";
 import type { TreeReader } from "../state/driver.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
-import { addFigures, changesBetween, type Figures, type Round } from "./core/usage-changes.ts";
+import { addFigures, canWait, changesBetween, type Figures, type Round } from "./core/usage-changes.ts";
 import { keepStreamTo } from "./peer-stream.ts";
 
 /** The history's finest step. */
@@ -15,7 +16,7 @@ const STEP_MS = 10_000;
 
 /**
  * Sends the collector the meter's first measurement in each step. It measures nothing itself, so
- * history adds no wake-up to an idle supervisor.
+ * history adds no wake-up to an idle supervisor. While nothing changes and nobody looks, it sends them in batches.
  */
 export function sendUsage(service: Service, driver: TreeReader, usage: UsageMeter): void {
   let sent: ReadonlyMap<number, Reading> = new Map();
@@ -42,23 +43,33 @@ export function sendUsage(service: Service, driver: TreeReader, usage: UsageMete
     // One request is out at a time, so a frozen collector is sent nothing more.
     let unconfirmed: Round | undefined;
     let kept: Round | undefined;
+    let mayHold = false;
+    const heldAtMs: number[] = [];
     async function* requests(): AsyncGenerator<MessageInitShape<typeof RecordUsageRequestSchema>> {
       for (await usage.sampled.wait(signal); !signal.aborted; await usage.sampled.wait(signal)) {
         const round = !unconfirmed && take();
         if (!round) continue;
-        unconfirmed = round;
+        const nowMs = driver.clock.nowMs();
         const changes = kept && changesBetween(kept, round);
+        if (kept && changes && mayHold && !usage.isWatched && canWait(kept, changes, heldAtMs.length)) {
+          heldAtMs.push(nowMs);
+          continue;
+        }
+        unconfirmed = round;
+        const heldAges = heldAtMs.splice(0).map((atMs) => durationFromMs(Math.round(nowMs - atMs)));
         const samples = [...(changes ?? round)].map(([path, { cpuPercent, memoryBytes, handles }]) => ({
           path,
           cpuPercent,
           memoryBytes: BigInt(memoryBytes),
           handles,
         }));
-        yield { samples, changesOnly: changes !== undefined };
+        yield { samples, changesOnly: changes !== undefined, heldAges };
       }
     }
     const collector = service.peer("heartbeat-collector").client(HeartbeatService);
-    for await (const { keepsSamples } of collector.recordUsage(requests(), { signal }))
-      [kept, unconfirmed] = [keepsSamples ? unconfirmed : undefined, undefined];
+    for await (const response of collector.recordUsage(requests(), { signal })) {
+      [kept, unconfirmed] = [response.keepsSamples ? unconfirmed : undefined, undefined];
+      mayHold = response.mayHold;
+    }
   });
 }

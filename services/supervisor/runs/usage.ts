@@ -11,6 +11,7 @@ const SHORTEST_SPAN_MS = 1000;
 /** A family takes a fifth of a millisecond to measure, in which the supervisor does nothing else. */
 const MOST_IN_A_ROUND = 200;
 export const USAGE_ROUND_MS = 10_000;
+const WATCHED_MS = 60_000;
 
 export interface Sample {
   readonly cpuPercent: number;
@@ -43,6 +44,7 @@ export class UsageMeter {
   #readings = new Map<number, Reading>();
   /** When the last full round began, and whether it has runs left to measure. */
   #round = { atMs: Number.NEGATIVE_INFINITY, isOver: false };
+  #askedAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(host: ProcessHost, runner: Runner, clock: SteadyClock) {
     this.#host = host;
@@ -58,6 +60,11 @@ export class UsageMeter {
     return this.#readings;
   }
 
+  /** Whether anyone has lately asked for fresh readings, as `status` and the dashboard do. */
+  get isWatched(): boolean {
+    return this.#clock.nowMs() - this.#askedAtMs < WATCHED_MS;
+  }
+
   of(run: number): Sample | undefined {
     return this.#readings.get(run);
   }
@@ -71,16 +78,22 @@ export class UsageMeter {
     if (beginsRound) this.#round = { atMs: nowMs, isOver: false };
     if (this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1) return;
     const sinceRoundMs = Math.min(nowMs - this.#round.atMs, USAGE_ROUND_MS);
-    this.#round.isOver = this.sample(sinceRoundMs + SHORTEST_SPAN_MS);
+    this.#round.isOver = this.#measure(sinceRoundMs + SHORTEST_SPAN_MS, () => true);
     // If a caller has just had everything measured, the round finds nothing to do, and is a round all the same.
     if (beginsRound) this.sampled.notify();
   }
 
   /**
    * Measures the wanted runs whose reading is older than `olderThanMs`, the oldest first. CPU use is the mean since a
-   * run's last measurement. Returns false if some had to be left for the next call.
+   * run's last measurement.
    */
-  sample(olderThanMs = SHORTEST_SPAN_MS, isWanted: (path: string) => boolean = () => true): boolean {
+  sample(olderThanMs = SHORTEST_SPAN_MS, isWanted: (path: string) => boolean = () => true): void {
+    this.#askedAtMs = this.#clock.nowMs();
+    this.#measure(olderThanMs, isWanted);
+  }
+
+  /** Returns false if some had to be left for the next call. */
+  #measure(olderThanMs: number, isWanted: (path: string) => boolean): boolean {
     const atMs = this.#clock.nowMs();
     const { runs } = this.#runner;
     const before = this.#readings;

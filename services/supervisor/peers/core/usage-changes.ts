@@ -41,3 +41,16 @@ export function changesBetween(earlier: Round, later: Round): Round | undefined 
   });
   return known === earlier.size && known === later.size ? changes : undefined;
 }
+
+/** With this many held back, a quiet instance sends one round a minute. */
+const MOST_HELD = 5;
+/** Our own services always use a little, and below this that is no news. */
+const QUIET_CPU_PERCENT = 1;
+
+/** Whether a round with these changes says so little that it can wait, and be stored later as a copy of the earlier one. */
+export function canWait(earlier: Round, changes: Round, heldCount: number): boolean {
+  const isMinor = ([path, { cpuPercent }]: [string, Figures]): boolean =>
+    path.startsWith("system/") &&
+    Math.max(cpuPercent, earlier.get(path)?.cpuPercent ?? 0) < QUIET_CPU_PERCENT;
+  return heldCount < MOST_HELD && [...changes].every(isMinor);
+}
