@@ -13,18 +13,20 @@ type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) =
 
 /**
  * V8 refuses a code cache that was made under other flags, also the one that Node.js has for its own modules.
- * So a service's heap flags are reset while it starts. Returns what sets them again.
+ * So a service's heap flags are reset while code is loaded or saved.
  */
-function useUsualFlags(): () => void {
+function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
     /^--(max-semi-space-size|heap-growing-percent)=/.test(flag),
   );
-  if (flags.length === 0) return () => {};
+  if (flags.length === 0) return work();
   const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
   for (const flag of flags) setFlagsFromString(flag.replace(/=.*/, "=0"));
-  return () => {
+  try {
+    return work();
+  } finally {
     for (const flag of flags) setFlagsFromString(flag);
-  };
+  }
 }
 
 /** Each command has its own cache. --help and --version share one, since they run no command and accept any name. */
@@ -53,7 +55,7 @@ function compile(program: string): Script {
     const save = (exitCode = 0): void => {
       clearTimeout(timer);
       process.off("exit", save);
-      if (exitCode === 0) writeCache(places, key, () => script.createCachedData());
+      if (exitCode === 0) writeCache(places, key, () => underUsualFlags(() => script.createCachedData()));
     };
     const timer = setTimeout(save, WARM_MS).unref();
     process.on("exit", save);
@@ -61,8 +63,7 @@ function compile(program: string): Script {
   return script;
 }
 
-const restoreFlags = useUsualFlags();
-const bundle = compile(basename(__filename, ".js")).runInThisContext() as Bundle;
-// Timers of one length fire in the order in which they were set, so the cache is saved first.
-setTimeout(restoreFlags, WARM_MS).unref();
-void bundle(require, pathToFileURL(__filename).href, importFile);
+void underUsualFlags(() => {
+  const bundle = compile(basename(__filename, ".js")).runInThisContext() as Bundle;
+  return bundle(require, pathToFileURL(__filename).href, importFile);
+});
