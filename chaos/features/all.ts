@@ -3,7 +3,7 @@ import { ORDERED, ORDERED_IN_REDIS } from "../scenario.ts";
 import type { SmallDisk } from "../small-disk.ts";
 import type { Feature } from "./context.ts";
 import { fullDisk } from "./full-disk.ts";
-import { requests, stalledServer } from "./held-socket.ts";
+import { killedServer, requests, stalledServer } from "./held-socket.ts";
 import { hooks } from "./hooks.ts";
 import { modelWork } from "./model-work.ts";
 import { redisOutages } from "./redis.ts";
@@ -32,5 +32,6 @@ export function featuresOf({ redis, disk }: Equipment, spareServices: boolean): 
     redis && ((context) => redisOutages(context, redis)),
     disk && ((context) => fullDisk(context, disk)),
     spareServices ? undefined : upgrades,
+    killedServer,
   ];
 }

@@ -45,6 +45,12 @@ export async function requests({ sandbox, until, report, count, calm }: Context)
   }
 }
 
+/** Kills the server more often than chance would, so that even a short run has clients wait for its next run. */
+export async function killedServer({ injector, random, repeat, lastCall }: Context): Promise<void> {
+  await sleep(random.between(2000, 10_000), lastCall);
+  await repeat(15_000, 45_000, async () => void (await injector.kill({ kind: "program", path: WEB })));
+}
+
 /** Freezes the server, with a client waiting, until `check` says that it accepts no connections. */
 export async function stalledServer(context: Context): Promise<void> {
   const { sandbox, injector, poller, random, until, repeat, say, count, lastCall } = context;

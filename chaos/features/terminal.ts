@@ -14,11 +14,13 @@ function orNothing(error: unknown): undefined {
 
 /** Types numbers to a program that repeats them. For as long as its run lasts, the screen must show each of them once. */
 export async function terminal(context: Context): Promise<void> {
-  const { sandbox, api, random, until, report, count, calm } = context;
+  const { sandbox, api, random, until, report, count, calm, over } = context;
   let shown = { run: 0, number: 0 };
 
-  for (let number = 1; !calm.aborted; number++) {
-    await sleep(random.between(200, 1500), calm);
+  // The last number is typed once the faults have stopped, so that it shows what the last of them did to the screen.
+  for (let number = 1, isLast = false; !isLast && !over.aborted; number++) {
+    await sleep(random.between(200, 1500), over);
+    const isCalm = calm.aborted;
     const ledgerLength = sandbox.ledger().length;
     // A supervisor that is killed takes with it what it has just read. What it has shown once must stay.
     const mayBeLost = (): boolean =>
@@ -37,13 +39,15 @@ export async function terminal(context: Context): Promise<void> {
       );
     });
     if (run !== sent.run || !lines.includes(`heard ${number}`)) continue;
-    const isStillThere = shown.run === run && number - shown.number < NUMBERS_ON_SCREEN;
+    const newer = lines.filter((line) => Number(/^heard (\d+)$/.exec(line)?.[1]) > shown.number);
+    const isStillThere = shown.run === run && newer.length < NUMBERS_ON_SCREEN;
     for (const expected of isStillThere ? [shown.number, number] : [number]) {
       const times = lines.filter((line) => line === `heard ${expected}`).length;
       const text = `the screen of run ${run} shows ${expected} ${times} times: ${lines.join("|")}`;
       if (times !== 1) report([{ promise: "a terminal is kept", path: CONSOLE, text }]);
     }
     shown = { run, number };
+    isLast = isCalm;
     count("lines typed to a terminal");
   }
 }
