@@ -46,9 +46,12 @@ export async function requests({ sandbox, until, report, count, calm }: Context)
 }
 
 /** Kills the server more often than chance would, so that even a short run has clients wait for its next run. */
-export async function killedServer({ injector, random, repeat, lastCall }: Context): Promise<void> {
+export async function killedServer({ injector, random, until, repeat, lastCall }: Context): Promise<void> {
   await sleep(random.between(2000, 10_000), lastCall);
-  await repeat(15_000, 45_000, async () => void (await injector.kill({ kind: "program", path: WEB })));
+  await repeat(15_000, 45_000, async () => {
+    const kill = (): Promise<boolean> => injector.kill({ kind: "program", path: WEB });
+    await until(`${WEB} can be killed`, async () => lastCall.aborted || (await kill()));
+  });
 }
 
 /** Freezes the server, with a client waiting, until `check` says that it accepts no connections. */
