@@ -83,6 +83,20 @@ describe("a restart", () => {
     expect(needless(...rolled, start("a", 3, 1))).toEqual(["a"]);
   });
 
+  test("needs no end for a run that a new supervisor says it could not find", () => {
+    const ledger = inOrder(start("a", 1), harm("a", 1), start("a", 2));
+    const event = (kind, path, run) => ({ kind, path, run, cause: CauseKind.COMMAND, message: kind });
+    const [notice, supervisor] = [event("other", "a", 0), event("started", "system/supervisor", 0)];
+    const missing = (...between) =>
+      missingReasons(ledger, [event("started", "a", 1), ...between, event("started", "a", 2)]).length;
+    expect(missing(notice, supervisor)).toBe(0);
+    expect([
+      missing(notice),
+      missing(supervisor),
+      missing(event("other", "a", 1), notice, supervisor),
+    ]).toEqual([1, 1, 1]);
+  });
+
   test("needs a reason that can be read and is true", () => {
     const ledger = inOrder(start("a", 1), harm("a", 1), start("a", 2));
     const problem = (end, why) =>

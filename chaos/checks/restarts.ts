@@ -1,7 +1,7 @@
 // The promises about restarts. They go by the order of things, and allow any time between cause and effect.
 import { CauseKind } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { parseWorkerPath } from "../../lib/tree-path.ts";
-import { ELASTIC, WEB } from "../scenario.ts";
+import { ELASTIC, SUPERVISOR, WEB } from "../scenario.ts";
 import { type Entry, type Harm, type JournalEvent, nameOf, type Start, type Violation } from "./evidence.ts";
 
 export type TakesDown = (failed: string, other: string) => boolean;
@@ -63,6 +63,19 @@ export function needlessRestarts(ledger: readonly Entry[], takesDown: TakesDown)
     }));
 }
 
+/**
+ * Whether a supervisor ended before it had stored the run's pid, and the run ended before the next could find it.
+ * Nobody can then know how it ended, and a notice about its child says so in place of that.
+ */
+function wasLostInSpawn(run: Start, journal: readonly JournalEvent[]): boolean {
+  const startedAt = journal.findLastIndex((event) => nameOf(event) === nameOf(run));
+  if (journal[startedAt]?.kind !== "started") return false;
+  const since = journal.slice(startedAt + 1);
+  const noticeAt = since.findIndex(({ path }) => path === run.path);
+  const nextStart = since.slice(noticeAt).find(({ kind }) => kind === "started");
+  return noticeAt >= 0 && since[noticeAt]?.run === 0 && nextStart?.path === SUPERVISOR;
+}
+
 /** The journal must say how each replaced run ended and why the next began, and blame nobody falsely. */
 export function missingReasons(ledger: readonly Entry[], journal: readonly JournalEvent[]): Violation[] {
   const byRun = (...kinds: JournalEvent["kind"][]): Map<string, JournalEvent> =>
@@ -75,6 +88,7 @@ export function missingReasons(ledger: readonly Entry[], journal: readonly Journ
     if (!start?.cause) return "the journal does not say why it started";
     // Its new run starts first, so the old one may have yet to end.
     if (!end && old.path === WEB) return undefined;
+    if (!end && wasLostInSpawn(old, journal)) return undefined;
     if (!end?.cause) return `the journal does not say how run ${old.run} ended`;
     if ([end, start].some(({ message }) => /^$|undefined|NaN|\[object /.test(message)))
       return `"${end.message}" and "${start.message}" cannot be read`;
