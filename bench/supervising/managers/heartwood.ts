@@ -11,12 +11,7 @@ export const heartwood: Manager = {
   name: "Heartwood",
   prepare(sandbox, work) {
     const children = Object.fromEntries(namesOf(work.count).map((name) => [name, { command: work.command }]));
-    const config = {
-      wait_for_services: false,
-      restart: { max_backoff: 0 },
-      logs: { max_size: "1G" },
-      children,
-    };
+    const config = { restart: { max_backoff: 0 }, logs: { max_size: "1G" }, children };
     sandbox.write("heartwood.yaml", stringify(config, { aliasDuplicateObjects: false }));
   },
   start: (sandbox) => command(sandbox, "up", "-d", "--no-wait"),
