@@ -24,7 +24,8 @@ test("a task whose worker is killed is tried again, and has one outcome", async 
   });
 });
 
-test("a worker that the last supervisor had yet to spawn is started once", async () => {
+/** Kills the supervisor and a busy worker, and edits the worker's record before the next supervisor reads it. */
+async function killBoth(change) {
   const project = await startPools({ prefork: sized(1) });
   const pool = poolOf(project, "prefork");
   const held = await pool.begin("hold", "gate");
@@ -32,10 +33,23 @@ test("a worker that the last supervisor had yet to spawn is started once", async
   kill(launcherPid, "SIGSTOP");
   for (const each of [pid, held.pid]) kill(each);
   await until("the supervisor and the worker have ended", () => ![pid, held.pid].some(isAlive));
-  const forget = `DELETE FROM entries WHERE kind = 'run' AND value ->> '$.recipe.path' LIKE 'pools/%'`;
-  expect(editDatabase(project.path(".heartwood/supervisor.db"), forget)).toBe(1);
+  const sql = `${change} WHERE kind = 'run' AND value ->> '$.recipe.path' LIKE 'pools/%'`;
+  expect(editDatabase(project.path(".heartwood/supervisor.db"), sql)).toBe(1);
   kill(launcherPid, "SIGCONT");
   held.open();
+  return { project, pool, held };
+}
+
+test("the journal says why the last supervisor killed a worker, whose end it did not live to see", async () => {
+  const { project, pool, held } = await killBoth(
+    "UPDATE entries SET value = json_set(value, '$.killedBecause', 'for a reason')",
+  );
+  await pool.wait(held.id);
+  expect(await project.ok("events")).toMatch(/worker\.1 .*\(for a reason\)/);
+});
+
+test("a worker that the last supervisor had yet to spawn is started once", async () => {
+  const { project, pool, held } = await killBoth("DELETE FROM entries");
   expect(await pool.wait(held.id)).toMatchObject({ state: "succeeded", attempts: 1 });
   expect(await project.child("pools/prefork/worker.1")).toMatchObject({ state: "running" });
   expect((await project.ok("events")).match(/worker\.1 (re)?started/g)).toHaveLength(2);

@@ -32,16 +32,17 @@ export function entryOf(note: Note, runner: Runner): Omit<Entry, "revision" | "w
   if (note.kind === "started") return { ...entry, chain: chainOf(note.cause), again: note.again };
   if (note.kind === "notice" && note.state) return { ...entry, state: note.state };
   if (note.kind !== "stopped" && note.kind !== "exited" && note.kind !== "failed") return entry;
-  const { run, monitor } = runner.runs.get(id) ?? {};
+  const run = runner.find(id);
+  const killedBecause = run?.record.killedBecause;
   const isUnready = note.kind === "failed" && note.failure.fault.kind === "not_ready";
   const remark = run?.survivors.length
     ? `it ${runner.survivors.describe(run.survivors)}`
-    : (run?.killedBecause ?? (isUnready && monitor?.problem));
+    : (killedBecause ?? (isUnready && runner.runs.get(id)?.monitor.problem));
   return {
     ...entry,
     message: remark ? `${entry.message} (${remark})` : entry.message,
     exit: note.exit ?? undefined,
-    lastLines: runner.lastLinesOf(id),
-    ...(run?.killedBecause !== undefined && run.recipe.pool && { killedByPoolManager: true }),
+    lastLines: run?.streams.lastLines,
+    ...(killedBecause !== undefined && run?.recipe.pool && { killedByPoolManager: true }),
   };
 }

@@ -21,6 +21,8 @@ export interface RunRecord extends FamilyHead, Progress {
   readonly notified?: Notified;
   /** What it left for the next run when it asked to be restarted. */
   readonly note?: string;
+  /** Why it is killed, if the tree did not ask for that. Without it, the journal would show an unexplained SIGKILL. */
+  readonly killedBecause?: string;
   /** When it ended and what it printed last. It is set when its `after_stop` hook begins. */
   readonly ending?: { readonly wallMs: number; readonly tail: string };
   /** Set if it began beside another run of its child, which may have the pipes that are named after their path. */

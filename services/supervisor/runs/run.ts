@@ -79,8 +79,6 @@ export class Run {
   readonly changed = new Notifier();
   /** A reload replaces it, as long as only settings that need no restart have changed. */
   recipe: Recipe;
-  /** Why it was killed, if the tree did not ask for that. Without it, the journal would show an unexplained SIGKILL. */
-  killedBecause: string | undefined;
   /** The members of its family that could not be killed. */
   survivors: readonly ProcessId[] = [];
   /** Set once it has ended. */
@@ -252,7 +250,8 @@ export class Run {
   }
 
   kill(because?: string): void {
-    this.killedBecause ??= because;
+    const isNews = because !== undefined && this.#record.killedBecause === undefined;
+    if (isNews && this.phase !== "ended") this.#save({ killedBecause: because });
     this.send({ type: "kill", skipsCleanup: false });
   }
 

@@ -176,9 +176,13 @@ export class Runner {
       ?.recipe;
   }
 
-  /** The last lines of output of a run that is live, or whose end the tree is processing. */
+  /** A run that is live, or whose end the tree is processing. */
+  find(id: number): Run | undefined {
+    return this.runs.get(id)?.run ?? this.#ended.get(id) ?? this.#preparing.get(id);
+  }
+
   lastLinesOf(id: number): string[] | undefined {
-    return (this.runs.get(id)?.run ?? this.#ended.get(id) ?? this.#preparing.get(id))?.streams.lastLines;
+    return this.find(id)?.streams.lastLines;
   }
 
   /**
