@@ -69,7 +69,8 @@ test("the Overview lists what check does, actions say what came of them, and a p
       off: { command: "true", enabled: false },
     },
     worker_pools: { work: pool, old: {} },
-    jobs: { slow: { command: "sleep 1000", timeout: "300ms" } },
+    // With `yearly`, pings are known to get through by the time that `late` is added.
+    jobs: { slow: { command: "sleep 1000", timeout: "300ms" }, yearly: { schedule: "0 0 1 7 *" } },
   };
   const project = await Project.start(config);
   const pools = project.client("pool-manager", PoolService);

@@ -207,6 +207,15 @@ test.each([
   expect(rig.state.troubles).toMatchObject([{ kind: "job_unknown", count: 1 }]);
 });
 
+test("an outage of ours adds no trouble to a watched job that is overdue already", () => {
+  const rig = watched();
+  rig.pass(62 * MINUTE);
+  rig.hearAfresh();
+  rig.pass(30 * MINUTE);
+  expect(rig.outcomes).toEqual(["overdue", "unknown"]);
+  expect(rig.state.troubles).toMatchObject([{ kind: "job_overdue" }]);
+});
+
 test.each([
   ["its grace", {}],
   ["its timeout", { timeoutMs: 10 * MINUTE }],

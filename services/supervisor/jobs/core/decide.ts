@@ -109,7 +109,10 @@ function forgive(state: JobState, coverage: PingCoverage, rules: Rules, moment: 
 /** The job may still have been running when we could hear again, so it has its whole time to ping. */
 function judgeUnheard(state: JobState, knownUntilMs: number): JobState {
   if (state.unheardUntilMs === undefined || state.unheardUntilMs > knownUntilMs) return state;
-  return raise({ ...state, unheardUntilMs: undefined }, "job_unknown", UNHEARD);
+  const judged = { ...state, unheardUntilMs: undefined };
+  // A job that is known to be in trouble has woken its owner already.
+  const isTold = state.troubles.some(({ kind }) => kind !== "job_unknown");
+  return isTold ? judged : raise(judged, "job_unknown", UNHEARD);
 }
 
 /** For a job that runs elsewhere. It is judged only up to the time at which we last knew that we could hear. */
