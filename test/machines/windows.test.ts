@@ -294,7 +294,7 @@ test("commands are found and quoted as Windows needs, and what it lacks is a cle
         lines: once(["shim", "two\nlines"], { env }),
         probed: tracked({
           health: { command: "exit 0", interval: "1s" },
-          stop: { command: "echo stopping", timeout: "1s" },
+          stop: { command: "echo stopping && taskkill /f /pid %HEARTWOOD_PID%", timeout: "60s" },
         }),
       },
     },
