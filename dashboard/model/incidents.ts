@@ -40,6 +40,7 @@ const KINDS: Record<IncidentKind, Wording> = {
   [IncidentKind.BLOCKED]: { label: "blocked", look: "output" },
   [IncidentKind.DISK_FULL]: { label: "disk full" },
   [IncidentKind.STATE_LOST]: { label: "state lost", counts: "Losses" },
+  [IncidentKind.HEARTBEATS_OVERDUE]: { label: "heartbeats overdue" },
   [IncidentKind.SERVICE_DOWN]: { label: "service down", look: "output" },
   [IncidentKind.FAILED]: { label: "failed", counts: "Failures", look: "output" },
   [IncidentKind.REPLACEMENT_FAILED]: { label: "replacement failed", look: "output" },

@@ -97,6 +97,7 @@ export class Collector {
     while (await this.changed.until(() => this.judge.size > 0 || signal.aborted, signal)) {
       if (signal.aborted) return;
       for (const prober of this.probers) prober.makeDue();
+      this.judge.review(performance.now());
       this.changed.notify();
       await sleep(PROBE_INTERVAL_MS, signal);
     }

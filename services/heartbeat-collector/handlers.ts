@@ -176,11 +176,12 @@ export function heartbeatImplementation(
           (probe) => {
             // Until the supervisor has said what it runs now, any verdict would be an old one.
             const current = listed ? collector.judge.takeVerdicts() : [];
-            const verdicts = current.map(({ run, level, heard, late, allowedMs, tasks }) => ({
+            const verdicts = current.map(({ run, level, heard, late, overdue, allowedMs, tasks }) => ({
               run,
               level: LEVEL_CODES[level],
               heard,
               late,
+              overdue,
               allowedSilence: toDuration(allowedMs),
               tasks,
             }));

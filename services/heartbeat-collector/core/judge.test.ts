@@ -11,19 +11,22 @@ function watching(watch = {}) {
   for (const peer of BOTH) judge.answered(peer, 0, 0);
   judge.watch([{ ...WATCH, ...watch }], false, 0);
   const lateness = [];
-  let last = { level: "none", late: false };
+  const overdue = [];
+  let last = { level: "none", late: false, overdue: false };
   const verdicts = () =>
     judge.takeVerdicts().flatMap((verdict) => {
       const before = last;
       last = verdict;
       if (verdict.late !== before.late)
         lateness.push(`${verdict.late ? "late" : "on time"} at ${nowMs / 1000}`);
-      const onlyLateness = verdict.level === before.level && verdict.late !== before.late;
-      return onlyLateness ? [] : [`${verdict.level} at ${nowMs / 1000}`];
+      if (verdict.overdue !== before.overdue) overdue.push(`${verdict.overdue} at ${nowMs / 1000}`);
+      const isOtherChange = verdict.late !== before.late || verdict.overdue !== before.overdue;
+      return verdict.level === before.level && isOtherChange ? [] : [`${verdict.level} at ${nowMs / 1000}`];
     });
   return {
     judge,
     lateness,
+    overdue,
     beat(beat = {}, run = 1) {
       judge.beat(run, { busyMs: 0, unwell: false, ...beat }, nowMs);
       return verdicts();
@@ -32,6 +35,7 @@ function watching(watch = {}) {
       const given = [];
       while (nowMs < seconds * 1000) {
         nowMs += PROBE_INTERVAL_MS;
+        judge.review(nowMs);
         for (const peer of answering) judge.answered(peer, nowMs, nowMs);
         given.push(...verdicts());
       }
@@ -92,6 +96,38 @@ test("a hiccup is not counted, but gives no fresh timeout", () => {
   expect([...until(9), ...until(9.4, ["supervisor"]), ...until(60)]).toEqual(["critical at 10.8"]);
 });
 
+test("a stall now and then does not hide a hang that has a long timeout", () => {
+  const { until, overdue } = watching({ firstTimeoutMs: 600_000 });
+  const given = [];
+  for (let seconds = 60; given.length === 0 && seconds < 3600; seconds += 60)
+    given.push(...until(seconds - 1), ...until(seconds, ["gateway"]));
+  expect(given).toEqual(["critical at 804.4"]);
+  expect(overdue).toEqual(["true at 665.4", "false at 804.6"]);
+});
+
+test.each([
+  ["slow", 0.6],
+  ["very slow", 2],
+])("a run is overdue, and not blamed, while %s answers excuse all of its silence", (_, gapSeconds) => {
+  const { beat, until, overdue } = watching();
+  beat();
+  const given = [];
+  for (let count = 1; count * gapSeconds < 60; count++) {
+    const tenths = Math.round(count * gapSeconds * 10);
+    given.push(...until((tenths - 2) / 10 - 0.01, ["supervisor"]), ...until(tenths / 10 - 0.01));
+  }
+  expect([given, overdue.length]).toEqual([[], 1]);
+  beat();
+  expect(overdue.map((change) => change.split(" ")[0])).toEqual(["true", "false"]);
+});
+
+test("a run is overdue during one long outage, and no longer once it has its fresh timeout", () => {
+  const { until, overdue } = watching();
+  until(60, ["supervisor"]);
+  until(120);
+  expect(overdue).toEqual(["true at 15.2", "false at 60.2"]);
+});
+
 test("a broken stream gives a fresh timeout however soon it is back, since beats went with it", () => {
   const { judge, until } = watching();
   until(9);
@@ -111,7 +147,7 @@ test("a beat counts for its own run only, even if it comes before that is watche
   expect([...until(9), ...beat({}, 2), ...until(11)]).toEqual(["critical at 10.2"]);
   judge.watch([{ ...WATCH, run: 2 }], true, 11_000);
   expect(judge.takeVerdicts()).toEqual([
-    { run: 2, level: "info", late: false, heard: true, allowedMs: 10_000 },
+    { run: 2, level: "info", late: false, overdue: false, heard: true, allowedMs: 10_000 },
   ]);
   expect(judge.has(1)).toBe(false);
 });

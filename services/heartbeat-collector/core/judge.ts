@@ -7,6 +7,10 @@ export const PROBE_INTERVAL_MS = 200;
 const LONGEST_NORMAL_GAP_MS = PROBE_INTERVAL_MS + 150;
 /** After an outage this long, everyone gets a whole fresh timeout. A shorter one is only not counted. */
 const FRESH_AFTER_MS = 1000;
+/** Later outages in the same silence earn only this many times their length, or a stall now and then would hide a hang. */
+const REPEATED_OUTAGE_FACTOR = 10;
+/** How long outages may put off a verdict before the run counts as overdue. */
+const OVERDUE_AFTER_MS = 5000;
 /** Beats from runs that the supervisor has yet to name. */
 const MAX_EARLY_BEATS = 20_000;
 const LATE_INTERVALS = 1.5;
@@ -41,6 +45,8 @@ export interface Verdict {
   readonly heard: boolean;
   /** Its next heartbeat, or its first, is clearly late. */
   readonly late: boolean;
+  /** It has not been heard for well over its timeout, and outages keep that from being judged. */
+  readonly overdue: boolean;
   readonly allowedMs: number | null;
   readonly tasks?: TaskCounts;
 }
@@ -51,6 +57,7 @@ export interface HeartbeatStatus {
   readonly level: Level;
   /** Its last heartbeat said that it is degraded or critical. */
   readonly unwell: boolean;
+  readonly overdue: boolean;
 }
 
 interface WatchedRun {
@@ -58,8 +65,13 @@ interface WatchedRun {
   beat: (Beat & { readonly atMs: number }) | null;
   /** When its present silence began to count. */
   sinceMs: number;
+  /** The same, had no outage been excused but the first long one. */
+  unexcusedSinceMs: number;
+  /** Whether its present silence has had that one. */
+  hadOutage: boolean;
   level: Level;
   late: boolean;
+  overdue: boolean;
 }
 
 interface ProbedPeer {
@@ -97,13 +109,18 @@ export class Judge {
         watch,
         beat: null,
         sinceMs: nowMs,
+        unexcusedSinceMs: nowMs,
+        hadOutage: false,
         level: "none",
         late: false,
+        overdue: false,
       };
       // A verdict that was reached before an outage is not replayed after it.
-      if (watched.level === "critical") watched.level = watched.beat ? "warning" : "none";
+      const wasCritical = watched.level === "critical";
+      if (wasCritical) watched.level = watched.beat ? "warning" : "none";
       watched.watch = watch;
-      watched.sinceMs = nowMs;
+      if (complete && !wasCritical && this.has(run)) this.#excuse(watched, Number.POSITIVE_INFINITY, nowMs);
+      else this.#beginSilence(watched, nowMs);
       this.#runs.set(run, watched);
       if (complete || watch.countsTasks) this.#changed.add(run);
       const early = this.#early.get(run);
@@ -131,7 +148,7 @@ export class Judge {
     const tasks = countsAfter(before, beat.tasks);
     if (watched.watch.countsTasks && tasks !== before) this.#changed.add(run);
     watched.beat = { ...beat, tasks, atMs: nowMs };
-    watched.sinceMs = nowMs;
+    this.#beginSilence(watched, nowMs);
     this.#setLate(watched, false);
     this.#setLevel(watched, beat.unwell ? "warning" : "info");
   }
@@ -144,12 +161,19 @@ export class Judge {
     peer.provenToMs = Math.max(peer.provenToMs, sentAtMs);
     const provenToMs = Math.min(this.#peers.supervisor.provenToMs, this.#peers.gateway.provenToMs);
     for (const watched of this.#runs.values()) {
-      if (gapMs > LONGEST_NORMAL_GAP_MS)
-        watched.sinceMs = gapMs >= FRESH_AFTER_MS ? nowMs : Math.min(watched.sinceMs + gapMs, nowMs);
+      if (gapMs > LONGEST_NORMAL_GAP_MS) this.#excuse(watched, gapMs, nowMs);
       const silentMs = provenToMs - watched.sinceMs;
       if (silentMs > lateMsOf(watched)) this.#setLate(watched, true);
       if (silentMs > (allowedMsOf(watched) ?? Number.POSITIVE_INFINITY)) this.#setLevel(watched, "critical");
       else if (watched.level === "info" && watched.late) this.#setLevel(watched, "warning");
+    }
+  }
+
+  /** Finds the runs that are overdue. It needs no answer from a peer, since the lack of answers is one cause. */
+  review(nowMs: number): void {
+    for (const watched of this.#runs.values()) {
+      const dueAtMs = watched.unexcusedSinceMs + (allowedMsOf(watched) ?? Number.POSITIVE_INFINITY);
+      this.#setOverdue(watched, watched.level !== "critical" && nowMs - dueAtMs > OVERDUE_AFTER_MS);
     }
   }
 
@@ -163,9 +187,9 @@ export class Judge {
     const verdicts = [...this.#changed].flatMap((run) => {
       const watched = this.#runs.get(run);
       if (!watched) return [];
-      const { level, late, beat } = watched;
+      const { level, late, overdue, beat } = watched;
       const tasks = watched.watch.countsTasks ? beat?.tasks : undefined;
-      return [{ run, level, late, heard: beat !== null, allowedMs: allowedMsOf(watched), tasks }];
+      return [{ run, level, late, overdue, heard: beat !== null, allowedMs: allowedMsOf(watched), tasks }];
     });
     this.#changed.clear();
     return verdicts;
@@ -181,7 +205,9 @@ export class Judge {
 
   statusOf(run: number): HeartbeatStatus | undefined {
     const watched = this.#runs.get(run);
-    return watched && { watch: watched.watch, level: watched.level, unwell: watched.beat?.unwell ?? false };
+    if (!watched) return undefined;
+    const { watch, level, beat, overdue } = watched;
+    return { watch, level, unwell: beat?.unwell ?? false, overdue };
   }
 
   /** Whether there are runs to watch, and a peer has not answered a probe lately. */
@@ -190,8 +216,32 @@ export class Judge {
     return this.size > 0 && peers.some(({ answeredAtMs }) => nowMs - answeredAtMs > FRESH_AFTER_MS);
   }
 
+  get hasOverdue(): boolean {
+    return [...this.#runs.values()].some(({ overdue }) => overdue);
+  }
+
   has(run: number): boolean {
     return this.#runs.has(run);
+  }
+
+  #beginSilence(watched: WatchedRun, nowMs: number): void {
+    watched.sinceMs = nowMs;
+    watched.unexcusedSinceMs = nowMs;
+    watched.hadOutage = false;
+    this.#setOverdue(watched, false);
+  }
+
+  #excuse(watched: WatchedRun, outageMs: number, nowMs: number): void {
+    const isLong = outageMs >= FRESH_AFTER_MS;
+    if (isLong && !watched.hadOutage) this.#beginSilence(watched, nowMs);
+    else
+      watched.sinceMs = Math.min(watched.sinceMs + outageMs * (isLong ? REPEATED_OUTAGE_FACTOR : 1), nowMs);
+    watched.hadOutage ||= isLong;
+  }
+
+  #setOverdue(watched: WatchedRun, overdue: boolean): void {
+    if (overdue !== watched.overdue) this.#changed.add(watched.watch.run);
+    watched.overdue = overdue;
   }
 
   #setLate(watched: WatchedRun, late: boolean): void {

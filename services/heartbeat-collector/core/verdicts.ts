@@ -39,8 +39,10 @@ export function isProblem({ status }: { readonly status: Status }): boolean {
 
 function ownVerdict(member: Member, heartbeats: HeartbeatStatus | undefined): ProcessVerdict {
   if (!heartbeats || member.status === "failing") return member;
-  const { level, unwell } = heartbeats;
+  const { level, unwell, overdue } = heartbeats;
   if (level === "critical") return { ...member, level, status: "failing", reason: "silent past its timeout" };
+  if (overdue)
+    return { ...member, level, status: "warning", reason: "Heartwood cannot tell whether it hangs" };
   if (level !== "warning" || member.status !== "ok") return { ...member, level };
   const reason = unwell ? "it reports itself degraded or critical" : "its heartbeat is late";
   return { ...member, level, status: "warning", reason };

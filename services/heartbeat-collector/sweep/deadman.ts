@@ -85,6 +85,7 @@ export class Deadman {
         return `the ${name} does not answer`;
       }
     }
-    return this.#judge.isCutOff(performance.now()) ? "silence is not being timed" : undefined;
+    const isUntimed = this.#judge.isCutOff(performance.now()) || this.#judge.hasOverdue;
+    return isUntimed ? "silence is not being timed" : undefined;
   }
 }

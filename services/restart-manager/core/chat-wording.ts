@@ -46,6 +46,7 @@ const WORDING: Readonly<Record<Kind, readonly [phrase: string, command?: string]
   no_owner: ["has no owner", "sweep"],
   disk_full: ["cannot write to its disk", "check"],
   state_lost: ["has lost stored state", "check"],
+  heartbeats_overdue: ["cannot tell whether children hang", "check"],
   service_down: ["is down", "check"],
   delivery_lost: ["could not deliver an alert", "sinks"],
 };

@@ -22,6 +22,7 @@ export const KINDS = [
   "blocked",
   "disk_full",
   "service_down",
+  "heartbeats_overdue",
   "failed",
   "roll_halted",
   "delivery_lost",

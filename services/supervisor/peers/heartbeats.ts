@@ -61,6 +61,8 @@ export class Heartbeats {
   readonly #watched = new Map<string, readonly Watched[]>();
   /** The watched paths whose progress is judged by their tasks. */
   readonly #countingTasks = new Set<string>();
+  /** The path of each watched run whose verdict says that it is overdue. */
+  readonly #overdue = new Map<number, string>();
   readonly #notifier = new Notifier();
   /** What the open stream has yet to be told. Null while there is none. */
   #unsent: { complete: boolean; watches: Map<number, Watched>; endedRuns: number[]; probe: number } | null =
@@ -103,6 +105,7 @@ export class Heartbeats {
         }
       } finally {
         this.#unsent = null;
+        this.#overdue.clear();
         for (const watched of [...this.#watched.values()].flat()) watched.verdict = undefined;
       }
     });
@@ -120,6 +123,15 @@ export class Heartbeats {
 
   isLate(path: string): boolean {
     return this.#watched.get(path)?.some(({ verdict }) => verdict?.late) ?? false;
+  }
+
+  get overduePaths(): string[] {
+    return [...new Set(this.#overdue.values())];
+  }
+
+  /** Whether the present collector has heard from every run that is ready. */
+  get hasHeardAll(): boolean {
+    return [...this.#watched.values()].flat().every(({ ready, verdict }) => !ready || verdict?.heard);
   }
 
   #update(path: string): void {
@@ -147,6 +159,7 @@ export class Heartbeats {
     if (after.length === before.length && after.every((each, index) => each === before[index])) return;
     for (const { run } of before) {
       if (after.some((each) => each.run === run)) continue;
+      this.#overdue.delete(run);
       this.#unsent?.endedRuns.push(run);
       this.#unsent?.watches.delete(run);
     }
@@ -202,6 +215,8 @@ export class Heartbeats {
     const watched = supervised && this.#watched.get(supervised.run.path)?.find((each) => each.run === run);
     if (!supervised || !watched) return;
     watched.verdict = verdict;
+    if (verdict.overdue) this.#overdue.set(run, supervised.run.path);
+    else this.#overdue.delete(run);
     if (heard) supervised.monitor.noteHeartbeat();
     if (level !== Level.CRITICAL) return;
     const fault = {

@@ -19,10 +19,17 @@ import type { Troubles } from "./troubles.ts";
 /** With less, the next write may fail. */
 const LEAST_FREE_BYTES = 64 * 1024;
 
+interface HeartbeatFacts {
+  levelOf(path: string): Level;
+  isLate(path: string): boolean;
+  readonly overduePaths: readonly string[];
+  readonly hasHeardAll: boolean;
+}
+
 interface FactsDeps {
   readonly driver: TreeReader;
   readonly runner: Runner;
-  readonly heartbeats: { levelOf(path: string): Level; isLate(path: string): boolean };
+  readonly heartbeats: HeartbeatFacts;
   readonly limiter: Limiter;
   readonly troubles: Troubles;
   readonly store: Store;
@@ -70,6 +77,10 @@ export class LocalFacts {
 
   constructor(deps: FactsDeps) {
     this.#deps = deps;
+  }
+
+  get heartbeats(): HeartbeatFacts {
+    return this.#deps.heartbeats;
   }
 
   ofRun(path: string): RunFacts {

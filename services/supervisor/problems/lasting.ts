@@ -12,7 +12,7 @@ import type { TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
 import type { Followers } from "../tokens/followers.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
-import { lossApart } from "./core/rules.ts";
+import { COLLECTOR, describeOverdue, lossApart } from "./core/rules.ts";
 import { isStreakKind } from "./core/streaks.ts";
 import { treeProblems } from "./core/tree.ts";
 import { FLAPPING } from "./core/troubles.ts";
@@ -42,6 +42,7 @@ export class LastingTroubles {
   readonly #direct: DirectAlert;
   readonly #downSinceMs = new Map<ServiceName, number>();
   #storageFailedAtMs: number;
+  #overdueSinceMs: number | undefined;
   #ticks = 0;
 
   constructor(deps: LastingDeps) {
@@ -59,7 +60,7 @@ export class LastingTroubles {
   get isCalm(): boolean {
     const { facts, service, troubles } = this.#deps;
     if (service.endpoints.peers || this.#downSinceMs.size > 0 || troubles.histories.size > 0) return false;
-    return facts.isSteady && !facts.hasFailedWrite;
+    return facts.isSteady && this.#overdueSinceMs === undefined && !facts.hasFailedWrite;
   }
 
   /** Call it every second, or every few while `isCalm`. */
@@ -73,6 +74,7 @@ export class LastingTroubles {
         losses.map((note) => lossApart(name, note)),
       );
     for (const name of SYSTEM_SERVICES) this.#checkService(name, nowMs);
+    this.#checkHeartbeats(nowMs);
     if (++this.#ticks % TICKS_PER_TREE_SCAN !== 0) return;
     const { facts, troubles } = this.#deps;
     if (!facts.isSteady || troubles.histories.size > 0) this.#scanTree();
@@ -114,6 +116,21 @@ export class LastingTroubles {
         by: "recovery",
       });
     }
+  }
+
+  /** A service that is down has an incident of its own, which explains the silence. */
+  #checkHeartbeats(nowMs: number): void {
+    const { facts, troubles } = this.#deps;
+    const paths = facts.heartbeats.overduePaths;
+    const isOverdue = paths.length > 0 && !this.#downSinceMs.has("gateway");
+    this.#overdueSinceMs = isOverdue ? (this.#overdueSinceMs ?? nowMs) : undefined;
+    if (nowMs - (this.#overdueSinceMs ?? nowMs) >= SERVICE_DOWN_MS)
+      troubles.keepOpen(COLLECTOR, "heartbeats_overdue", describeOverdue(paths));
+    else if (paths.length === 0 && troubles.histories.has(COLLECTOR) && facts.heartbeats.hasHeardAll)
+      troubles.resolve(COLLECTOR, "heartbeats_overdue", {
+        why: "every child is heard again",
+        by: "recovery",
+      });
   }
 
   #checkLosses(path: string, losses: readonly string[]): void {

@@ -52,6 +52,7 @@ export class Problems {
       lossesApart: this.#deps.followers.losses,
       dormant: applied.dormant,
       jobs: jobs.jobStore.states,
+      overdue: facts.heartbeats.overduePaths,
       spending: this.#deps.ledger.findings(),
     });
   }

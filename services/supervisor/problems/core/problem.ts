@@ -6,6 +6,7 @@ import { isInScope, isOwn } from "../../tree/scope.ts";
 /** Worst first. A cause comes before what it causes. */
 export const SEVERITIES = {
   service_down: "failing",
+  heartbeats_overdue: "failing",
   disk_full: "failing",
   state_lost: "failing",
   unkillable: "failing",
@@ -67,7 +68,7 @@ export function worstFirst(problems: readonly Problem[]): Problem[] {
 /** Whether the problem is at or under the scope, holds it down from above, or keeps its state from being known. */
 export function concerns({ path, kind, holdsSubtree }: Problem, scope: string): boolean {
   if (isInScope(path, scope) || (holdsSubtree && scope !== ROOT && isInScope(scope, path))) return true;
-  if (kind !== "service_down" || isWithin(scope, "system")) return false;
+  if ((kind !== "service_down" && kind !== "heartbeats_overdue") || isWithin(scope, "system")) return false;
   if (path === "system/pool-manager") return scope !== ROOT && isWithin(scope, "pools");
   return path === "system/supervisor" || path === "system/heartbeat-collector";
 }

@@ -190,6 +190,37 @@ test.each([
   expect(found({ [reading]: { failure: "does not answer" } })).toEqual([`service_down system/${service}`]);
 });
 
+test("heartbeats that cannot be judged are one problem, which hides every child's state, unless the gateway is the cause", () => {
+  const { found, problems } = treeWith({ a: program() });
+  const overdue = ["a", "b", "c", "d", "e"];
+  expect(found({ overdue })).toEqual(["heartbeats_overdue system/heartbeat-collector"]);
+  const [problem] = problems({ overdue });
+  expect([problem.text, concerns(problem, "e")]).toEqual([
+    expect.stringContaining("a, b, c and 2 more"),
+    true,
+  ]);
+  expect(found({ overdue, gateway: { failure: "does not answer" } })).toEqual([
+    "service_down system/gateway",
+  ]);
+});
+
+test("a sibling that is taken down again and again is blocked, once that has lasted", () => {
+  const children = { a: program(), b: program() };
+  const { found, rig, exit } = treeWith({ app: { strategy: "one_for_all", children } });
+  const crashes = (count) => {
+    for (let left = count; left > 0; left--) {
+      rig.wait(20_000);
+      exit("app/a");
+    }
+  };
+  crashes(3);
+  expect(found()).toEqual(["restarting app/a"]);
+  crashes(1);
+  expect(found()).toEqual(["restarting app/a", "blocked app/b"]);
+  rig.wait(20_000);
+  expect(found()).toEqual([]);
+});
+
 test("a path has the problems under it, those that hold it down, and those that hide its state", () => {
   const has = (scope, path, kind, holdsSubtree) => concerns({ path, kind, holdsSubtree }, scope);
   expect([

@@ -8,6 +8,8 @@ import { type Problem, SEVERITIES, worstFirst } from "./problem.ts";
 import { type TreeFacts, treeProblems } from "./tree.ts";
 
 const SUPERVISOR = "system/supervisor";
+export const COLLECTOR = "system/heartbeat-collector";
+const PATHS_NAMED = 3;
 
 /** What a service answered, or why it did not. */
 export type Reading<T> = { readonly value: T } | { readonly failure: string };
@@ -47,6 +49,8 @@ export interface Facts extends TreeFacts {
   /** The added children that cannot be run, each with a sentence that says why. */
   readonly dormant: ReadonlyMap<string, string>;
   readonly jobs: ReadonlyMap<string, Pick<JobState, "troubles">>;
+  /** The children that have not been heard for well over their timeouts, and that the collector cannot judge. */
+  readonly overdue?: readonly string[];
   readonly spending?: readonly Finding[];
   readonly pools: Reading<readonly PoolFacts[]>;
   readonly sinks: Reading<SinkFacts>;
@@ -60,6 +64,12 @@ function tasks(count: number, adjective: string): string {
 
 export function lossApart(service: string, note: string): string {
   return `On the host of system/${service}, ${note}`;
+}
+
+export function describeOverdue(paths: readonly string[]): string {
+  const more = paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : "";
+  const whom = `${paths.slice(0, PATHS_NAMED).join(", ")}${more}`;
+  return `Heartbeats from ${whom} are overdue, and Heartwood is too slow to tell a hang from its own delay, so it restarts nothing for that; the machine may be overloaded`;
 }
 
 function poolProblems({ name, failure, isRemoved, dead, lastDeath, stranded, loss }: PoolFacts): Problem[] {
@@ -91,7 +101,7 @@ function sinkProblems({ sinks, storeProblem }: SinkFacts): Problem[] {
 
 /** `down` holds the children that do not work at all, whose components say nothing more. */
 function sweepProblems(sweep: SweepFacts, down: ReadonlySet<string>): Problem[] {
-  const path = "system/heartbeat-collector";
+  const path = COLLECTOR;
   const stalled: Problem = { path, kind: "service_down", text: `${path} has stopped sweeping` };
   return [
     ...(sweep.isStalled ? [stalled] : []),
@@ -159,6 +169,10 @@ export function problemsOf(facts: Facts): Problem[] {
     ...read("heartbeat-collector", "heartbeats are not being judged", facts.sweep, (sweep) =>
       sweepProblems(sweep, down),
     ),
-    ...read("gateway", "pings and messages do not get through", facts.gateway, () => []),
+    ...read("gateway", "pings and messages do not get through", facts.gateway, () =>
+      facts.overdue?.length
+        ? [{ path: COLLECTOR, kind: "heartbeats_overdue", text: describeOverdue(facts.overdue) }]
+        : [],
+    ),
   ]);
 }

@@ -23,6 +23,7 @@ export const BLOCKED_MS = 60_000;
 export const BLOCKED_INCIDENT_MS = 600_000;
 const UNACCEPTED_INCIDENT_MS = 30_000;
 const RECENT_FAILURES_MS = 300_000;
+const REPEATED_FAILURES: readonly Problem["kind"][] = ["restarting", "flapping", "escalated"];
 
 /** What is known of a child's live run, beyond the tree. */
 export interface RunFacts {
@@ -258,8 +259,30 @@ function ofSurvivors({ survivors, tree }: TreeFacts): Problem[] {
   });
 }
 
+/** The nodes that a failing sibling keeps taking down. No single wait of theirs is long enough to count as `blocked`. */
+function ofSiblings(found: readonly Problem[], { histories, views, nowMs }: TreeFacts): Problem[] {
+  const hasLasted = ({ troubles, failures }: TroubleHistory): boolean =>
+    troubles.length > 0 || failures.some(({ atMs }) => nowMs - atMs >= BLOCKED_MS);
+  const failing = found.filter(
+    ({ kind, path }) => REPEATED_FAILURES.includes(kind) && hasLasted(histories.get(path) ?? EMPTY),
+  );
+  if (failing.length === 0) return [];
+  const culprits = new Set(failing.map(({ path }) => path));
+  const listed = new Set(found.map(({ path }) => path));
+  return views.flatMap(({ node, state }): Problem[] => {
+    const { path } = node.spec;
+    const cause = node.stop?.cause ?? node.cause;
+    if (cause.kind !== "sibling" || !culprits.has(cause.failure.path) || listed.has(path)) return [];
+    if (node.held || node.rests || state === "exited" || hasRole(node, "on_demand")) return [];
+    if (state === "running" && upForMs(node, nowMs) >= FRESH_START_CALM_MS) return [];
+    const text = `${nameOf(path)} cannot stay up, because its sibling ${nameOf(cause.failure.path)} keeps failing`;
+    return [{ path, kind: "blocked", text, holdsSubtree: true }];
+  });
+}
+
 export function treeProblems(facts: TreeFacts): Problem[] {
-  return [...ofSurvivors(facts), ...ofNodes(facts)];
+  const found = ofNodes(facts);
+  return [...ofSurvivors(facts), ...found, ...ofSiblings(found, facts)];
 }
 
 function ofNodes(facts: TreeFacts): Problem[] {

@@ -42,6 +42,7 @@ export type Kind =
   | StreakKind
   | "disk_full"
   | "state_lost"
+  | "heartbeats_overdue"
   | "service_down";
 
 export interface Resolution {
@@ -274,7 +275,7 @@ export function review(
   const node = tree.nodes.get(path);
   const recoveries = history.troubles.flatMap((trouble) => {
     // These are Heartwood's own troubles, which lasting.ts resolves.
-    if (["disk_full", "state_lost", "service_down"].includes(trouble.kind)) return [];
+    if (["disk_full", "state_lost", "heartbeats_overdue", "service_down"].includes(trouble.kind)) return [];
     const resolution = resolutionOf(trouble, tree, node, nowMs, withinLimitsMs);
     return resolution ? [{ kind: trouble.kind, ...resolution }] : [];
   });
