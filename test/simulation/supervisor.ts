@@ -1,9 +1,11 @@
 // One life of the supervisor: the real tree, driven as the driver and the runner drive it.
+
 import { ok } from "node:assert/strict";
 import { SteadyClock } from "../../lib/clock.ts";
 import { problemsOf } from "../../services/supervisor/problems/core/rules.ts";
 import { afterNote, EMPTY, review } from "../../services/supervisor/problems/core/troubles.ts";
 import { originOf, runsOf } from "../../services/supervisor/tree/model.ts";
+import { Nodes } from "../../services/supervisor/tree/nodes.ts";
 import { nextDeadlineMs } from "../../services/supervisor/tree/step.ts";
 import { viewTree } from "../../services/supervisor/tree/view.ts";
 import { describeNote } from "../../services/supervisor/tree/wording.ts";
@@ -26,7 +28,7 @@ export class Supervisor {
     const { disk, timeline } = world;
     this.#world = world;
     this.#clock = new SteadyClock(disk.clockMs, () => timeline.nowMs);
-    const nodes = new Map([...disk.nodes].map(([path, json]) => [path, JSON.parse(json)]));
+    const nodes = new Nodes([...disk.nodes].map(([path, json]) => [path, JSON.parse(json)]));
     this.tree = { nodes, nextRun: disk.nextRun };
   }
 

@@ -1,8 +1,10 @@
 // Plays a scenario file. In one, "#" begins a comment, ">" a command and "|" a line of the command's
 // config. The indented lines are what happened, and `vitest -u` writes them afresh.
+
 import { parse } from "yaml";
 import { formatDuration, parseDuration } from "../../lib/config/units.ts";
 import { isNamed } from "../../services/supervisor/tree/lifecycle.ts";
+import { Nodes } from "../../services/supervisor/tree/nodes.ts";
 import { isSettled, summarize, viewTree } from "../../services/supervisor/tree/view.ts";
 import { describeNote, nameOf } from "../../services/supervisor/tree/wording.ts";
 import { Rig } from "./rig.ts";
@@ -106,7 +108,7 @@ function commandsOf(rig: Rig, print: (line: string) => void) {
       else rig.answerAll();
     },
     "new-supervisor"() {
-      rig.tree = { ...rig.tree, nodes: new Map(JSON.parse(JSON.stringify([...rig.tree.nodes]))) };
+      rig.tree = { ...rig.tree, nodes: new Nodes(JSON.parse(JSON.stringify([...rig.tree.nodes]))) };
       rig.send(
         { type: "recovered" },
         { type: "configure", plan: rig.applied.topPlan(), what: "it was replaced" },

@@ -138,9 +138,10 @@ export class ChangeWatch {
       );
     };
     const isAtRest = (): boolean =>
+      // First, since it alone costs nothing in a large tree.
+      paths.every((path) => isSettled(driver.tree, path)) &&
       ![...this.#runs].some(isStarting) &&
       ![...this.#adopted].some((path) => restartsSoon(driver.tree.nodes.get(path), driver.clock.nowMs())) &&
-      paths.every((path) => isSettled(driver.tree, path)) &&
       !mayYetStart(driver.tree, this.#waiting(viewTree(driver.tree, driver.clock.nowMs())), this.#failed);
     if (!(await driver.stepped.until(isAtRest, signal)) || signal.aborted) {
       const message = "the change was accepted, but the supervisor stopped before it was complete";

@@ -2,6 +2,7 @@ import { Notifier } from "../../../lib/async/notifier.ts";
 import { MAX_TIMER_MS } from "../../../lib/async/wait.ts";
 import { SteadyClock } from "../../../lib/clock.ts";
 import type { KeptRests, Node, Tree, TreeEvent } from "../tree/model.ts";
+import { Nodes } from "../tree/nodes.ts";
 import { hasDrifted } from "../tree/rest.ts";
 import { emptyTree, type GrantedDecision, nextDeadlineMs, type Step, step } from "../tree/step.ts";
 import { type Store, StoredMap, StoredValue } from "./store.ts";
@@ -41,7 +42,7 @@ export class Driver {
     this.#counters = new StoredValue(store, "counters", { nextRun: 1, clockMs: 0 });
     // The stored deadlines are on the stored clock, so the time without a supervisor counts toward none.
     this.clock = new SteadyClock(this.#counters.value.clockMs);
-    this.#tree = { nodes: new Map(this.#nodes.rows), nextRun: this.#counters.value.nextRun };
+    this.#tree = { nodes: new Nodes(this.#nodes.rows), nextRun: this.#counters.value.nextRun };
   }
 
   get tree(): Tree {

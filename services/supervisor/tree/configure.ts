@@ -54,20 +54,16 @@ function leave(draft: Draft, path: string, replacement: Plan | null, cause: Caus
   requestStop(draft, path, { cause, ordered: false, final: false });
 }
 
-/** Drops or replaces a node that has left the config and is down. */
-export function finishLeaving(draft: Draft, node: Node): void {
-  if (!node.leaving || node.parent === null) return;
-  const { path } = node.spec;
-  draft.drop(path);
-  if (node.leaving.replacement) {
-    create(draft, node.leaving.replacement, node.parent, node.leaving.cause);
-    if (node.held?.by === "hand") draft.update(path, { held: node.held });
-    if (node.rests) draft.update(path, { rests: node.rests });
-  } else {
-    draft.update(node.parent, {
-      children: draft.get(node.parent).children.filter((child) => child !== path),
-    });
+/** Drops or replaces children of this group that have left the config and are down. */
+export function finishLeaving(draft: Draft, group: string, left: readonly Node[]): void {
+  for (const { spec, leaving, held, rests } of left) {
+    draft.drop(spec.path);
+    if (!leaving?.replacement) continue;
+    create(draft, leaving.replacement, group, leaving.cause);
+    if (held?.by === "hand") draft.update(spec.path, { held });
+    if (rests) draft.update(spec.path, { rests });
   }
+  draft.update(group, { children: draft.get(group).children.filter((child) => draft.nodes.has(child)) });
 }
 
 function isRedefined(old: Node | undefined, plan: Plan): boolean {

@@ -2,7 +2,7 @@ import { type Cause, type Effect, type Moment, type Node, type Note, nodeAt, typ
 
 /** The working copy of one step. It never touches the tree that it was made from. */
 export class Draft implements Tree {
-  readonly nodes: Map<string, Node>;
+  readonly nodes: Tree["nodes"];
   nextRun: number;
   survivors: Tree["survivors"];
   readonly nowMs: number;
@@ -14,7 +14,7 @@ export class Draft implements Tree {
   writes = 0;
 
   constructor(tree: Tree, moment: Moment) {
-    this.nodes = new Map(tree.nodes);
+    this.nodes = tree.nodes.copy();
     this.nextRun = tree.nextRun;
     this.survivors = tree.survivors;
     this.nowMs = moment.nowMs;

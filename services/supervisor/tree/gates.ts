@@ -1,14 +1,17 @@
 // Who may start. Both the reconciler and `status` ask here, so what is shown is what is enforced.
 import {
   childrenOf,
+  finderOf,
   hasRole,
   isLive,
   isReplicaSet,
   isResting,
   isUp,
   type Node,
+  type NodeTest,
   nodeAt,
   runsOf,
+  type Shape,
   startsFirst,
   type Tree,
 } from "./model.ts";
@@ -47,10 +50,8 @@ function isMeantToRun(node: Node): boolean {
 }
 
 /** Whether it, or something under it, is in the middle of a first attempt. */
-export function isBusy(tree: Tree, node: Node): boolean {
-  if (node.spec.kind === "group") {
-    return isUp(node.phase) && node.children.some((path) => isBusy(tree, nodeAt(tree, path)));
-  }
+export function isBusy(tree: Shape, node: Node): boolean {
+  if (node.spec.kind === "group") return isUp(node.phase) && tree.nodes.someChild(node.spec.path, isBusy);
   return node.phase.kind === "starting" && !node.attempted && !node.trial && node.spec.role !== "on_demand";
 }
 
@@ -67,10 +68,14 @@ export function survivorBlocker({ survivors }: Tree, { spec, phase }: Node): Blo
 
 /** Whether it is ready, or is one of those that nobody waits for. */
 export function isReadyOrSkipped(tree: Tree, node: Node): boolean {
-  if (!wantsToRun(node) || node.trial || hasRole(node, "on_demand") || survivorBlocker(tree, node))
-    return true;
+  return !isAwaited(tree, node) || survivorBlocker(tree, node) !== null;
+}
+
+/** Whether it is not ready, and would be waited for if it had no survivors. */
+export function isAwaited(_: Shape, node: Node): boolean {
+  if (!wantsToRun(node) || node.trial || hasRole(node, "on_demand")) return false;
   const { kind } = node.phase;
-  return (kind === "running" && node.stop === null) || kind === "parked" || kind === "done";
+  return (kind !== "running" || node.stop !== null) && kind !== "parked" && kind !== "done";
 }
 
 /** A process that runs and is to go on running. It is ready, and changes no gate. */
@@ -89,15 +94,23 @@ export function isUsable(tree: Tree, node: Node): boolean {
   return children.every((child) => !isMeantToRun(child) || isUsable(tree, child));
 }
 
-function isUnfinishedSetup(tree: Tree, node: Node): boolean {
+export function isUnfinishedSetup(tree: Shape, node: Node): boolean {
   if (!isMeantToRun(node)) return false;
-  if (isReplicaSet(node)) return childrenOf(tree, node).some((child) => isUnfinishedSetup(tree, child));
+  if (isReplicaSet(node)) return tree.nodes.someChild(node.spec.path, isUnfinishedSetup);
   return hasRole(node, "setup") && !(node.phase.kind === "done" && node.phase.ok);
 }
 
+/** Whether the next sibling's spawn may follow its own in the same step. */
+export function isJoinable({ spec }: Node): boolean {
+  return spec.kind === "process" && spec.readyAtSpawn === true && !spec.hasHooks;
+}
+
+const stopsInOrder: NodeTest = (_, { stop }) => stop?.ordered === true;
+const liveLeavers = finderOf((node) => node.leaving !== null && runsOf(node).length > 0);
+
 /** The gate before a supervisor's first child: nothing starts while an ordered stop is under way. */
 export function firstGate(tree: Tree, group: Node, above: Blocker | null = null): Gate {
-  const path = group.children.findLast((child) => nodeAt(tree, child).stop?.ordered);
+  const path = group.children[tree.nodes.previousChild(group.spec.path, stopsInOrder)];
   const holdsStarts = path !== undefined && !startsSideBySide(group);
   let leavers: Node[] | undefined;
   return {
@@ -105,8 +118,7 @@ export function firstGate(tree: Tree, group: Node, above: Blocker | null = null)
     first: null,
     spawning: null,
     above,
-    leavers: () =>
-      (leavers ??= [...tree.nodes.values()].filter((node) => node.leaving && runsOf(node).length > 0)),
+    leavers: () => (leavers ??= [...liveLeavers(tree)]),
   };
 }
 
@@ -125,8 +137,7 @@ export function nextGate(tree: Tree, group: Node, gate: Gate, child: Node): Gate
   if (gate.first) return gate;
   if (isBusy(tree, child)) {
     const blocker = { kind: "order", path } as const;
-    const joinable = child.spec.kind === "process" && child.spec.readyAtSpawn && !child.spec.hasHooks;
-    return joinable ? { ...gate, spawning: blocker } : { ...gate, first: blocker };
+    return isJoinable(child) ? { ...gate, spawning: blocker } : { ...gate, first: blocker };
   }
   // A child that did not start in this step may be waiting for one of those spawns, so later children must not
   // overtake it.

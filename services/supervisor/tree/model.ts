@@ -1,3 +1,5 @@
+import type { Nodes, Test } from "./nodes.ts";
+
 /** The path of the topmost node, whose children are system/, the user's root, pools/ and jobs/, in start order. */
 export const TOP = "";
 /** The user's root supervisor. Its children's paths have no prefix. */
@@ -255,7 +257,7 @@ export interface Node {
 }
 
 export interface Tree {
-  readonly nodes: ReadonlyMap<string, Node>;
+  readonly nodes: Nodes<Node>;
   readonly nextRun: number;
   /**
    * By path, the pids that ended runs have left and that cannot be killed. A path here need not have a node. This map
@@ -263,6 +265,10 @@ export interface Tree {
    */
   readonly survivors?: ReadonlyMap<string, readonly number[]>;
 }
+
+/** The nodes without the rest of the tree. It is all that a `NodeTest` is given. */
+export type Shape = Pick<Tree, "nodes">;
+export type NodeTest = Test<Node>;
 
 /** `nowMs` is steady and times everything. `wallMs` is shown, and can end a rest. */
 export interface Moment {
@@ -447,19 +453,41 @@ export function hasRole(node: Node, role: ProcessSpec["role"]): boolean {
   return node.spec.kind === "process" && node.spec.role === role;
 }
 
-export function nodeAt(tree: Tree, path: string): Node {
+export function nodeAt(tree: Shape, path: string): Node {
   const node = tree.nodes.get(path);
   if (!node) throw new Error(`the tree has no node at "${path}"`);
   return node;
 }
 
-export function childrenOf(tree: Tree, node: Node): Node[] {
+export function childrenOf(tree: Shape, node: Node): Node[] {
   return node.children.map((path) => nodeAt(tree, path));
 }
 
 /** The node and all under it, in start order. */
 export function subtreeOf(tree: Tree, node: Node): Node[] {
   return [node, ...childrenOf(tree, node).flatMap((child) => subtreeOf(tree, child))];
+}
+
+/**
+ * Makes a function that yields the nodes that match, in start order. It looks only at those that matched last time or have
+ * been written since, so make it once and keep it.
+ */
+export function finderOf(matches: (node: Node) => boolean): (tree: Shape) => Iterable<Node> {
+  const hasMatch: NodeTest = ({ nodes }, node) => matches(node) || nodes.someChild(node.spec.path, hasMatch);
+  function* find(tree: Shape, path: string): Generator<Node> {
+    const { nodes } = tree;
+    const node = nodeAt(tree, path);
+    if (matches(node)) yield node;
+    for (let at = nodes.nextChild(path, hasMatch); at >= 0; at = nodes.nextChild(path, hasMatch, at))
+      yield* find(tree, childAt(node, at));
+  }
+  return (tree) => (tree.nodes.has(TOP) ? find(tree, TOP) : []);
+}
+
+export function childAt({ spec, children }: Node, index: number): string {
+  const path = children[index];
+  if (path === undefined) throw new Error(`"${spec.path}" has no child at index ${index}`);
+  return path;
 }
 
 /** Nearest first. */

@@ -16,6 +16,7 @@ import {
   ancestorsOf,
   type Cause,
   childrenOf,
+  finderOf,
   isLive,
   isReplaceable,
   isResting,
@@ -26,6 +27,7 @@ import {
   TOP,
   type Tree,
 } from "./model.ts";
+import { Nodes } from "./nodes.ts";
 
 /** A restart that touches no sibling and no budget. What is down is given a clean slate. */
 export function restartAlone(draft: Draft, path: string, cause: Cause, ordered = false): void {
@@ -108,7 +110,7 @@ export function obstacleToRestart(
 ): { readonly path: string; readonly blocker: Blocker } | undefined {
   const restarted = paths.flatMap((path) => subtreeOf(tree, nodeAt(tree, path)));
   // It is judged as if all that restarts with it had come back.
-  const nodes = new Map(tree.nodes);
+  const nodes = new Nodes(tree.nodes);
   const run = { run: 0, definition: "", startedAtMs: 0, readyAtMs: 0 };
   for (const node of restarted) {
     if (node.held && !paths.includes(node.spec.path)) continue;
@@ -137,11 +139,14 @@ export function restartWhenFree(draft: Draft, path: string, cause: Cause, ordere
   else draft.update(path, { dueRestart: { cause, ordered, deferred: dueRestart?.deferred ?? false } });
 }
 
+const retries = finderOf(
+  ({ spec, phase, cause, trial }) =>
+    spec.kind === "process" && phase.kind === "starting" && (trial || cause.kind === "failure"),
+);
+
 /** The processes that are being tried again after a failure, and have yet to get over it. */
 export function retriesIn(tree: Tree): Set<string> {
-  const isRetry = ({ spec, phase, cause, trial }: Node): boolean =>
-    spec.kind === "process" && phase.kind === "starting" && (trial || cause.kind === "failure");
-  return new Set([...tree.nodes.values()].filter(isRetry).map(({ spec }) => spec.path));
+  return new Set([...retries(tree)].map(({ spec }) => spec.path));
 }
 
 export function deferRestart(draft: Draft, { spec, dueRestart, lastRun: run }: Node, blocker: Blocker): void {
@@ -177,9 +182,11 @@ function restartIfFree(draft: Draft, node: Node, gate: Gate, stuck: Map<string, 
     restartAlone(draft, path, due.cause, due.ordered);
 }
 
+const dueToRestart = finderOf(({ dueRestart }) => dueRestart !== undefined);
+
 export function makeDueRestarts(draft: Draft): void {
   const parents = new Set<string>();
-  for (const { dueRestart, parent } of draft.nodes.values()) if (dueRestart) parents.add(parent ?? TOP);
+  for (const { parent } of dueToRestart(draft)) parents.add(parent ?? TOP);
   const stuck = new Map<string, boolean>();
   for (const group of [...parents].map((path) => draft.get(path))) {
     let gate = gateInside(draft, group);

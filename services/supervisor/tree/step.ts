@@ -6,6 +6,7 @@ import { becomeReady, beginStop, endRun, stopsByItself } from "./lifecycle.ts";
 import {
   type Decision,
   type Effect,
+  finderOf,
   isLive,
   type Moment,
   type Node,
@@ -17,6 +18,7 @@ import {
   type Tree,
   type TreeEvent,
 } from "./model.ts";
+import { Nodes } from "./nodes.ts";
 import { reconcile } from "./reconcile.ts";
 import { expireOther, onOldRunEvent, onOtherRunEvent, otherDeadlineOf, recoverOther } from "./replace.ts";
 import { expireRests, onRestEvent, restDeadlineOf } from "./rest.ts";
@@ -35,7 +37,7 @@ export function notesOf({ effects }: Step): Note[] {
 }
 
 export function emptyTree(nextRun = 1): Tree {
-  return { nodes: new Map(), nextRun };
+  return { nodes: new Nodes(), nextRun };
 }
 
 /** The decision on a report, if the restart-manager has given it in advance. */
@@ -64,10 +66,15 @@ export function step(
   };
 }
 
+/** The nodes that may have a deadline. */
+const timedNodes = finderOf(
+  (node) => node.trial || phaseDeadlineOf(node) !== null || Boolean(node.roll || node.other || node.rests),
+);
+
 /** When the tree next needs a tick. */
 export function nextDeadlineMs(tree: Tree): number | null {
   let earliestMs = Number.POSITIVE_INFINITY;
-  for (const node of tree.nodes.values())
+  for (const node of timedNodes(tree))
     earliestMs = Math.min(
       earliestMs,
       deadlineOf(tree, node) ?? earliestMs,
@@ -96,7 +103,7 @@ function apply(draft: Draft, event: TreeEvent): void {
         hold(draft, TOP, { by: "hand", cause: draft.outside(event.what) });
       return;
     case "tick":
-      for (const path of draft.nodes.keys()) expire(draft, draft.get(path));
+      for (const node of timedNodes(draft)) expire(draft, node);
       return;
     case "recovered":
       for (const path of draft.nodes.keys()) recover(draft, draft.get(path));
@@ -189,6 +196,12 @@ function endOfTrial(tree: Tree, node: Node, upSinceMs: number): number | null {
 
 function deadlineOf(tree: Tree, node: Node): number | null {
   const { phase, trial } = node;
+  return trial && phase.kind === "running"
+    ? endOfTrial(tree, node, phase.readyAtMs ?? phase.startedAtMs)
+    : phaseDeadlineOf(node);
+}
+
+function phaseDeadlineOf({ phase }: Node): number | null {
   switch (phase.kind) {
     case "starting":
     case "deciding":
@@ -197,8 +210,6 @@ function deadlineOf(tree: Tree, node: Node): number | null {
       return phase.untilMs;
     case "parked":
       return phase.trialAtMs;
-    case "running":
-      return trial ? endOfTrial(tree, node, phase.readyAtMs ?? phase.startedAtMs) : null;
     default:
       return null;
   }

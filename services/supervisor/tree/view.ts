@@ -21,6 +21,7 @@ import {
   isResting,
   isUp,
   type Node,
+  type NodeTest,
   nodeAt,
   type Rest,
   ROOT,
@@ -275,15 +276,16 @@ function summarizeState({ node, state, detail, cause }: View): string {
   return `${name} is ${state === "backoff" ? "about to restart" : state} ${because}.`;
 }
 
+const isChanging: NodeTest = ({ nodes }, node) =>
+  Boolean(node.stop || node.roll || node.leaving) ||
+  isBeingReplaced(node) ||
+  nodes.someChild(node.spec.path, isChanging);
+
 /** Whether all that a command set going at this path has come to rest: stopped, ready, failed or blocked. */
 export function isSettled(tree: Tree, path: string): boolean {
   const node = tree.nodes.get(path);
   if (!node) return true;
-  const isChanging = (under: Node): boolean =>
-    Boolean(under.stop || under.roll || under.leaving) ||
-    isBeingReplaced(under) ||
-    under.children.some((child) => isChanging(nodeAt(tree, child)));
-  if (isChanging(node) || isBusy(tree, node)) return false;
+  if (isChanging(tree, node) || isBusy(tree, node)) return false;
   if (node.held || node.rests || node.phase.kind !== "idle" || survivorBlocker(tree, node)) return true;
   // It may only be waiting for others to stop, which will not last.
   return !ancestorsOf(tree, node).some(
