@@ -20,19 +20,21 @@ const WEEK_MS = 7 * 86_400_000;
 interface DashboardOptions extends ConnectOptions {
   readonly expires?: number;
   readonly readOnly?: boolean;
+  readonly reusable?: boolean;
   readonly open: boolean;
 }
 
-async function newToken(supervisor: Supervisor, { readOnly, expires }: DashboardOptions): Promise<string> {
+async function newToken(supervisor: Supervisor, options: DashboardOptions): Promise<string> {
+  const { readOnly, expires, reusable } = options;
   const request = { readOnly, expiresIn: toDuration(expires ?? WEEK_MS) };
   try {
     const name = `dashboard-${randomBytes(4).toString("hex")}`;
-    return (await supervisor.createToken({ ...request, name }, TOKEN_CALL)).token;
+    return (await supervisor.createToken({ ...request, name, redeemable: !reusable }, TOKEN_CALL)).token;
   } catch (error) {
     // The dashboard is needed most when something is wrong, such as a full disk.
     if (!(error instanceof RpcError) || error.code !== Status.RESOURCE_EXHAUSTED) throw error;
     process.stderr.write(
-      `This link's token has no name of its own, so it cannot be revoked: ${error.message}.\n`,
+      `This link's token has no name of its own, so it can be used again and cannot be revoked: ${error.message}.\n`,
     );
     return (await supervisor.createToken(request)).token;
   }
@@ -86,7 +88,8 @@ export function dashboardCommand(program: Command): void {
     .command("dashboard")
     .description("print a signed-in link to the dashboard, and open it if there is a browser")
     .option("--read-only", "sign in with a token that can only read")
-    .option("--expires <duration>", "how long the link lasts (default: 7d)", durationMs)
+    .option("--expires <duration>", "how long the sign-in lasts (default: 7d)", durationMs)
+    .option("--reusable", "let the link be opened more than once, as from a bookmark")
     .option("--no-open", "only print the link");
   withConnectOptions(command).action((options: DashboardOptions) =>
     withSupervisor(options, async (supervisor, { endpoints, local }) => {

@@ -7,7 +7,7 @@ import { RestartService } from "../../gen/heartwood/restart/v1/restart_pb.ts";
 import { SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { eachPage } from "../../lib/client/paging.ts";
 import { NO_ANSWER, REASON_TRAILER } from "../../lib/rpc/errors.ts";
-import { scopeOf } from "./session.ts";
+import { claimsOf } from "../model/token.ts";
 
 /** A read that takes longer has failed. */
 export const READ_TIMEOUT_MS = 8000;
@@ -52,7 +52,7 @@ export function createApi(token: string): Api {
     collector: clientOf("heartbeat-collector", HeartbeatService),
     restarts: clientOf("restart-manager", RestartService),
     pools: clientOf("pool-manager", PoolService),
-    canControl: scopeOf(token) === "admin",
+    canControl: claimsOf(token)?.scope === "admin",
   };
 }
 

@@ -1,38 +1,30 @@
 // The token lives in this tab's session storage: it outlasts a reload, and no request carries it unasked. Tabs of
 // the same origin hand it to each other, so that it need not be stored anywhere that outlasts them.
+import { Code } from "@connectrpc/connect";
 import { useEffect, useState } from "preact/hooks";
 import { hashOf, routeOf } from "../model/route.ts";
+import { claimsOf } from "../model/token.ts";
+import { createApi, hasCode, READ_TIMEOUT_MS } from "./api.ts";
 
 const KEY = "heartwood-token";
 const UNFIT = "That is not an admin's or a read-only token.";
 const REFUSED =
   "This instance refused the token. It may have expired or been revoked, or be another instance's.";
-
-export type Scope = "admin" | "read";
+const SPENT =
+  "This instance refused the token in that link. A link works only once, and until it expires, so ask for a new one.";
 
 type Message = { type: "ask" } | { type: "offer" | "sign out"; token: string };
 
 export interface Session {
   readonly token: string | null;
+  /** A link's token, which is being redeemed. If it is spent, `token` stays. */
+  readonly link?: string;
   /** Why the last token was no good. */
   readonly failure?: string;
   /** Whether the instance has taken the token. Only then is it offered to other tabs. */
   readonly isAccepted?: boolean;
   /** Someone who has signed out is not signed in again by another tab. */
   readonly hasLeft?: boolean;
-}
-
-/** What a token says of itself, if it is one that can read. Only the services can tell whether it is true. */
-export function scopeOf(token: string): Scope | undefined {
-  const claims = /^hw1\.([\w-]+)\.[\w-]+$/.exec(token)?.[1] ?? "";
-  try {
-    const { scope } = JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))) as {
-      scope: unknown;
-    };
-    return scope === "admin" || scope === "read" ? scope : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 /** With storage switched off, the token lasts until the page is reloaded. */
@@ -59,7 +51,23 @@ function takeFromAddress(hashBefore: string): string | undefined {
 }
 
 function sessionOf(token: string | null): Session {
-  return token === null || scopeOf(token) ? { token } : { token: null, failure: UNFIT };
+  return token === null || claimsOf(token) ? { token } : { token: null, failure: UNFIT };
+}
+
+/** The session after someone has given a token. */
+function withGiven(last: Session, given: string): Session {
+  if (last.token === given) return last;
+  return claimsOf(given)?.redeemable ? { token: last.token, link: given } : sessionOf(given);
+}
+
+/** Swaps a link's token for another, since the browser's history keeps the link. It is null if the link is spent. */
+async function redeem(link: string): Promise<string | null> {
+  try {
+    return (await createApi(link).supervisor.redeemToken({}, { timeoutMs: READ_TIMEOUT_MS })).token;
+  } catch (error) {
+    // The dashboard is needed most when something is wrong, such as a full disk.
+    return hasCode(error, Code.Unauthenticated) ? null : link;
+  }
 }
 
 function tellOtherTabs(message: Message): void {
@@ -69,12 +77,25 @@ function tellOtherTabs(message: Message): void {
 }
 
 export function useSession() {
-  const [session, setSession] = useState(() =>
-    sessionOf(takeFromAddress("") ?? withStorage((storage) => storage.getItem(KEY))),
-  );
-  const { token, isAccepted, hasLeft } = session;
+  const [session, setSession] = useState(() => {
+    const given = takeFromAddress("");
+    const stored = sessionOf(withStorage((storage) => storage.getItem(KEY)));
+    return given === undefined ? stored : withGiven(stored, given);
+  });
+  const { token, link, isAccepted, hasLeft } = session;
 
   useEffect(() => {
+    if (link === undefined) return;
+    void redeem(link).then((redeemed) =>
+      setSession((last) => {
+        if (last.link !== link) return last;
+        return redeemed === null ? { token: last.token, failure: SPENT } : { token: redeemed };
+      }),
+    );
+  }, [link]);
+
+  useEffect(() => {
+    if (link !== undefined) return;
     withStorage((storage) => (token === null ? storage.removeItem(KEY) : storage.setItem(KEY, token)));
     const tabs = new BroadcastChannel(KEY);
     const offer = (): void =>
@@ -84,16 +105,16 @@ export function useSession() {
       else if (data.type === "offer" && token === null && !hasLeft) setSession(sessionOf(data.token));
       else if (data.type === "sign out" && data.token === token) setSession({ token: null, hasLeft: true });
     };
-    if (token === null && !hasLeft && !session.failure) tabs.postMessage({ type: "ask" });
+    if (token === null && !hasLeft && (session.failure ?? SPENT) === SPENT) tabs.postMessage({ type: "ask" });
     offer();
     return () => tabs.close();
-  }, [token, isAccepted, hasLeft]);
+  }, [token, link, isAccepted, hasLeft]);
 
   // A sign-in link that is opened in this tab changes only the hash.
   useEffect(() => {
     const take = ({ oldURL }: HashChangeEvent): void => {
       const given = takeFromAddress(URL.canParse(oldURL) ? new URL(oldURL).hash : "");
-      if (given !== undefined) setSession((last) => (last.token === given ? last : sessionOf(given)));
+      if (given !== undefined) setSession((last) => withGiven(last, given));
     };
     addEventListener("hashchange", take, { capture: true });
     return () => removeEventListener("hashchange", take, { capture: true });
@@ -102,7 +123,7 @@ export function useSession() {
   return {
     ...session,
     /** Takes a token, or a whole sign-in link. */
-    signIn: (text: string): void => setSession(sessionOf(tokenIn(text) ?? text.trim())),
+    signIn: (text: string): void => setSession((last) => withGiven(last, tokenIn(text) ?? text.trim())),
     onAnswer: (isRefused: boolean): void =>
       setSession((last) => (isRefused ? { token: null, failure: REFUSED } : { ...last, isAccepted: true })),
     signOut(): void {

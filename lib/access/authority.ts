@@ -224,14 +224,14 @@ export class Authority {
     }
     if (this.#isOutdated)
       return refusal("BAD_TOKEN", "this service takes no such token until it has the supervisor's secret");
-    const { name, id, expiresMs } = caller;
+    const { name, id, expiresMs, redeemable } = caller;
     if (expiresMs !== undefined && Date.now() >= expiresMs) {
       const subject = name === undefined ? "the token" : `the token ${name}`;
       return refusal("EXPIRED_TOKEN", `${subject} expired at ${new Date(expiresMs).toISOString()}`);
     }
     if (id === undefined || this.#validIds.has(id)) return undefined;
     return id <= this.#revision
-      ? refusal("REVOKED_TOKEN", `the token ${name} was revoked`)
+      ? refusal("REVOKED_TOKEN", `the token ${name} was ${redeemable ? "redeemed or revoked" : "revoked"}`)
       : refusal("UNKNOWN_TOKEN", `the supervisor has yet to tell this service of the token ${name}`);
   }
 

@@ -5,6 +5,8 @@ export interface Terms {
   readonly name?: string;
   readonly id?: number;
   readonly expiresMs?: number;
+  /** It is in a link, and the first to open that swaps it for another. */
+  readonly redeemable?: true;
 }
 
 export type Operator = Terms &

@@ -20,6 +20,7 @@ const RULES = {
     read: `GetInstance ListChildren SyncChildren ListProblems WaitStarted ExplainChild ReadLogs ListLogLines
       WatchEvents ListJobs ListJobRuns ListSpend
       Diagnose GetScreen WatchScreen`,
+    "read pool": "RedeemToken",
     "pool child": "ReportSpend",
     child: "RestSelf RestartSelf",
     "": `ResetSpend RecordSums StartChild StopChild RestartChild AddChild RemoveChild ScaleChild SignalChild Reload Attach SendKeys RunJob

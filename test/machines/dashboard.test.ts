@@ -239,6 +239,9 @@ test("a reader gets no controls, and finds one of 1,000 children by keyboard, in
   await button(page, "Sign out").click();
   await page.getByLabel("Link or token").fill(link);
   await page.keyboard.press("Enter");
+  await shows(page.getByRole("alert"), "A link works only once");
+  await page.getByLabel("Link or token").fill(await project.ok("dashboard", "--read-only", "--no-open"));
+  await page.keyboard.press("Enter");
   await card(page, "outside").waitFor();
 
   // The worst comes first, and replicas have a row of their own.

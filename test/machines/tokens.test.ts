@@ -229,6 +229,33 @@ test("services that run apart take a new secret from their file, and remember a 
   await again.done;
 });
 
+test("a dashboard's link is worthless once it has been opened, unless it is reusable", async (context) => {
+  const project = await Project.start(CONFIG, FILES);
+  const linkWith = async (...flags) => (await project.ok("dashboard", "--no-open", ...flags)).trim();
+  const [once, reusable] = [await linkWith(), await linkWith("--reusable")];
+  const { origin } = new URL(once);
+  const statusWith = (link) => project.run("status", "--address", origin, "--token", link.split("=")[1]);
+  const browser = await openBrowser(context, origin);
+  const open = async (link) => {
+    const page = await browser.newPage();
+    await page.goto(link);
+    await button(page, "Sign out").waitFor();
+    return page;
+  };
+
+  const first = await open(once);
+  expect((await statusWith(once)).stderr).toContain("was redeemed or revoked");
+  // The first tab signs in a second, and stays signed in if it is given the link again.
+  await open(once);
+  await first.goto(once);
+  await visit(first, "Tokens");
+  await shows(first.getByRole("listitem").first(), /valid.*dashboard-/);
+
+  await open(reusable);
+  expect((await statusWith(reusable)).code).toBe(0);
+  await expect(project.supervisor.redeemToken({})).rejects.toThrow("not one to be redeemed");
+});
+
 test("the dashboard's link has a token that expires, and its page revokes it", async (context) => {
   const project = await Project.start(CONFIG, FILES);
   const link = (await project.ok("dashboard", "--no-open")).trim();

@@ -37,6 +37,7 @@ export const ACCESS: AccessRules<typeof SupervisorService> = {
   watchScreen: ["read"],
   sendKeys: [],
   createToken: [],
+  redeemToken: ["read", "pool"],
   listTokens: [],
   revokeToken: [],
   rotateSecret: [],

@@ -44,13 +44,16 @@ function invalid(reason: string, message: string): RpcError {
   return new RpcError(Status.INVALID_ARGUMENT, reason, message);
 }
 
-function wantedBy(applied: AppliedConfig, { readOnly, pool, name, expiresIn }: CreateTokenRequest): Operator {
+function wantedBy(applied: AppliedConfig, request: CreateTokenRequest): Operator {
+  const { readOnly, pool, name, expiresIn, redeemable } = request;
+  if (redeemable && name === "") throw invalid("BAD_TOKEN_NAME", "a redeemable token needs a name");
   const lifeMs = toMs(expiresIn);
   if (lifeMs !== null && (lifeMs < SHORTEST_LIFE_MS || lifeMs > LONGEST_LIFE_MS))
     throw invalid("BAD_DURATION", "a token must last from 1 second to 100 years");
   const terms = {
     name: name || undefined,
     expiresMs: lifeMs === null ? undefined : Date.now() + Math.round(lifeMs),
+    redeemable: redeemable || undefined,
   };
   if (pool === "") return { scope: readOnly ? "read" : "admin", ...terms };
   if (readOnly) throw invalid("TWO_SCOPES", "a token is either read-only or one pool's");
@@ -95,7 +98,7 @@ export function tokenHandlers({
   followers,
 }: TokenApiDeps): Pick<
   Handlers<typeof SupervisorService>,
-  "createToken" | "listTokens" | "revokeToken" | "rotateSecret" | "followTokens"
+  "createToken" | "redeemToken" | "listTokens" | "revokeToken" | "rotateSecret" | "followTokens"
 > {
   const isApart = service.endpoints.peers !== undefined;
   /** Returns the services that may not know of the change. One that shares our folder reads it there as it starts. */
@@ -113,6 +116,11 @@ export function tokenHandlers({
       // A service that shares our folder finds a new token there by itself.
       if (isApart && request.name !== "") await followers.sync(followers.connected);
       return { token, expireTime: timeOf(expiresMs) };
+    },
+    async redeemToken(_, { caller }) {
+      const token = tokens.redeem(termsOf(caller));
+      await followers.sync(followers.connected);
+      return { token };
     },
     async listTokens({ all }) {
       const silentServices = await followers.sync(followers.connected);

@@ -122,6 +122,27 @@ export class Tokens {
     return { token: signToken(secret, { ...wanted, id }), expiresMs: wanted.expiresMs };
   }
 
+  /** Gives the name a new id, which ends the token that has the old one. */
+  redeem({ id: oldId, redeemable }: Terms): string {
+    const { tokenStore } = this.#deps;
+    const old = redeemable && this.named.find(({ id, revokedMs }) => id === oldId && revokedMs === undefined);
+    if (!old)
+      throw new RpcError(
+        Status.FAILED_PRECONDITION,
+        "NOT_REDEEMABLE",
+        "this token is not one to be redeemed",
+      );
+    const { createdMs, creator, ...claims } = {
+      ...old,
+      id: tokenStore.nextRevision(),
+      redeemable: undefined,
+    };
+    const tokens = this.named.map((token) => (token === old ? { ...claims, createdMs, creator } : token));
+    tokenStore.commit({ ...this.#state, revision: claims.id, tokens });
+    this.#publish();
+    return signToken(this.#state.secret, claims);
+  }
+
   /** It takes effect even if it cannot be stored. */
   revoke(name: string, by: string | undefined): void {
     const { tokenStore } = this.#deps;

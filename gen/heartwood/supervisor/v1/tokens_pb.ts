@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file heartwood/supervisor/v1/tokens.proto.
  */
 export const file_heartwood_supervisor_v1_tokens: GenFile = /*@__PURE__*/
-  fileDesc("CiRoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS90b2tlbnMucHJvdG8SF2hlYXJ0d29vZC5zdXBlcnZpc29yLnYxInIKEkNyZWF0ZVRva2VuUmVxdWVzdBIRCglyZWFkX29ubHkYASABKAgSDAoEcG9vbBgCIAEoCRIMCgRuYW1lGAMgASgJEi0KCmV4cGlyZXNfaW4YBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iVQoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIAoRTGlzdFRva2Vuc1JlcXVlc3QSCwoDYWxsGAEgASgIImIKEkxpc3RUb2tlbnNSZXNwb25zZRIzCgZ0b2tlbnMYASADKAsyIy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5OYW1lZFRva2VuEhcKD3NpbGVudF9zZXJ2aWNlcxgCIAMoCSLnAgoKTmFtZWRUb2tlbhIMCgRuYW1lGAEgASgJEjIKBXNjb3BlGAIgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5TY29wZRIMCgRwb29sGAMgASgJEjIKBXN0YXRlGAQgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5TdGF0ZRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHY3JlYXRvchgGIAEoCRIvCgtleHBpcmVfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLcmV2b2tlX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjEKDWxhc3RfdXNlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiIKElJldm9rZVRva2VuUmVxdWVzdBIMCgRuYW1lGAEgASgJIjMKE1Jldm9rZVRva2VuUmVzcG9uc2USHAoUdW5jb25maXJtZWRfc2VydmljZXMYASADKAkiPAoTUm90YXRlU2VjcmV0UmVxdWVzdBIOCgZzZWNyZXQYASABKAkSFQoNbmV3X3BpbmdfdXJscxgCIAEoCCJMChRSb3RhdGVTZWNyZXRSZXNwb25zZRIcChR1bmNvbmZpcm1lZF9zZXJ2aWNlcxgBIAMoCRIWCg5rZXB0X3BpbmdfdXJscxgCIAMoCSKtAQoTRm9sbG93VG9rZW5zUmVxdWVzdBIPCgdzZXJ2aWNlGAEgASgJEg0KBXJvdW5kGAIgASgNEi8KBHVzZXMYAyADKAsyIS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlblVzZRI1CgdjaGFuZ2VzGAQgAygLMiQuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5DaGFuZ2USDgoGbG9zc2VzGAUgAygJIkAKCFRva2VuVXNlEgoKAmlkGAEgASgEEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIjgKC1Rva2VuQ2hhbmdlEg0KBXRva2VuGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEdGV4dBgDIAEoCSKRAQoURm9sbG93VG9rZW5zUmVzcG9uc2USDQoFcm91bmQYASABKA0SMgoFcnVsZXMYAiABKAsyIy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlblJ1bGVzEjYKB2hvbGRlcnMYAyABKAsyJS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlbkhvbGRlcnMiRwoKVG9rZW5SdWxlcxIQCghyZXZpc2lvbhgBIAEoBBIRCgl2YWxpZF9pZHMYAiADKAQSFAoMa2VwdF9kaWdlc3RzGAMgAygJIr8BCgxUb2tlbkhvbGRlcnMSEAoIY29tcGxldGUYASABKAgSSAoKZmlyc3RfcnVucxgCIAMoCzI0LmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlRva2VuSG9sZGVycy5GaXJzdFJ1bnNFbnRyeRIPCgdyZW1vdmVkGAMgAygJEhAKCG5leHRfcnVuGAQgASgNGjAKDkZpcnN0UnVuc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEqbAoKVG9rZW5TY29wZRIbChdUT0tFTl9TQ09QRV9VTlNQRUNJRklFRBAAEhUKEVRPS0VOX1NDT1BFX0FETUlOEAESFAoQVE9LRU5fU0NPUEVfUkVBRBACEhQKEFRPS0VOX1NDT1BFX1BPT0wQAypyCgpUb2tlblN0YXRlEhsKF1RPS0VOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFQoRVE9LRU5fU1RBVEVfVkFMSUQQARIXChNUT0tFTl9TVEFURV9FWFBJUkVEEAISFwoTVE9LRU5fU1RBVEVfUkVWT0tFRBADYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("CiRoZWFydHdvb2Qvc3VwZXJ2aXNvci92MS90b2tlbnMucHJvdG8SF2hlYXJ0d29vZC5zdXBlcnZpc29yLnYxIoYBChJDcmVhdGVUb2tlblJlcXVlc3QSEQoJcmVhZF9vbmx5GAEgASgIEgwKBHBvb2wYAiABKAkSDAoEbmFtZRgDIAEoCRItCgpleHBpcmVzX2luGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCnJlZGVlbWFibGUYBSABKAgiFAoSUmVkZWVtVG9rZW5SZXF1ZXN0IiQKE1JlZGVlbVRva2VuUmVzcG9uc2USDQoFdG9rZW4YASABKAkiVQoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIvCgtleHBpcmVfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIAoRTGlzdFRva2Vuc1JlcXVlc3QSCwoDYWxsGAEgASgIImIKEkxpc3RUb2tlbnNSZXNwb25zZRIzCgZ0b2tlbnMYASADKAsyIy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5OYW1lZFRva2VuEhcKD3NpbGVudF9zZXJ2aWNlcxgCIAMoCSLnAgoKTmFtZWRUb2tlbhIMCgRuYW1lGAEgASgJEjIKBXNjb3BlGAIgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5TY29wZRIMCgRwb29sGAMgASgJEjIKBXN0YXRlGAQgASgOMiMuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5TdGF0ZRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHY3JlYXRvchgGIAEoCRIvCgtleHBpcmVfdGltZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLcmV2b2tlX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjEKDWxhc3RfdXNlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiIKElJldm9rZVRva2VuUmVxdWVzdBIMCgRuYW1lGAEgASgJIjMKE1Jldm9rZVRva2VuUmVzcG9uc2USHAoUdW5jb25maXJtZWRfc2VydmljZXMYASADKAkiPAoTUm90YXRlU2VjcmV0UmVxdWVzdBIOCgZzZWNyZXQYASABKAkSFQoNbmV3X3BpbmdfdXJscxgCIAEoCCJMChRSb3RhdGVTZWNyZXRSZXNwb25zZRIcChR1bmNvbmZpcm1lZF9zZXJ2aWNlcxgBIAMoCRIWCg5rZXB0X3BpbmdfdXJscxgCIAMoCSKtAQoTRm9sbG93VG9rZW5zUmVxdWVzdBIPCgdzZXJ2aWNlGAEgASgJEg0KBXJvdW5kGAIgASgNEi8KBHVzZXMYAyADKAsyIS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlblVzZRI1CgdjaGFuZ2VzGAQgAygLMiQuaGVhcnR3b29kLnN1cGVydmlzb3IudjEuVG9rZW5DaGFuZ2USDgoGbG9zc2VzGAUgAygJIkAKCFRva2VuVXNlEgoKAmlkGAEgASgEEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIjgKC1Rva2VuQ2hhbmdlEg0KBXRva2VuGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEdGV4dBgDIAEoCSKRAQoURm9sbG93VG9rZW5zUmVzcG9uc2USDQoFcm91bmQYASABKA0SMgoFcnVsZXMYAiABKAsyIy5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlblJ1bGVzEjYKB2hvbGRlcnMYAyABKAsyJS5oZWFydHdvb2Quc3VwZXJ2aXNvci52MS5Ub2tlbkhvbGRlcnMiRwoKVG9rZW5SdWxlcxIQCghyZXZpc2lvbhgBIAEoBBIRCgl2YWxpZF9pZHMYAiADKAQSFAoMa2VwdF9kaWdlc3RzGAMgAygJIr8BCgxUb2tlbkhvbGRlcnMSEAoIY29tcGxldGUYASABKAgSSAoKZmlyc3RfcnVucxgCIAMoCzI0LmhlYXJ0d29vZC5zdXBlcnZpc29yLnYxLlRva2VuSG9sZGVycy5GaXJzdFJ1bnNFbnRyeRIPCgdyZW1vdmVkGAMgAygJEhAKCG5leHRfcnVuGAQgASgNGjAKDkZpcnN0UnVuc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEqbAoKVG9rZW5TY29wZRIbChdUT0tFTl9TQ09QRV9VTlNQRUNJRklFRBAAEhUKEVRPS0VOX1NDT1BFX0FETUlOEAESFAoQVE9LRU5fU0NPUEVfUkVBRBACEhQKEFRPS0VOX1NDT1BFX1BPT0wQAypyCgpUb2tlblN0YXRlEhsKF1RPS0VOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFQoRVE9LRU5fU1RBVEVfVkFMSUQQARIXChNUT0tFTl9TVEFURV9FWFBJUkVEEAISFwoTVE9LRU5fU1RBVEVfUkVWT0tFRBADYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * Asks for a token. With no field set, it is an admin token that has no name and does not expire.
@@ -48,6 +48,13 @@ export type CreateTokenRequest = Message<"heartwood.supervisor.v1.CreateTokenReq
    * @generated from field: google.protobuf.Duration expires_in = 4;
    */
   expiresIn?: Duration | undefined;
+
+  /**
+   * It is for a link, and works only until it is redeemed with RedeemToken. It needs a name.
+   *
+   * @generated from field: bool redeemable = 5;
+   */
+  redeemable: boolean;
 };
 
 /**
@@ -56,6 +63,42 @@ export type CreateTokenRequest = Message<"heartwood.supervisor.v1.CreateTokenReq
  */
 export const CreateTokenRequestSchema: GenMessage<CreateTokenRequest> = /*@__PURE__*/
   messageDesc(file_heartwood_supervisor_v1_tokens, 0);
+
+/**
+ * Redeems the caller's token.
+ *
+ * @generated from message heartwood.supervisor.v1.RedeemTokenRequest
+ */
+export type RedeemTokenRequest = Message<"heartwood.supervisor.v1.RedeemTokenRequest"> & {
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.RedeemTokenRequest.
+ * Use `create(RedeemTokenRequestSchema)` to create a new message.
+ */
+export const RedeemTokenRequestSchema: GenMessage<RedeemTokenRequest> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_tokens, 1);
+
+/**
+ * The token that takes its place.
+ *
+ * @generated from message heartwood.supervisor.v1.RedeemTokenResponse
+ */
+export type RedeemTokenResponse = Message<"heartwood.supervisor.v1.RedeemTokenResponse"> & {
+  /**
+   * It has the same name, scope and end, and cannot be redeemed.
+   *
+   * @generated from field: string token = 1;
+   */
+  token: string;
+};
+
+/**
+ * Describes the message heartwood.supervisor.v1.RedeemTokenResponse.
+ * Use `create(RedeemTokenResponseSchema)` to create a new message.
+ */
+export const RedeemTokenResponseSchema: GenMessage<RedeemTokenResponse> = /*@__PURE__*/
+  messageDesc(file_heartwood_supervisor_v1_tokens, 2);
 
 /**
  * A token.
@@ -83,7 +126,7 @@ export type CreateTokenResponse = Message<"heartwood.supervisor.v1.CreateTokenRe
  * Use `create(CreateTokenResponseSchema)` to create a new message.
  */
 export const CreateTokenResponseSchema: GenMessage<CreateTokenResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 1);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 3);
 
 /**
  * Asks for the tokens that have names.
@@ -104,7 +147,7 @@ export type ListTokensRequest = Message<"heartwood.supervisor.v1.ListTokensReque
  * Use `create(ListTokensRequestSchema)` to create a new message.
  */
 export const ListTokensRequestSchema: GenMessage<ListTokensRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 2);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 4);
 
 /**
  * The tokens that have names.
@@ -132,7 +175,7 @@ export type ListTokensResponse = Message<"heartwood.supervisor.v1.ListTokensResp
  * Use `create(ListTokensResponseSchema)` to create a new message.
  */
 export const ListTokensResponseSchema: GenMessage<ListTokensResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 3);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 5);
 
 /**
  * What is known of a token that has a name. The token itself is not stored.
@@ -209,7 +252,7 @@ export type NamedToken = Message<"heartwood.supervisor.v1.NamedToken"> & {
  * Use `create(NamedTokenSchema)` to create a new message.
  */
 export const NamedTokenSchema: GenMessage<NamedToken> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 4);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 6);
 
 /**
  * Asks to revoke a token. Repeating it does no harm.
@@ -230,7 +273,7 @@ export type RevokeTokenRequest = Message<"heartwood.supervisor.v1.RevokeTokenReq
  * Use `create(RevokeTokenRequestSchema)` to create a new message.
  */
 export const RevokeTokenRequestSchema: GenMessage<RevokeTokenRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 5);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 7);
 
 /**
  * Says that the revocation is stored.
@@ -251,7 +294,7 @@ export type RevokeTokenResponse = Message<"heartwood.supervisor.v1.RevokeTokenRe
  * Use `create(RevokeTokenResponseSchema)` to create a new message.
  */
 export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 6);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 8);
 
 /**
  * Asks to replace the secret that signs tokens.
@@ -279,7 +322,7 @@ export type RotateSecretRequest = Message<"heartwood.supervisor.v1.RotateSecretR
  * Use `create(RotateSecretRequestSchema)` to create a new message.
  */
 export const RotateSecretRequestSchema: GenMessage<RotateSecretRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 7);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 9);
 
 /**
  * Says that the secret is replaced. The new admin token is in the file `token` in the state folder.
@@ -307,7 +350,7 @@ export type RotateSecretResponse = Message<"heartwood.supervisor.v1.RotateSecret
  * Use `create(RotateSecretResponseSchema)` to create a new message.
  */
 export const RotateSecretResponseSchema: GenMessage<RotateSecretResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 8);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 10);
 
 /**
  * From one of the other four services.
@@ -357,7 +400,7 @@ export type FollowTokensRequest = Message<"heartwood.supervisor.v1.FollowTokensR
  * Use `create(FollowTokensRequestSchema)` to create a new message.
  */
 export const FollowTokensRequestSchema: GenMessage<FollowTokensRequest> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 9);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 11);
 
 /**
  * A token's last use.
@@ -385,7 +428,7 @@ export type TokenUse = Message<"heartwood.supervisor.v1.TokenUse"> & {
  * Use `create(TokenUseSchema)` to create a new message.
  */
 export const TokenUseSchema: GenMessage<TokenUse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 10);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 12);
 
 /**
  * A change that was made with a token.
@@ -420,7 +463,7 @@ export type TokenChange = Message<"heartwood.supervisor.v1.TokenChange"> & {
  * Use `create(TokenChangeSchema)` to create a new message.
  */
 export const TokenChangeSchema: GenMessage<TokenChange> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 11);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 13);
 
 /**
  * To one of the other four services.
@@ -455,7 +498,7 @@ export type FollowTokensResponse = Message<"heartwood.supervisor.v1.FollowTokens
  * Use `create(FollowTokensResponseSchema)` to create a new message.
  */
 export const FollowTokensResponseSchema: GenMessage<FollowTokensResponse> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 12);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 14);
 
 /**
  * What a token needs besides its signature.
@@ -490,7 +533,7 @@ export type TokenRules = Message<"heartwood.supervisor.v1.TokenRules"> & {
  * Use `create(TokenRulesSchema)` to create a new message.
  */
 export const TokenRulesSchema: GenMessage<TokenRules> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 13);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 15);
 
 /**
  * A child's token is valid while the child that it was given to is in the tree.
@@ -532,7 +575,7 @@ export type TokenHolders = Message<"heartwood.supervisor.v1.TokenHolders"> & {
  * Use `create(TokenHoldersSchema)` to create a new message.
  */
 export const TokenHoldersSchema: GenMessage<TokenHolders> = /*@__PURE__*/
-  messageDesc(file_heartwood_supervisor_v1_tokens, 14);
+  messageDesc(file_heartwood_supervisor_v1_tokens, 16);
 
 /**
  * What a token may do.
