@@ -5,7 +5,12 @@ import { World } from "./world.ts";
 
 const USUAL_SEEDS = 300;
 const SHOWN_LINES = 40;
-const seeds = seedsFrom("HEARTWOOD_SIM_SEEDS", USUAL_SEEDS);
+/** These have each found a fault that the usual ones miss. */
+const RARE_SEEDS = [981, 1253, 1468, 2554, 2836];
+const seeds = [
+  ...seedsFrom("HEARTWOOD_SIM_SEEDS", USUAL_SEEDS),
+  ...(process.env.HEARTWOOD_SIM_SEEDS ? [] : RARE_SEEDS),
+];
 
 test(`${seeds.length} stormy worlds keep every promise, converge, and have what is wrong in them listed`, {
   timeout: 120_000 + 500 * seeds.length,

@@ -4,10 +4,13 @@ import { Draft } from "./draft.ts";
 import { DECISION_TIMEOUT_MS, failureOf, onDecided, onEnded, onUndecided, report } from "./failure.ts";
 import { becomeReady, beginStop, endRun, stopsByItself } from "./lifecycle.ts";
 import {
+  ancestorsOf,
   type Decision,
   type Effect,
   finderOf,
+  hasRole,
   isLive,
+  isResting,
   type Moment,
   type Node,
   type Note,
@@ -182,13 +185,22 @@ function beginAgain(draft: Draft, path: string, what: string): void {
   }
 }
 
+/** Whether an idle node is to start once those before it have. */
+function awaitsTurn(tree: Tree, node: Node): boolean {
+  const isPaused = (each: Node): boolean =>
+    each.held !== null || isResting(each) || each.phase.kind === "done";
+  return !hasRole(node, "on_demand") && ![node, ...ancestorsOf(tree, node)].some(isPaused);
+}
+
 /** A supervisor's trial begins again with each failure under it. Null while the child that failed is not yet back. */
 function endOfTrial(tree: Tree, node: Node, upSinceMs: number): number | null {
   let sinceMs = upSinceMs;
-  for (const { phase, cause } of subtreeOf(tree, node).slice(1)) {
+  for (const under of subtreeOf(tree, node).slice(1)) {
+    const { phase, cause } = under;
     const failure = "failure" in phase ? phase.failure : cause.kind === "failure" ? cause.failure : null;
     if (!failure || failure.fault.kind === "clean_exit") continue;
-    if (["deciding", "backoff", "starting"].includes(phase.kind)) return null;
+    if (["stopping", "deciding", "backoff", "starting"].includes(phase.kind)) return null;
+    if (phase.kind === "idle" && awaitsTurn(tree, under)) return null;
     if (phase.kind === "running") sinceMs = Math.max(sinceMs, phase.startedAtMs);
   }
   return sinceMs + node.spec.trialMs;

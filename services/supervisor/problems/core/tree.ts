@@ -16,6 +16,7 @@ import { isOwn } from "../../tree/scope.ts";
 import { describeDeferral, describeFailedReplacement, type View } from "../../tree/view.ts";
 import { describeFault, nameOf } from "../../tree/wording.ts";
 import type { Problem } from "./problem.ts";
+import { siblingProblems } from "./siblings.ts";
 import { hasStreak, streakProblems } from "./streaks.ts";
 import { EMPTY, FRESH_START_CALM_MS, isForgiven, type TroubleHistory, upForMs } from "./troubles.ts";
 
@@ -23,7 +24,6 @@ export const BLOCKED_MS = 60_000;
 export const BLOCKED_INCIDENT_MS = 600_000;
 const UNACCEPTED_INCIDENT_MS = 30_000;
 const RECENT_FAILURES_MS = 300_000;
-const REPEATED_FAILURES: readonly Problem["kind"][] = ["restarting", "flapping", "escalated"];
 
 /** What is known of a child's live run, beyond the tree. */
 export interface RunFacts {
@@ -81,8 +81,10 @@ function restarting(
   }
   // One that waits for its turn to be tried again is `blocked` once that has lasted.
   const awaitsTurn = phase.kind === "idle" && nowMs - (node.sinceMs ?? 0) < BLOCKED_MS;
-  if (!present && phase.kind !== "starting" && !(awaitsTurn && count >= 2)) return undefined;
-  if (count >= 2 || isFlapping) return found("keeps failing");
+  const isUnmended = awaitsTurn && (count >= 2 || failure.neverReady);
+  if (!present && phase.kind !== "starting" && !isUnmended) return undefined;
+  const isFailingAgain = present && phase.kind === "stopping" && phase.readyAtMs === null && count >= 1;
+  if (count >= 2 || isFlapping || isFailingAgain) return found("keeps failing");
   if (failure.neverReady) return found("failed to start, and is being tried again");
   const isLongDown = phase.kind === "backoff" && phase.untilMs - (node.sinceMs ?? 0) >= BLOCKED_MS;
   return isLongDown ? found("is down") : undefined;
@@ -259,30 +261,9 @@ function ofSurvivors({ survivors, tree }: TreeFacts): Problem[] {
   });
 }
 
-/** The nodes that a failing sibling keeps taking down. No single wait of theirs is long enough to count as `blocked`. */
-function ofSiblings(found: readonly Problem[], { histories, views, nowMs }: TreeFacts): Problem[] {
-  const hasLasted = ({ troubles, failures }: TroubleHistory): boolean =>
-    troubles.length > 0 || failures.some(({ atMs }) => nowMs - atMs >= BLOCKED_MS);
-  const failing = found.filter(
-    ({ kind, path }) => REPEATED_FAILURES.includes(kind) && hasLasted(histories.get(path) ?? EMPTY),
-  );
-  if (failing.length === 0) return [];
-  const culprits = new Set(failing.map(({ path }) => path));
-  const listed = new Set(found.map(({ path }) => path));
-  return views.flatMap(({ node, state }): Problem[] => {
-    const { path } = node.spec;
-    const cause = node.stop?.cause ?? node.cause;
-    if (cause.kind !== "sibling" || !culprits.has(cause.failure.path) || listed.has(path)) return [];
-    if (node.held || node.rests || state === "exited" || hasRole(node, "on_demand")) return [];
-    if (state === "running" && upForMs(node, nowMs) >= FRESH_START_CALM_MS) return [];
-    const text = `${nameOf(path)} cannot stay up, because its sibling ${nameOf(cause.failure.path)} keeps failing`;
-    return [{ path, kind: "blocked", text, holdsSubtree: true }];
-  });
-}
-
 export function treeProblems(facts: TreeFacts): Problem[] {
   const found = ofNodes(facts);
-  return [...ofSurvivors(facts), ...found, ...ofSiblings(found, facts)];
+  return [...ofSurvivors(facts), ...found, ...siblingProblems(found, facts, BLOCKED_MS)];
 }
 
 function ofNodes(facts: TreeFacts): Problem[] {
