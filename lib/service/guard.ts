@@ -42,8 +42,10 @@ export function refusalOf(site: Site, { host = "", origin, hasToken }: RequestFa
     return `The Host header does not name this server. Use ${remedy}.`;
   }
   // A proxy in front may have added TLS, so the scheme can be either.
-  const own = [`http://${host}`, `https://${host}`].map((url) => new URL(url).origin);
-  if (origin !== undefined && !own.includes(origin))
-    return "The Origin header names another site, whose pages cannot call this server.";
-  return undefined;
+  if (
+    origin === undefined ||
+    ["http", "https"].some((scheme) => new URL(`${scheme}://${host}`).origin === origin)
+  )
+    return undefined;
+  return "The Origin header names another site, whose pages cannot call this server.";
 }

@@ -206,7 +206,7 @@ export async function assemble(
   const reporter = new TroubleReporter({ service, driver, applied, troubles, jobs, runner, secrets });
   const decisions = connectDecisions(service, driver, applied);
   const sweptAtMs = connectCensus({ service, driver, applied, runner, jobs, facts, recipeOf });
-  sendUsage(service, driver, usage);
+  const flushUsage = sendUsage(service, driver, usage);
 
   // The API.
   const readPools = (): Promise<PoolsReading> => askForPools({ service, driver });
@@ -344,7 +344,7 @@ export async function assemble(
     handOver: () => prepareHandover(host, driver, runner),
     shutDown: (request, hurry) =>
       shutDown(
-        { service, host, driver, applied, journal, runner, pools, jobs, reporter, keeper },
+        { service, host, driver, applied, journal, runner, pools, jobs, reporter, keeper, flushUsage },
         request,
         mode.kind !== "down",
         hurry,

@@ -21,8 +21,8 @@ import type { StateKeeper } from "./state-keeper.ts";
 
 const LAST_RESORT_MS = 3000;
 /**
- * How long to wait for the restart-manager to hear of the shutdown. One that is stuck must not use up the children's
- * time to stop, and is told at the next start instead.
+ * How long to wait for the restart-manager to hear of the shutdown, and for the collector to store the last samples. One
+ * that is stuck must not use up the children's time to stop. The restart-manager is then told at the next start.
  */
 const NOTIFY_LIMIT = { mostMs: 1000, shareOfTimeout: 0.1 } as const;
 
@@ -37,6 +37,7 @@ interface ShutdownDeps {
   readonly jobs: Jobs;
   readonly reporter: TroubleReporter;
   readonly keeper: StateKeeper;
+  readonly flushUsage: (signal: AbortSignal) => Promise<unknown>;
 }
 
 /**
@@ -44,7 +45,19 @@ interface ShutdownDeps {
  * is up. Resolves to what is wrong if even that did not end every process.
  */
 export async function shutDown(
-  { applied, driver, host, jobs, journal, keeper, pools, reporter, runner, service }: ShutdownDeps,
+  {
+    applied,
+    driver,
+    flushUsage,
+    host,
+    jobs,
+    journal,
+    keeper,
+    pools,
+    reporter,
+    runner,
+    service,
+  }: ShutdownDeps,
   { what, keepHolds }: ShutdownRequest,
   drain: boolean,
   killNow: AbortController,
@@ -64,7 +77,7 @@ export async function shutDown(
   if (drain) await pools.drain(killNow.signal);
   const notifyMs = Math.min(NOTIFY_LIMIT.mostMs, timeoutMs * NOTIFY_LIMIT.shareOfTimeout);
   const notifying = driver.clock.abortAfter(notifyMs, childController(killNow.signal));
-  await reporter.tellShutdown(notifying.signal);
+  await Promise.all([reporter.tellShutdown(notifying.signal), flushUsage(notifying.signal)]);
   notifying.abort();
   driver.dispatch({ type: "shutdown", what });
   const isDown = (): boolean =>

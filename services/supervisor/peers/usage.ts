@@ -4,6 +4,7 @@ import {
   HeartbeatService,
   type RecordUsageRequestSchema,
 } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
+import { Notifier } from "../../../lib/async/notifier.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { cpuPercentBetween, type Reading, type UsageMeter } from "../runs/usage.ts";
 import type { TreeReader } from "../state/driver.ts";
@@ -17,8 +18,16 @@ const STEP_MS = 10_000;
 /**
  * Sends the collector the meter's first measurement in each step. It measures nothing itself, so
  * history adds no wake-up to an idle supervisor. While nothing changes and nobody looks, it sends them in batches.
+ * Returns what sends the batch at once, and waits until it is stored or the signal fires.
  */
-export function sendUsage(service: Service, driver: TreeReader, usage: UsageMeter): void {
+export function sendUsage(
+  service: Service,
+  driver: TreeReader,
+  usage: UsageMeter,
+): (signal: AbortSignal) => Promise<unknown> {
+  const stored = new Notifier();
+  let isFlushing = false;
+  let isBehind = false;
   let sent: ReadonlyMap<number, Reading> = new Map();
   let sentAtMs = 0;
 
@@ -47,12 +56,14 @@ export function sendUsage(service: Service, driver: TreeReader, usage: UsageMete
     const heldAtMs: number[] = [];
     async function* requests(): AsyncGenerator<MessageInitShape<typeof RecordUsageRequestSchema>> {
       for (await usage.sampled.wait(signal); !signal.aborted; await usage.sampled.wait(signal)) {
-        const round = !unconfirmed && take();
+        const round = !unconfirmed && (take() ?? (isFlushing && isBehind && kept));
         if (!round) continue;
         const nowMs = driver.clock.nowMs();
         const changes = kept && changesBetween(kept, round);
-        if (kept && changes && mayHold && !usage.isWatched && canWait(kept, changes, heldAtMs.length)) {
+        const isUrgent = isFlushing || usage.isWatched;
+        if (kept && changes && mayHold && !isUrgent && canWait(kept, changes, heldAtMs.length)) {
           heldAtMs.push(nowMs);
+          isBehind = true;
           continue;
         }
         unconfirmed = round;
@@ -70,6 +81,14 @@ export function sendUsage(service: Service, driver: TreeReader, usage: UsageMete
     for await (const response of collector.recordUsage(requests(), { signal })) {
       [kept, unconfirmed] = [response.keepsSamples ? unconfirmed : undefined, undefined];
       mayHold = response.mayHold;
+      isBehind = false;
+      stored.notify();
     }
   });
+
+  return (signal) => {
+    isFlushing = true;
+    if (isBehind) usage.sampled.notify();
+    return stored.until(() => !isBehind, signal);
+  };
 }
