@@ -17,8 +17,8 @@ const PARTS: Readonly<Record<string, (scratch: string) => Promise<string>>> = {
   queue: async (scratch) => tableOf(await measureQueueDepth(scratch)),
   groups: async (scratch) => tableOf(await measureGroups(scratch)),
   deploying: async (scratch) => tableOf(await measureDeploying(scratch), DEPLOYING_TARGETS),
-  watching: async (scratch) =>
-    `${tableOf(await measureWatching(scratch))}\n\n${tableOf(await measureCrowd(scratch), CROWD_TARGETS)}`,
+  watching: async (scratch) => tableOf(await measureWatching(scratch)),
+  crowd: async (scratch) => tableOf(await measureCrowd(scratch), CROWD_TARGETS),
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
