@@ -211,7 +211,6 @@ export function resolvePartially(
     api: resolveApi(scope, folder),
     root,
     exitOnExhausted: fieldsOf(rootKeys, top.supervision?.root_supervisor).onExhausted === "exit",
-    waitsForServices: top.wait_for_services ?? topKeys.wait_for_services.defaultValue,
     pools: Object.entries(top.worker_pools ?? {}).map(([name, input]) =>
       resolvePool(within(scope, "worker_pools", name), name, input),
     ),

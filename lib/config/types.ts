@@ -212,7 +212,6 @@ export interface Config {
   readonly api: ApiConfig;
   readonly root: SupervisorConfig;
   readonly exitOnExhausted: boolean;
-  readonly waitsForServices: boolean;
   readonly pools: readonly PoolConfig[];
   readonly jobs: readonly JobConfig[];
   readonly incidents: IncidentsConfig;

@@ -10,6 +10,7 @@ import { childController, sleep } from "../async/wait.ts";
 import { messageOf } from "../errors.ts";
 import { ConnectionLimiter, KEEPALIVE_MS, MAX_STREAMS_PER_CONNECTION } from "./connection-limiter.ts";
 import { MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
+import { descriptorTarget } from "./descriptor-target.ts";
 import { REASON_TRAILER, RpcError, Status } from "./errors.ts";
 import type { Context, Implementation } from "./handlers.ts";
 import { HEALTH_SERVICE } from "./health.ts";
@@ -25,6 +26,8 @@ const MAX_ERROR_CHARACTERS = 4000;
 export interface ServerOptions {
   /** host:port. Port 0 picks a free one. */
   readonly address: string;
+  /** A socket that is listening there already. */
+  readonly fd?: number;
   readonly authority: Authority;
   readonly tls?: TlsContents;
   /**
@@ -167,7 +170,9 @@ export async function serveRpc<Service extends DescService>(
   server.add(HealthDefinition, HealthServiceImpl(health));
   addReflection(server, [service, HEALTH_SERVICE]);
 
-  const port = await server.listen(targetOf(options.address), credentialsOf(options.tls));
+  const { address, fd } = options;
+  const target = fd === undefined ? targetOf(address) : descriptorTarget(fd);
+  const port = await server.listen(target, credentialsOf(options.tls));
   limiter.watch(port, closing.signal);
   void followSecret();
   return {

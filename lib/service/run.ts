@@ -3,6 +3,7 @@ import { messageOf } from "../errors.ts";
 import type { ServiceName } from "../instance/endpoints.ts";
 import { StateFolder } from "../instance/state-folder.ts";
 import { ARGS_VARIABLE, type ServiceArgs } from "./args.ts";
+import { LISTENERS_VARIABLE, type Listeners } from "./listeners.ts";
 import { Service, type ServiceSettings } from "./service.ts";
 import { keepTokenCopy, shareTokenFile } from "./token-sources.ts";
 import { TokenStream } from "./token-stream.ts";
@@ -24,7 +25,9 @@ function settingsOf(): Omit<ServiceSettings, "name" | "output"> & Pick<ServiceAr
   const folder = new StateFolder(process.argv[2] ?? "");
   const endpoints = folder.readInstance();
   if (!endpoints) throw new Error("its argument must be the state folder of a running instance");
-  return { folder, endpoints, seed: readChecked<TokenState>(folder, TOKEN_FILE)?.seed };
+  const listeners = JSON.parse(process.env[LISTENERS_VARIABLE] ?? "{}") as Listeners;
+  delete process.env[LISTENERS_VARIABLE];
+  return { folder, endpoints, listeners, seed: readChecked<TokenState>(folder, TOKEN_FILE)?.seed };
 }
 
 /** The whole `main` of each service but the supervisor. */

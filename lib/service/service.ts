@@ -32,6 +32,7 @@ import type { Implementation } from "../rpc/handlers.ts";
 import { type RpcServer, serveRpc } from "../rpc/server.ts";
 import { Audit } from "./audit.ts";
 import { refusalOf } from "./guard.ts";
+import type { Listeners } from "./listeners.ts";
 import { Metrics } from "./metrics.ts";
 
 /**
@@ -61,6 +62,7 @@ export interface ServiceSettings {
   readonly seed?: string;
   /** Whether its log has times, for when no supervisor stamps each line as it stores it. */
   readonly stamped?: boolean;
+  readonly listeners?: Listeners;
   /** Where its own log goes. */
   readonly output: DestinationStream;
 }
@@ -70,6 +72,7 @@ export class Service {
   readonly name: ServiceName;
   readonly folder: StateFolder;
   readonly endpoints: Endpoints;
+  readonly listeners: Listeners;
   readonly authority: Authority;
   /** The instance's first secret. Derive from it what must stay the same when the secret is replaced. */
   readonly seed: string;
@@ -83,10 +86,11 @@ export class Service {
   #rpc: RpcServer | undefined;
   #http: Server | undefined;
 
-  constructor({ name, folder, endpoints, secret, seed, stamped, output }: ServiceSettings) {
+  constructor({ name, folder, endpoints, secret, seed, stamped, listeners = {}, output }: ServiceSettings) {
     this.name = name;
     this.folder = folder;
     this.endpoints = endpoints;
+    this.listeners = listeners;
     const authority = new Authority(secret ?? folder.secret());
     this.authority = authority;
     this.seed = seed ?? authority.secret;
@@ -147,16 +151,21 @@ export class Service {
       routes ?? ((request, response) => this.#answerHttp(request, response)),
     );
     const limiter = new ConnectionLimiter();
-    limiter.watch(portOf(this.endpoints, this.name, "http"), this.signal);
+    const port = portOf(this.endpoints, this.name, "http");
+    limiter.watch(port, this.signal);
     this.#http.on("request", (request) => {
       const { socket } = request;
       if (!limiter.isAuthenticated(socket) && this.authority.recognises(tokenOf(request)))
         limiter.markAuthenticated(peerOf(socket));
     });
-    await once(this.#http.listen(portOf(this.endpoints, this.name, "http"), bind, BACKLOG), "listening");
+    const { http: fd } = this.listeners;
+    if (fd === undefined) this.#http.listen(port, bind, BACKLOG);
+    else this.#http.listen({ fd }, BACKLOG);
+    await once(this.#http, "listening");
     try {
       this.#rpc = await serveRpc(implementation, {
         address: hostAndPort(bind, portOf(this.endpoints, this.name, "grpc")),
+        fd: this.listeners.grpc,
         authority: this.authority,
         tls,
         pings: !isLoopback(bind) && !NEVER_PINGING.includes(this.name),

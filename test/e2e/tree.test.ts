@@ -283,14 +283,3 @@ test("a child waits for what it needs, also through a restart, and a bad one hol
   await project.ok("start", "store");
   await project.untilState("client", "running");
 });
-
-test("with wait_for_services: false, the children start before the services answer", async () => {
-  const project = await Project.start({ wait_for_services: false, children: { a: sleeper() } });
-  const events = await project.events();
-  const started = events.findIndex(({ kind, path }) => kind === EventKind.STARTED && path === "a");
-  const answered = events.findIndex(
-    ({ kind, path }) => kind === EventKind.READY && path.startsWith("system/"),
-  );
-  expect(started).toBeGreaterThan(-1);
-  expect(answered).toBeGreaterThan(started);
-});

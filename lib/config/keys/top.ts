@@ -166,11 +166,6 @@ export const topKeys = {
     section(supervisionKeys, { id: "supervision" }),
     "The [root's settings, and named strategies](#supervision)",
   ),
-  wait_for_services: key(
-    flag,
-    "With `false`, `up` [starts the children at once](../how-to/supervision.md#start-without-waiting-for-heartwoods-services), before Heartwood's other services answer",
-    { default: true },
-  ),
   shutdown: key(section(shutdownKeys), "How long a shutdown may take"),
   api: key(section(apiKeys, { id: "api" }), "[Where and how the services listen](#api)"),
   isolation: key(

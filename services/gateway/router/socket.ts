@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { sleep } from "../../../lib/async/wait.ts";
-import { codeOf, messageOf } from "../../../lib/errors.ts";
+import { attempt, codeOf, messageOf } from "../../../lib/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { MAX_CONNECTIONS, type Router } from "./router.ts";
 import { SocketClient } from "./socket-client.ts";
@@ -53,5 +53,9 @@ export async function serveSocket(service: Service, router: Router): Promise<voi
       void sleep(RETRY_MS, signal).then(listen);
     }
   };
-  await listen();
+  const { socket: fd } = service.listeners;
+  if (fd === undefined) return listen();
+  // Node.js removes only the file of a socket that it has bound itself.
+  signal.addEventListener("abort", () => attempt(() => rmSync(path)));
+  await once(server.listen({ fd }), "listening");
 }

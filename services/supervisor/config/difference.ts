@@ -37,7 +37,6 @@ function entriesOf(config: Config): Map<string, Entry> {
   entries.set("/", {
     ...entries.get("/"),
     onExhausted: config.exitOnExhausted,
-    waitForServices: config.waitsForServices,
   });
   for (const pool of config.pools) entries.set(`pools/${pool.name}`, { ...pool });
   for (const job of config.jobs) entries.set(`jobs/${job.name}`, { ...job });

@@ -61,7 +61,6 @@ export function planOf(config: Config, revisions: EnvRevisions = {}, child: Chil
     enabled,
     dependsOn,
     exitOnFailure: child === config.root && config.exitOnExhausted,
-    ...(child === config.root && !config.waitsForServices && { startsEarly: true }),
     children: child.children.map((inner) => planOf(config, revisions, inner)),
   };
 }

@@ -97,7 +97,7 @@ export async function assemble(
   const journal = new Journal(store);
   const driver = new Driver(store);
   const restored = await restore(mode, { folder, host, store, driver });
-  const { applied, endpoints, fresh, history, portNotice, records } = restored;
+  const { applied, endpoints, fresh, history, portNotice, records, serviceSockets } = restored;
   const secrets = new Secrets(applied, store);
   const keptRecipes = new KeptRecipes(store);
   const recipeOfService = (name: ServiceName): Recipe =>
@@ -116,7 +116,15 @@ export async function assemble(
     launcher.tell({ type: "secret_replaced" });
   };
   const { secret, seed } = tokenStore.state;
-  const service = new Service({ name: "supervisor", folder, endpoints, secret, seed, output: { write } });
+  const service = new Service({
+    name: "supervisor",
+    folder,
+    endpoints,
+    secret,
+    seed,
+    listeners: serviceSockets.own,
+    output: { write },
+  });
   const tokens = new Tokens({ service, driver, journal, store, tokenStore });
   const followers = new Followers({ driver, journal, tokens, stateDir: folder.path });
   const countRestart = measureTree(service.metrics, driver, (view) => pools.shownStateOf(view));
@@ -132,6 +140,7 @@ export async function assemble(
   const runner = new Runner({
     host,
     descriptors,
+    serviceSockets,
     instance: { folder, endpoints, seed, tokenOf: tokens.ofRun },
     driver,
     store,
@@ -299,6 +308,7 @@ export async function assemble(
           history,
           applied,
           fresh,
+          serviceSockets,
           service,
           driver,
           journal,

@@ -25,7 +25,7 @@ const SERVICE_ATTEMPTS = 3;
 
 export const CAME_UP = "Heartwood came up";
 
-interface BeginDeps extends Pick<Restored, "history" | "applied" | "fresh"> {
+interface BeginDeps extends Pick<Restored, "history" | "applied" | "fresh" | "serviceSockets"> {
   readonly service: Service;
   readonly driver: Driver;
   readonly journal: Journal;
@@ -38,7 +38,7 @@ interface BeginDeps extends Pick<Restored, "history" | "applied" | "fresh"> {
 }
 
 /** A service is replaced when what it runs, or where it listens, has changed. */
-function systemPlan({ service, recipeOf, history }: BeginDeps): Plan {
+function systemPlan({ service, recipeOf, history, applied, serviceSockets }: BeginDeps): Plan {
   const { bind, basePort, host, tls, serverTls, peers } = service.endpoints;
   const place = [bind, basePort, host, tls, serverTls];
   const definition = digest([thisInstallation(), VERSION, ...place, history.value.upgrades]);
@@ -50,7 +50,10 @@ function systemPlan({ service, recipeOf, history }: BeginDeps): Plan {
         readyTimeoutMs: recipeOf(path)?.program.ready.timeoutMs,
       }),
     );
-  return plainGroup("system", "side_by_side", services);
+  // A heartbeat counts only once the collector has been told of its run, so a call that waits is not enough for it.
+  const hasHeartbeats = programsOf(applied.config.root).some(({ heartbeat }) => heartbeat !== null);
+  const letsRootStart = serviceSockets.areAllBound && !hasHeartbeats;
+  return { ...plainGroup("system", "side_by_side", services), ...(letsRootStart && { letsRootStart }) };
 }
 
 /** Call it once every part has taken in the config. */

@@ -1,4 +1,6 @@
-import { createServer } from "node:net";
+import { once } from "node:events";
+import { closeSync } from "node:fs";
+import { createServer, isIP } from "node:net";
 import { bothEndsOf, certifiedHost } from "../../../lib/access/tls.ts";
 import type { TlsSettings } from "../../../lib/config/api.ts";
 import { codeOf, messageOf } from "../../../lib/errors.ts";
@@ -11,6 +13,7 @@ import {
   portOf,
   type ServiceName,
 } from "../../../lib/instance/endpoints.ts";
+import type { Sockets } from "../../../lib/os/os.ts";
 
 const BASE_STEP = 20;
 const BASES_TRIED = 200;
@@ -25,6 +28,15 @@ export interface PortRequest {
   readonly avoidsDefault?: boolean;
   /** Where this state folder last listened, and which of its services are still there. */
   readonly last: { readonly endpoints: Endpoints; readonly alive: readonly ServiceName[] } | undefined;
+  /** With it, the chosen ports stay bound, so that no other program can take one before its service starts. */
+  readonly sockets?: Sockets;
+}
+
+export interface Chosen {
+  readonly endpoints: Endpoints;
+  /** The descriptor of each port that stays bound. The caller owns them. */
+  readonly ports: ReadonlyMap<number, number>;
+  readonly notice?: string;
 }
 
 /** Windows refuses, with EACCES, the ranges that Hyper-V and WSL reserve anew at each boot. */
@@ -33,51 +45,56 @@ const REFUSALS: Readonly<Record<string, string>> = {
   EACCES: "is reserved by the system",
 };
 
-/** Why the port cannot be had, if it cannot. */
-function refusalOf(host: string, port: number): Promise<string | undefined> {
-  return new Promise((resolve, reject) => {
-    const server = createServer().once("error", (error) => {
-      const refusal = REFUSALS[codeOf(error) ?? ""];
-      if (refusal) resolve(`port ${port} ${refusal}`);
-      else reject(new Error(`port ${port} of ${host} cannot be opened: ${codeOf(error)}`));
-    });
-    server.listen(port, host, () => server.close(() => resolve(undefined)));
-  });
+/** Throws if the port cannot be had. Resolves to its descriptor if it stays bound. */
+async function bindPort({ bind: host, sockets }: PortRequest, port: number): Promise<number | undefined> {
+  // A name, or an address with a zone, is left for Node.js to resolve.
+  if (sockets && isIP(host) && !host.includes("%")) return sockets.listen({ host, port }, []);
+  const server = createServer();
+  await once(server.listen(port, host), "listening");
+  await once(server.close(), "close");
+  return undefined;
 }
 
-/** Says which of the ports cannot be had, and why. */
-async function takenPort(endpoints: Endpoints, { last }: PortRequest): Promise<string | undefined> {
+/** Binds the ports of this base, or says which of them cannot be had, and why. */
+async function bindBase(request: PortRequest, basePort: number): Promise<Chosen | string> {
+  const { bind, last } = request;
+  const endpoints = { bind, basePort };
   const ours = (last?.alive ?? []).flatMap((name) =>
     last ? [portOf(last.endpoints, name, "grpc"), portOf(last.endpoints, name, "http")] : [],
   );
-  for (const port of allPorts(endpoints)) {
-    const refusal = ours.includes(port) ? undefined : await refusalOf(endpoints.bind, port);
-    if (refusal) return refusal;
+  const ports = new Map<number, number>();
+  for (const port of allPorts(endpoints).filter((each) => !ours.includes(each))) {
+    try {
+      const fd = await bindPort(request, port);
+      if (fd !== undefined) ports.set(port, fd);
+    } catch (error) {
+      for (const fd of ports.values()) closeSync(fd);
+      const refusal = REFUSALS[codeOf(error) ?? ""];
+      if (refusal) return `port ${port} ${refusal}`;
+      throw new Error(`port ${port} of ${bind} cannot be opened: ${codeOf(error)}`);
+    }
   }
-  return undefined;
+  return { endpoints, ports };
 }
 
 /**
  * Chooses the base port. One that the user set must be free. Otherwise it tries the last one used, or the default if
  * there is none, and then looks for any that is free.
  */
-async function chooseBase(request: PortRequest): Promise<{ endpoints: Endpoints; notice?: string }> {
-  const { bind, fixed, last } = request;
+async function chooseBase(request: PortRequest): Promise<Chosen> {
+  const { fixed, last } = request;
   const preferred = fixed ?? last?.endpoints.basePort ?? (request.avoidsDefault ? null : DEFAULT_BASE_PORT);
-  const taken = preferred === null ? undefined : await takenPort({ bind, basePort: preferred }, request);
-  if (preferred !== null && taken === undefined) return { endpoints: { bind, basePort: preferred } };
+  const taken = preferred === null ? undefined : await bindBase(request, preferred);
+  if (typeof taken === "object") return taken;
   if (fixed !== null)
     throw new Error(`${taken}, and base port ${fixed} needs it; choose another with --port or api.port`);
   // Instances that start together would all pick the same next base, so each begins somewhere else.
   const first = process.pid % BASES_TRIED;
   for (let tried = 0; tried < BASES_TRIED; tried++) {
-    const endpoints = {
-      bind,
-      basePort: DEFAULT_BASE_PORT + (1 + ((first + tried) % BASES_TRIED)) * BASE_STEP,
-    };
-    if ((await takenPort(endpoints, request)) === undefined) {
-      return { endpoints, notice: taken && `${taken}, so the base port is ${endpoints.basePort}` };
-    }
+    const basePort = DEFAULT_BASE_PORT + (1 + ((first + tried) % BASES_TRIED)) * BASE_STEP;
+    const other = await bindBase(request, basePort);
+    if (typeof other === "object")
+      return { ...other, notice: taken && `${taken}, so the base port is ${basePort}` };
   }
   throw new Error("no free base port was found; choose one with --port or api.port");
 }
@@ -94,11 +111,9 @@ function certified(request: PortRequest, { cert }: TlsSettings): string {
   }
 }
 
-export async function chooseEndpoints(
-  request: PortRequest,
-): Promise<{ endpoints: Endpoints; notice?: string }> {
+export async function chooseEndpoints(request: PortRequest): Promise<Chosen> {
   const { host, tls } = request;
   const reach = tls ? { host: certified(request, tls), ...bothEndsOf(tls) } : { host };
-  const { endpoints, notice } = await chooseBase(request);
-  return { endpoints: { ...endpoints, ...reach }, notice };
+  const chosen = await chooseBase(request);
+  return { ...chosen, endpoints: { ...chosen.endpoints, ...reach } };
 }

@@ -12,9 +12,10 @@ import type { Settings } from "../config/settings.ts";
 import { afterShutdown, withFile } from "../config/settings.ts";
 import type { ShutdownRequest } from "../rpc/instance.ts";
 import { RunRecords } from "../runs/record.ts";
+import { ServiceSockets } from "../runs/sockets/service-sockets.ts";
 import type { Driver } from "../state/driver.ts";
 import { type Store, StoredValue } from "../state/store.ts";
-import { chooseEndpoints } from "./ports.ts";
+import { type Chosen, chooseEndpoints } from "./ports.ts";
 
 /** What the instance remembers of itself across supervisors. */
 export interface History {
@@ -33,6 +34,7 @@ export interface Restored {
   readonly records: RunRecords;
   readonly applied: AppliedConfig;
   readonly endpoints: Endpoints;
+  readonly serviceSockets: ServiceSockets;
   readonly portNotice: string | undefined;
   /**
    * Set if this supervisor starts with an empty tree. `stopped` holds the paths that were stopped by hand in the old
@@ -61,12 +63,13 @@ async function endpointsFor(
   folder: StateFolder,
   applied: AppliedConfig,
   alive: readonly string[],
-): Promise<{ endpoints: Endpoints; notice?: string }> {
+  { sockets }: ProcessHost,
+): Promise<Chosen> {
   const endpoints = folder.readInstance();
   if (mode.kind !== "up") {
     if (!endpoints && mode.kind === "resume") throw new Error(`${folder.path} has no instance.json`);
     // A supervisor that only stops what is left listens nowhere.
-    return { endpoints: endpoints ?? { bind: "127.0.0.1", basePort: DEFAULT_BASE_PORT } };
+    return { endpoints: endpoints ?? { bind: "127.0.0.1", basePort: DEFAULT_BASE_PORT }, ports: new Map() };
   }
   const { api } = applied.config;
   const last = endpoints && {
@@ -76,8 +79,8 @@ async function endpointsFor(
   // The user's own instance stays up, and would otherwise keep the default ports from every project.
   const avoidsDefault = mode.configFile === attempt(ownConfigFile);
   const chosen = mode.apart
-    ? { endpoints: mode.apart }
-    : await chooseEndpoints({ ...api, fixed: mode.port ?? api.port, avoidsDefault, last });
+    ? { endpoints: mode.apart, ports: new Map() }
+    : await chooseEndpoints({ ...api, fixed: mode.port ?? api.port, avoidsDefault, last, sockets });
   folder.writeInstance({ ...chosen.endpoints, configFile: mode.configFile, overlays: mode.overlays });
   return chosen;
 }
@@ -99,7 +102,8 @@ export async function restore(
     mode.kind === "up" &&
     (history.value.shutdown !== null || alive.every((path) => path.startsWith("system/")));
   const applied = appliedConfigFor(mode, folder, store, isFresh);
-  const { endpoints, notice: portNotice } = await endpointsFor(mode, folder, applied, alive);
+  const { endpoints, ports, notice: portNotice } = await endpointsFor(mode, folder, applied, alive, host);
+  const serviceSockets = new ServiceSockets(ports, endpoints, folder.socket, host.sockets);
   const stopped = [...driver.tree.nodes.values()]
     .filter(({ held, parent }) => held?.by === "hand" && parent !== null)
     .map(({ spec }) => spec.path);
@@ -107,5 +111,13 @@ export async function restore(
     driver.clear();
     history.set({ ...history.value, restarts: 0, shutdown: null });
   }
-  return { history, records, applied, endpoints, portNotice, fresh: isFresh ? { stopped } : undefined };
+  return {
+    history,
+    records,
+    applied,
+    endpoints,
+    serviceSockets,
+    portNotice,
+    fresh: isFresh ? { stopped } : undefined,
+  };
 }

@@ -31,6 +31,7 @@ import { Recovery } from "./recovery.ts";
 import { Run, type RunContext } from "./run.ts";
 import { hintFor } from "./sockets/core/wording.ts";
 import { HeldSockets, namesOf } from "./sockets/held-sockets.ts";
+import type { ServiceSockets } from "./sockets/service-sockets.ts";
 import { removePipes } from "./streams.ts";
 import { Survivors } from "./survivors.ts";
 import { Terminals } from "./terminal/terminals.ts";
@@ -59,6 +60,7 @@ export interface RunnerDeps extends Pick<LaunchContext, "host" | "instance"> {
   readonly limits: RunLimits;
   readonly records: RunRecords;
   readonly descriptors: DescriptorStore;
+  readonly serviceSockets: ServiceSockets;
   readonly recipeOf: (path: string) => Recipe | undefined;
 }
 

@@ -159,10 +159,21 @@ export function onDecided(draft: Draft, path: string, decision: Decision): void 
   }
 }
 
+/** Whether the restart-manager is in its first start, or has yet to have the usual time to answer since. */
+function isDeciderNew({ nodes, nowMs }: Draft): boolean {
+  const decider = nodes.get("system/restart-manager");
+  if (decider?.starts !== 1 || !isUp(decider.phase)) return false;
+  return nowMs - (decider.phase.readyAtMs ?? nowMs) < DECISION_TIMEOUT_MS;
+}
+
 /** The restart-manager has not answered in time, so the restart goes ahead at no cost to any budget. */
 export function onUndecided(draft: Draft, path: string): void {
   const node = draft.get(path);
   if (node.phase.kind !== "deciding") return;
+  if (isDeciderNew(draft)) {
+    draft.update(path, { phase: { ...node.phase, deadlineMs: draft.nowMs + DECISION_TIMEOUT_MS } });
+    return;
+  }
   const { failure, covered } = node.phase;
   report(draft, failure, true);
   backOff(draft, failure, 0, "the restart-manager did not answer, so it costs no budget");

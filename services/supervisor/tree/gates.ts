@@ -10,6 +10,7 @@ import {
   type Node,
   type NodeTest,
   nodeAt,
+  ROOT,
   runsOf,
   type Shape,
   startsFirst,
@@ -161,13 +162,16 @@ export function blockerBelow(tree: Tree, gate: Gate, group: Node): Blocker | nul
   return (isReplicaSet(group) ? gate.all : null) ?? gate.above ?? unmetDependency(tree, group);
 }
 
+function mayOvertake(node: Node, { spec }: Node): boolean {
+  return node.spec.path === ROOT && spec.kind === "group" && spec.letsRootStart === true;
+}
+
 export function blockerOf(tree: Tree, gate: Gate, node: Node): Blocker | null {
   const blocker = survivorBlocker(tree, node) ?? gate.all ?? gate.above ?? unmetDependency(tree, node);
   if (blocker) return blocker;
   // A reload has taken `start_first` away while the run before the last is still stopping.
   if (node.other && !startsFirst(node)) return { kind: "stopping", path: node.spec.path };
-  const startsEarly = node.spec.kind === "group" && node.spec.startsEarly;
-  if (!node.attempted && gate.first && !startsEarly) return gate.first;
+  if (!node.attempted && gate.first && !mayOvertake(node, nodeAt(tree, gate.first.path))) return gate.first;
   const predecessor = node.starts === 0 ? predecessorOf(tree, gate, node) : undefined;
   return predecessor === undefined ? null : { kind: "stopping", path: predecessor };
 }

@@ -49,8 +49,8 @@ export interface GroupSpec extends CommonSpec {
   readonly budget: { readonly maxRestarts: number; readonly windowMs: number } | null;
   /** Whether its failure ends Heartwood. */
   readonly exitOnFailure: boolean;
-  /** Whether its first attempt goes ahead while its earlier siblings are still in theirs. */
-  readonly startsEarly?: true;
+  /** Set for system/ if the user's root may start while the services do. Pools and jobs still wait for them. */
+  readonly letsRootStart?: true;
   /** Set for replicas that share a socket, or start first. They restart one at a time, so that the others go on serving. */
   readonly rolls?: true;
 }

@@ -10,7 +10,7 @@ import {
   startsSideBySide,
   wantsToRun,
 } from "./gates.ts";
-import { isLive, isUp, type Node, type NodeTest } from "./model.ts";
+import { isLive, isUp, type Node, type NodeTest, ROOT } from "./model.ts";
 
 /** Whether there may be something to stop, end or drop at or under it, even while a later sibling is stopping. */
 const stopsOutOfTurn: NodeTest = ({ nodes }, { spec, phase, stop, leaving }) =>
@@ -44,7 +44,7 @@ const mayStartOrHoldBack: NodeTest = (tree, node) =>
 /** Once first attempts are held back, only a set-up step can close the gate further. */
 const concernsRetries: NodeTest = (tree, node) =>
   (node.phase.kind === "idle"
-    ? wantsToRun(node) && (node.attempted || (node.spec.kind === "group" && node.spec.startsEarly === true))
+    ? wantsToRun(node) && (node.attempted || node.spec.path === ROOT)
     : startsInside(tree, node)) || isUnfinishedSetup(tree, node);
 
 /** After one spawn that the next may join, another of the same kind changes nothing. */

@@ -11,6 +11,7 @@ import { isComingBack } from "./core/wanted.ts";
 import { describeBindError, type SocketFault } from "./core/wording.ts";
 import { handOver } from "./hand-over.ts";
 import { QueueWatch } from "./queue-watch.ts";
+import type { ServiceSockets } from "./service-sockets.ts";
 
 const PREFIX = "listen ";
 const SAMPLE_MS = 250;
@@ -27,6 +28,7 @@ interface SocketsDeps {
   readonly host: ProcessHost;
   readonly driver: TreeReader;
   readonly descriptors: DescriptorStore;
+  readonly serviceSockets: ServiceSockets;
   readonly recipeOf: (path: string) => Recipe | undefined;
 }
 
@@ -74,7 +76,7 @@ export class HeldSockets {
   /** The request that gives the run its sockets. Throws, with the cause, if one cannot be bound. */
   handTo(request: SpawnRequest, recipe: Recipe): SpawnRequest {
     const addresses = addressesOf(recipe);
-    if (addresses.length === 0) return request;
+    if (addresses.length === 0) return this.#deps.serviceSockets.handTo(request, recipe.path);
     const held = addresses.map((address) => this.#acquire(address));
     this.#users.set(request.run, { path: recipe.path, names: held.map(({ name }) => name) });
     return handOver(this.#system, request, recipe, held);
