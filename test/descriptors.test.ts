@@ -1,12 +1,13 @@
 // The bundles have descriptors that the build has packed. They must be what protobuf-es itself would have made.
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { DescFile } from "@bufbuild/protobuf";
 import * as wellKnown from "@bufbuild/protobuf/wkt";
 import { expect, test } from "vitest";
+import { SERVICE_NAMES } from "../lib/instance/endpoints.ts";
 import { HEALTH_SERVICE } from "../lib/rpc/health.ts";
 import { pack } from "../scripts/descriptors/pack.ts";
-import { timestampFromDate, timestampFromMs } from "../scripts/descriptors/timestamps.ts";
+import { durationFromMs, timestampFromDate, timestampFromMs } from "../scripts/descriptors/timestamps.ts";
 import { unpack } from "../scripts/descriptors/unpack.ts";
 import { ROOT } from "./support/project.ts";
 
@@ -44,9 +45,17 @@ test("every packed file is the same as its original", async () => {
   expect([...copies].flatMap(([file, copy]) => differences(file, copy, file.name, seen))).toEqual([]);
 });
 
-test("the bundles' timestamps are those of protobuf-es", () => {
+test("the bundles' timestamps and durations are those of protobuf-es", () => {
   for (const ms of [0, 1, -1, 999, 1000, 1_798_708_380_123, -62_135_596_800_000]) {
     expect(timestampFromMs(ms)).toStrictEqual(wellKnown.timestampFromMs(ms));
+    expect(durationFromMs(ms)).toStrictEqual(wellKnown.durationFromMs(ms));
     expect(timestampFromDate(new Date(ms))).toStrictEqual(wellKnown.timestampFromDate(new Date(ms)));
   }
+});
+
+test("no service but the gateway decodes descriptors as it starts", () => {
+  const decoding = SERVICE_NAMES.filter((name) =>
+    readFileSync(join(ROOT, "dist", "bundles", `${name}.js`), "latin1").includes("function fileDesc("),
+  );
+  expect(decoding).toEqual(["gateway"]);
 });

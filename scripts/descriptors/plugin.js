@@ -61,7 +61,7 @@ export async function packedDescriptors(root) {
   for (const file of used) for (const dependency of file.dependencies) used.add(dependency);
   const wellKnownSource = [
     `export * from ${quoted(WELL_KNOWN)};`,
-    'export { timestampFromDate, timestampFromMs, timestampNow } from "./scripts/descriptors/timestamps.ts";',
+    'export { durationFromMs, timestampFromDate, timestampFromMs, timestampNow } from "./scripts/descriptors/timestamps.ts";',
     moduleSource(Object.entries(wellKnown).filter(([, value]) => used.has(fileOf(value)))),
   ].join("\n");
   const sources = new Map([

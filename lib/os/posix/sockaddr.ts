@@ -1,11 +1,13 @@
 // Socket addresses as the C library lays them out.
-import { isIPv6 } from "node:net";
 import type { SocketAddress } from "../sockets.ts";
 import type { Libc } from "./libc.ts";
 
 const AF_UNIX = 1;
 const AF_INET = 2;
 const AF_INET6: Readonly<Record<string, number>> = { linux: 10, darwin: 30, freebsd: 28 };
+
+/** For a host that is known to be an IP address. Node.js's own test takes 4 ms to compile. */
+const isIPv6 = (host: string): boolean => host.includes(":");
 
 export function familyOf(address: SocketAddress): number {
   if ("path" in address) return AF_UNIX;

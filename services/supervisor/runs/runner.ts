@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Pacer } from "../../../lib/async/pacer.ts";
 import { withoutPrivate } from "../../../lib/config/environment.ts";
@@ -15,6 +16,7 @@ import { notesOf, type Step } from "../tree/step.ts";
 import { kindOf } from "../tree/wording.ts";
 import type { Attachment } from "./attachment.ts";
 import { CommandRunner } from "./commands.ts";
+import { headStartMs } from "./core/head-start.ts";
 import { askingRunOf, causeOfStop, causesOfEnds, type LastRun } from "./core/last-run.ts";
 import type { RunEnd, RunHook } from "./core/machine.ts";
 import type { DescriptorStore } from "./descriptor-store.ts";
@@ -35,6 +37,8 @@ import type { ServiceSockets } from "./sockets/service-sockets.ts";
 import { removePipes } from "./streams.ts";
 import { Survivors } from "./survivors.ts";
 import { Terminals } from "./terminal/terminals.ts";
+
+const CORES = availableParallelism();
 
 export interface Supervised {
   readonly run: Run;
@@ -274,8 +278,11 @@ export class Runner {
 
   start(path: string, id: number): void {
     const run = this.#preparing.get(id);
-    if (run) this.#spawns.do(() => this.#prepare(run));
-    else this.#deps.driver.post({ type: "lost", path, run: id });
+    const { driver } = this.#deps;
+    const delayMs = headStartMs(driver.tree, path, this.#preparing.size, CORES);
+    if (!run) driver.post({ type: "lost", path, run: id });
+    else if (delayMs > 0) setTimeout(() => this.#prepare(run), delayMs);
+    else this.#spawns.do(() => this.#prepare(run));
   }
 
   stop(id: number): void {
