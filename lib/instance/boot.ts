@@ -17,11 +17,12 @@ type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) =
  */
 function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
-    /^--(max-semi-space-size|heap-growing-percent)=/.test(flag),
+    /^--(max-semi-space-size=|heap-growing-percent=|expose-gc$)/.test(flag),
   );
   if (flags.length === 0) return work();
   const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
-  for (const flag of flags) setFlagsFromString(flag.replace(/=.*/, "=0"));
+  for (const flag of flags)
+    setFlagsFromString(flag.includes("=") ? flag.replace(/=.*/, "=0") : `--no-${flag.slice(2)}`);
   try {
     return work();
   } finally {

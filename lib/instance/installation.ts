@@ -47,6 +47,7 @@ export function serviceCommand(installation: Installation, entry: ServiceName | 
     `--max-semi-space-size=${YOUNG_HEAP_MB[entry] ?? 1}`,
     "--v8-pool-size=1",
     "--heap-growing-percent=30",
+    ...(entry === "supervisor" ? ["--expose-gc"] : []),
     "--no-warnings",
     entryFile(installation, entry),
   ];

@@ -76,8 +76,10 @@ import { pruneLogs } from "./prune-logs.ts";
 import { restore } from "./restore.ts";
 import { shutDown } from "./shutdown.ts";
 import { StateKeeper } from "./state-keeper.ts";
+import { shrinkYoungHeap } from "./young-heap.ts";
 
 const SAVE_CLOCK_MS = 10_000;
+const SHRINK_HEAP_MS = 10_000;
 
 interface Surroundings {
   readonly folder: StateFolder;
@@ -345,6 +347,7 @@ export async function assemble(
       runner.notifications.repair();
       usage.tick(isDue(USAGE_ROUND_MS));
       if (isDue(SAVE_CLOCK_MS)) driver.saveCounters();
+      if (isDue(SHRINK_HEAP_MS)) shrinkYoungHeap();
       if (isSupervising) driver.checkRests();
       if (isSupervising) enforcer.tick();
       store.flush();
