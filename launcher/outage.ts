@@ -9,8 +9,8 @@ import type { GroupRunner } from "../lib/os/run-command.ts";
 const ALERT_AFTER_MS = 15_000;
 
 /**
- * A time in which no supervisor can start. The restart-manager tells the sinks of that. If it is gone too, as it
- * always is on Windows, the launcher tells them itself.
+ * A time in which no supervisor can start. The restart-manager tells the sinks of that. If it is gone too, the
+ * launcher tells them itself.
  */
 export class Outage {
   readonly #folder: StateFolder;

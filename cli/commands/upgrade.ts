@@ -58,7 +58,7 @@ async function replaceLauncher(connection: Connection, error: unknown): Promise<
 export function upgradeCommand(program: Command): void {
   const command = program
     .command("upgrade")
-    .description("move to the installed version while the children run on (on Windows they restart)");
+    .description("move to the installed version while the children run on");
   withClientOptions(command).action((options: ClientOptions) =>
     withConnection(options, async (connection) => {
       const supervisor = await supervisorOf(connection).catch((error) => replaceLauncher(connection, error));

@@ -44,7 +44,13 @@ export interface OperatingSystem {
   /** Makes a queue, or opens the one whose ends this process has inherited. Windows has none. */
   descriptorQueue?(ends?: readonly [number, number]): DescriptorQueue;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */
-  openHost(folderId: string): ProcessHost;
+  openHost(folderId: string, launcher?: LauncherLink): ProcessHost;
+}
+
+/** The launcher, and our end of the channel to it. On Windows the host keeps copies of its handles in that process. */
+export interface LauncherLink {
+  readonly pid: number;
+  readonly channelFd: number;
 }
 
 /** Keeps named descriptors open for as long as any process has the queue's two ends. */
@@ -208,8 +214,10 @@ export interface ProcessHost {
   readonly datagrams?: Datagrams;
   /** Windows has none. */
   readonly sockets?: Sockets;
-  /** Set where the system kills every family when the supervisor ends, so that there is nothing to adopt. */
-  readonly endsWithSupervisor?: true;
+  /** Set where the system kills every family once both the launcher and the supervisor have ended. `bootId` then changes. */
+  readonly endsWithHeartwood?: true;
+  /** Set where a terminal cannot be handed to the next supervisor, so that the system kills the family on it. */
+  readonly terminalsEndWithSupervisor?: true;
   /** The command that runs a shell string. */
   shellCommand(script: string): string[];
   /** The command that prints the login shell's environment, NUL-separated, after `marker`, if there is such a shell. */
@@ -224,6 +232,14 @@ export interface ProcessHost {
   spawn(request: SpawnRequest, onExit: (exit: Exit) => void): ProcessId;
   /** Watches a process that this one did not spawn. False, and no call, if it is gone. */
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean;
+  /** How a main process of the last supervisor ended, where the system keeps that. Ask before `endAdoption`. */
+  exitOf?(main: ProcessId): Exit | undefined;
+  /** Closes what the last supervisor left for runs that have not been adopted, such as their pipes. */
+  endAdoption?(): void;
+  /** Has a new launcher hold what the last one held. */
+  shareWith?(launcher: LauncherLink): void;
+  /** Leaves every exit from now on for the next supervisor's `exitOf`, because this one will not store it. */
+  keepExits?(): void;
   isAlive(target: ProcessId): boolean;
   /** Every living member of each family, by run. */
   families(heads: readonly FamilyHead[]): Map<number, ProcessId[]>;

@@ -33,6 +33,12 @@ const untilLogged = (project, path, text) =>
 const notices = async (project) =>
   (await project.events()).map(({ path, message }) => `${path} ${message}`).join("\n");
 
+const untilNewLauncher = (project, old) =>
+  until("the launcher is replaced", async () => {
+    const { launcherPid } = await project.supervisor.getInstance({});
+    return launcherPid !== old && launcherPid;
+  });
+
 /** Runs a command line on a hidden console of its own, with its output in the file "console". */
 function onConsole(project, line, cwd) {
   const done = project.evaluate(`
@@ -186,7 +192,82 @@ test("a family stops as one: by a single Ctrl-C, by a kill at the timeout, and w
   expect(told).toMatch(/^negative .*exited with code -1/m);
 });
 
-test("the tree starts again in order after a supervisor's crash and an upgrade, and stops in order at a logoff", async (context) => {
+test("children are adopted after an upgrade and a supervisor's crash, with their output, exit codes and families", async (context) => {
+  const obedient = (keys) => ({ command: ["node", "obedient.js"], ready: { log: "^up" }, ...keys });
+  const children = {
+    // It cannot be adopted, and must come back at no cost and without its siblings.
+    terminal: { command: ["node", "tracked.js"], tty: true, restart: { max_restarts: 0 } },
+    talker: obedient({ stdin: "open", limits: { max_memory_mb: 2000 } }),
+    early: obedient({ restart: "temporary" }),
+    late: obedient({ restart: "temporary" }),
+    parent: obedient({ env: { DAEMON: "1" } }),
+  };
+  const project = await create(
+    context,
+    { children },
+    {
+      ...FILES,
+      // Prints up to the number in its file, or exits with that number if it is negative.
+      "obedient.js": `
+        const fs = require("fs");
+        const [name, forever] = [process.env.HEARTWOOD_PATH, "setInterval(() => {}, 1000)"];
+        const options = { detached: true, stdio: "ignore" };
+        const daemon = process.env.DAEMON && require("child_process").spawn(process.execPath, ["-e", forever], options);
+        if (daemon) fs.writeFileSync("daemon", String(daemon.pid));
+        if (name === "talker") process.stdin.resume().on("end", () => console.log("no more input"));
+        process.on("SIGINT", () => { console.log("polite"); process.exit(0); });
+        console.log("up");
+        let printed = 0;
+        setInterval(() => {
+          const order = fs.existsSync(name) ? Number(fs.readFileSync(name, "utf8")) : 0;
+          while (printed < order) console.log(++printed);
+          if (order < 0) { fs.rmSync(name); console.log("last words"); process.exit(-order); }
+        }, 50);`,
+    },
+  );
+  await project.up();
+  const before = await project.children();
+  const { launcherPid } = await project.supervisor.getInstance({});
+  const untilTold = (pattern) =>
+    until(`it tells ${pattern}`, async () => pattern.test(await notices(project)));
+  const expectSame = async (...paths) => {
+    const now = await project.children();
+    for (const path of paths)
+      expect(now[path], path).toMatchObject({ pid: before[path].pid, state: "running", restarts: 0 });
+  };
+
+  // An upgrade replaces the launcher too, and the new one must hold all that the old one did.
+  await until("the terminal's child listens", () => project.read("order") === "start terminal\n");
+  expect(await project.ok("upgrade")).toContain("has taken over");
+  await untilNewLauncher(project, launcherPid);
+  const terminal = await project.untilReplaced(before.terminal);
+  expect(project.lines("order")).toContain("stop terminal");
+  await expectSame("talker", "early", "late", "parent");
+
+  // The talker has more to say than its pipe holds, so it blocks until the next supervisor reads.
+  await project.evaluate(`
+    process.kill(${(await project.supervisor.getInstance({})).pid}, "SIGKILL");
+    require("fs").writeFileSync("talker", "20000");
+    require("fs").writeFileSync("early", "-7");`);
+  await project.untilReplaced(terminal);
+  await untilLogged(project, "talker", "\n20000\n");
+  await expectSame("talker", "late", "parent");
+  await untilTold(/^early .*exited with code 7/m);
+  expect(project.log("early")).toBe("up\nlast words\n");
+
+  project.write("late", "-9");
+  await untilTold(/^late .*exited with code 9/m);
+  const daemon = Number(project.read("daemon"));
+  expect(await project.living([daemon])).toEqual([daemon]);
+  project.write("parent", "-1");
+  await project.untilReplaced(before.parent);
+  expect(await project.living([daemon])).toEqual([]);
+  await project.supervisor.stopChild({ path: "talker" }, { deadlineMs: 45_000 });
+  const numbers = Array.from({ length: 20_000 }, (_, index) => index + 1);
+  expect(project.log("talker")).toBe(`${["up", ...numbers, "polite"].join("\n")}\n`);
+});
+
+test("the children end when both the launcher and the supervisor do, and stop in order at a logoff", async (context) => {
   const never = { restart: { max_restarts: 0 } };
   const hooks = {
     check: "echo not today&& exit 4",
@@ -207,30 +288,24 @@ test("the tree starts again in order after a supervisor's crash and an upgrade, 
     stderr: expect.stringContaining("already running"),
   });
 
-  const { launcherPid } = await project.supervisor.getInstance({});
-  await project.terminate(launcherPid);
-  await until(
-    "the launcher is replaced",
-    async () => (await project.supervisor.getInstance({})).launcherPid !== launcherPid,
-  );
-
   const before = await project.children();
-  await project.terminate(before["system/supervisor"].pid);
-  await project.untilReplaced(before.last);
-  expect(takeOrder(project)).toEqual(starts);
-  const now = Object.values(await project.children()).map(({ pid }) => pid);
+  const first = await project.supervisor.getInstance({});
+  await project.terminate(first.launcherPid);
+  const launcherPid = await untilNewLauncher(project, first.launcherPid);
+  expect((await project.child("last")).pid).toBe(before.last.pid);
+
+  // Each would replace the other, so the launcher is frozen first.
+  await project.evaluate(`
+    const launcher = call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x800, 0, ${launcherPid});
+    if (call("ntdll", "int NtSuspendProcess(intptr_t)", launcher) !== 0) throw new Error("It was not frozen");
+    process.kill(${first.pid}, "SIGKILL");
+    process.kill(${launcherPid}, "SIGKILL");`);
   const old = Object.values(before)
     .map(({ pid }) => pid)
-    .filter((pid) => pid > 0 && !now.includes(pid));
-  expect(await project.living(old)).toEqual([]);
-  expect(await project.ok("why", "last")).toContain("it ended with the last supervisor");
-
-  const last = await project.child("last");
-  expect(await project.ok("upgrade")).toContain("has taken over");
-  await project.untilReplaced(last);
-  const order = takeOrder(project);
-  expect(order.slice(0, 3).sort()).toEqual(["stop first/a", "stop first/b", "stop last"]);
-  expect(order.slice(3)).toEqual(starts);
+    .filter((pid) => pid > 0);
+  await until("all are gone", async () => (await project.living(old)).length === 0);
+  await project.up();
+  expect(takeOrder(project)).toEqual(starts);
 
   const { pid } = await project.supervisor.getInstance({});
   await project.evaluate(`
@@ -245,8 +320,8 @@ test("the tree starts again in order after a supervisor's crash and an upgrade, 
       throw new Error("It refused");`);
   await until("it is down", async () => (await project.run("status")).code === 3);
   expect(takeOrder(project)).toEqual(["stop last", "stop first/b", "stop first/a"]);
-  expect(project.read("hooks").trim().split(/\s+/)).toEqual(Array(3).fill(["before", "after"]).flat());
-  expect(project.log("last").match(/\[after_stop\] \[ 'up' \]/g)).toHaveLength(3);
+  expect(project.read("hooks").trim().split(/\s+/)).toEqual(Array(2).fill(["before", "after"]).flat());
+  expect(project.log("last").match(/\[after_stop\] \[ 'up' \]/g)).toHaveLength(2);
 });
 
 test("when its console takes a foreground `up` with it, the supervisor stops the tree in order", async (context) => {

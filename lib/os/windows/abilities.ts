@@ -3,12 +3,6 @@ import type { Abilities, Enforcement } from "../confinement.ts";
 import { type Api, WindowsError } from "./api.ts";
 import { Job } from "./job.ts";
 
-/** Wine accepts a job's limits without holding them, and no call shows that. */
-function isWine({ kernel }: Api): boolean {
-  const ntdll = kernel.call("intptr_t GetModuleHandleW(str16)", "ntdll.dll");
-  return kernel.call("intptr_t GetProcAddress(intptr_t, const char *)", ntdll, "wine_get_version") !== 0;
-}
-
 /** Tests whether a CPU rate can be set. Windows refuses one where Remote Desktop's fair-share scheduling is on. */
 function cpuEnforcement(api: Api): Enforcement {
   const job = new Job(api);
@@ -43,11 +37,12 @@ export function abilities(api: Api): Abilities {
       stops: { holds: "yes", how: "each child is born in a Job Object that no descendant can leave" },
       crashIsHarmless: {
         holds: "partly",
-        how: "when the supervisor ends, Windows kills the children and the next one starts them again; the other services harm none",
+        how: "the launcher holds the children's Job Objects and pipes for the next supervisor; a child with `tty` is started again",
       },
     },
   };
-  if (!isWine(api)) return onWindows;
+  // Wine accepts a job's limits without holding them, and no call shows that.
+  if (!api.isWine) return onWindows;
   const sampled: Enforcement = { by: "sampling", how: "Wine does not hold a Job Object's limit" };
   const unmeasured: Enforcement = { by: "none", how: "Wine does not measure it" };
   return {

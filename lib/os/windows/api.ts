@@ -18,6 +18,7 @@ export const ERROR = {
   ioPending: 997,
 } as const;
 
+const DUPLICATE_SAME_ACCESS = 2;
 const MESSAGE = { fromSystem: 0x1000, ignoreInserts: 0x200, oneLine: 0xff, chars: 512 } as const;
 
 export class WindowsError extends Error {
@@ -38,6 +39,12 @@ export class Api {
   readonly user = new Library("user32.dll");
   /** Node.js has a C library of its own, so only its copy of libuv knows what its descriptors mean. */
   readonly #node = new Library(null);
+
+  get isWine(): boolean {
+    const { kernel } = this;
+    const ntdll = kernel.call("intptr_t GetModuleHandleW(str16)", "ntdll.dll");
+    return kernel.call("intptr_t GetProcAddress(intptr_t, const char *)", ntdll, "wine_get_version") !== 0;
+  }
 
   lastError(): number {
     return this.kernel.call("uint32_t GetLastError()");
@@ -70,6 +77,23 @@ export class Api {
 
   close(handle: Handle): void {
     this.kernel.call("int CloseHandle(intptr_t)", handle);
+  }
+
+  /** Copies a handle from one process to another, and returns its value there. Undefined if either has ended. */
+  duplicate(handle: Handle, from: Handle, to: Handle, inheritable = false): Handle | undefined {
+    const copy = new BigInt64Array(1);
+    const isDone = this.kernel.call(
+      "int DuplicateHandle(intptr_t, intptr_t, intptr_t, void *, uint32_t, int, uint32_t)",
+      ...[from, handle, to, copy, 0, Number(inheritable), DUPLICATE_SAME_ACCESS],
+    );
+    return isDone ? Number(copy[0]) : undefined;
+  }
+
+  /** Another handle of our own to the same object. */
+  copy(handle: Handle, inheritable = false): Handle {
+    const copy = this.duplicate(handle, OWN_PROCESS, OWN_PROCESS, inheritable);
+    if (copy === undefined) throw this.failure("DuplicateHandle");
+    return copy;
   }
 
   handleOf(fd: number): Handle {

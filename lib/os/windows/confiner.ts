@@ -1,8 +1,10 @@
 import { cpus } from "node:os";
+import { attempt } from "../../errors.ts";
 import type { Abilities, Caps, Confinement, Confiner, Intervention, Priority } from "../confinement.ts";
 import type { ProcessId } from "../os.ts";
 import { abilities } from "./abilities.ts";
 import { type Api, type Handle, INVALID_HANDLE, OWN_PROCESS, WindowsError } from "./api.ts";
+import type { HandleStore } from "./handle-store.ts";
 import { Job, type JobLimits } from "./job.ts";
 import type { Process } from "./process.ts";
 
@@ -18,6 +20,7 @@ const WHOLE_MACHINE = 10_000;
 const REFUSALS: Readonly<Record<number, Intervention["resource"]>> = { 3: "processes", 10: "memory" };
 /** The key under which the overall job reports. A run's job reports under the run's id. */
 const OVERALL = 0;
+const OVERALL_NAME = "overall job";
 
 function maskOf(cores: readonly number[]): bigint {
   return cores.reduce((mask, core) => mask | (1n << BigInt(core)), 0n);
@@ -45,13 +48,25 @@ export class JobConfiner implements Confiner {
   #abilities: Abilities | undefined;
   #onRefusal = (_: string): void => {};
 
-  constructor(api: Api, families: ReadonlyMap<number, Family>) {
+  constructor(api: Api, families: ReadonlyMap<number, Family>, store: HandleStore) {
     this.#api = api;
     this.#families = families;
     const create = "intptr_t CreateIoCompletionPort(intptr_t, intptr_t, uintptr_t, uint32_t)";
     this.#port = api.must(api.kernel, create, INVALID_HANDLE, 0, 0, 1);
-    this.#overall = new Job(api);
-    this.#overall.reportTo(this.#port, OVERALL);
+    const [inherited] = store.take(OVERALL_NAME);
+    this.#overall = new Job(api, inherited);
+    if (inherited) this.#movePort(this.#overall, OVERALL);
+    else {
+      store.keep(OVERALL_NAME, this.#overall.handle);
+      this.#overall.reportTo(this.#port, OVERALL);
+    }
+  }
+
+  /** Takes over the job of an earlier supervisor's run, with the limits that it has. */
+  inherit(run: number, job: Job, member: Process): void {
+    this.#movePort(job, run);
+    this.#rates.set(run, job.cpuRate() ?? WHOLE_MACHINE);
+    if (member.isIn(this.#overall.handle)) this.#inside.add(run);
   }
 
   /** Readies the job of a run that is about to be born. Returns the overall job, which must be around it. */
@@ -137,7 +152,7 @@ export class JobConfiner implements Confiner {
     this.#interventions.delete(run);
   }
 
-  /** There is nothing to tidy, since a supervisor's Job Objects are closed when it ends. */
+  /** There is nothing to tidy, since a Job Object is closed once its family is gone. */
   tidy(): void {}
 
   exactMemory(members: readonly ProcessId[]): number {
@@ -147,6 +162,15 @@ export class JobConfiner implements Confiner {
 
   pause(): never {
     throw new Error("on Windows the system holds a CPU limit, and nothing is paused");
+  }
+
+  /**
+   * A port cannot be shared with another process, so the job is taken off the last supervisor's and given ours. Where
+   * that is refused, as under Wine, a breach is still found by sampling.
+   */
+  #movePort(job: Job, key: number): void {
+    attempt(() => job.reportTo(0, 0));
+    attempt(() => job.reportTo(this.#port, key));
   }
 
   #apply(run: number, job: Job, { caps, priority, cores }: Confinement): void {

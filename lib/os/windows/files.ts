@@ -16,7 +16,9 @@ export const CREATE_FILE =
 
 const TOKEN = { query: 8, user: 1, bytes: 256 } as const;
 const SDDL_REVISION = 1;
+const OWNER_INFORMATION = 1;
 const DACL_INFORMATION = 4;
+const DESCRIPTOR_BYTES = 256;
 const SECURITY_ATTRIBUTES = koffi.struct({ size: "uint32_t", descriptor: "void *", inherit: "int" });
 
 /** Leaves the file open, sharing it with readers only, so the lock lasts until the last copy of the handle is closed. */
@@ -57,6 +59,14 @@ function withAllocated<T>(api: Api, call: (result: BigUint64Array) => void, use:
 }
 
 /** Such as "S-1-5-21-…". */
+function textOfSid(api: Api, sid: bigint): string {
+  return withAllocated(
+    api,
+    (text) => api.must(api.security, "int ConvertSidToStringSidW(void *, void *)", sid, text),
+    (text) => koffi.decode(text, "char16_t", -1) as string,
+  );
+}
+
 function ownUser(api: Api): string {
   const { security } = api;
   const opened = new BigInt64Array(1);
@@ -66,32 +76,51 @@ function ownUser(api: Api): string {
     const user = Buffer.alloc(TOKEN.bytes);
     const ask = "int GetTokenInformation(intptr_t, int, void *, uint32_t, void *)";
     api.must(security, ask, token, TOKEN.user, user, user.length, new Uint32Array(1));
-    return withAllocated(
-      api,
-      (text) =>
-        api.must(security, "int ConvertSidToStringSidW(void *, void *)", user.readBigUInt64LE(), text),
-      (text) => koffi.decode(text, "char16_t", -1) as string,
-    );
+    return textOfSid(api, user.readBigUInt64LE());
   } finally {
     api.close(token);
   }
 }
 
 /** Full access for this user and the system, and nothing inherited from the folder above. */
-function withOwnerOnly<T>(api: Api, inheritance: "" | "OICI", use: (descriptor: bigint) => T): T {
+function withOwnerOnly<T>(api: Api, inheritance: "" | "OICI", use: (descriptor: bigint) => T, owner = ""): T {
   const rules = [ownUser(api), "SY"].map((who) => `(A;${inheritance};FA;;;${who})`).join("");
   const parse = "int ConvertStringSecurityDescriptorToSecurityDescriptorW(str16, uint32_t, void *, void *)";
   return withAllocated(
     api,
-    (descriptor) => api.must(api.security, parse, `D:P${rules}`, SDDL_REVISION, descriptor, null),
+    (descriptor) => api.must(api.security, parse, `${owner}D:P${rules}`, SDDL_REVISION, descriptor, null),
     use,
   );
+}
+
+function attributesOf(descriptor: bigint): Buffer {
+  return pack(SECURITY_ATTRIBUTES, { size: koffi.sizeof(SECURITY_ATTRIBUTES), descriptor });
+}
+
+/** The attributes for a private object that `isOwnedByUs`. An elevated process's would otherwise be the Administrators'. */
+export function withPrivateAttributes<T>(api: Api, use: (attributes: Buffer) => T): T {
+  return withOwnerOnly(api, "", (descriptor) => use(attributesOf(descriptor)), `O:${ownUser(api)}`);
+}
+
+/** Without privilege, no other user can make an object that has this one as its owner. */
+export function isOwnedByUs(api: Api, object: Handle): boolean {
+  const { security } = api;
+  const [descriptor, owner, unused] = [
+    Buffer.alloc(DESCRIPTOR_BYTES),
+    new BigUint64Array(1),
+    new Uint32Array(1),
+  ];
+  const ask = "int GetKernelObjectSecurity(intptr_t, uint32_t, void *, uint32_t, void *)";
+  if (security.call(ask, object, OWNER_INFORMATION, descriptor, descriptor.length, unused))
+    security.call("int GetSecurityDescriptorOwner(void *, void *, void *)", descriptor, owner, unused);
+  const [sid = 0n] = owner;
+  return sid !== 0n && textOfSid(api, sid) === ownUser(api);
 }
 
 /** It is private from its first moment: a handle that another user opened earlier would stay good. */
 export function createPrivate(api: Api, file: string): number {
   return withOwnerOnly(api, "", (descriptor) => {
-    const attributes = pack(SECURITY_ATTRIBUTES, { size: koffi.sizeof(SECURITY_ATTRIBUTES), descriptor });
+    const attributes = attributesOf(descriptor);
     const path = toNamespacedPath(file);
     const handle = api.kernel.call(
       CREATE_FILE,

@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import {
   type Exit,
   type FamilyHead,
   type InputPipe,
+  type LauncherLink,
   type OutputPipe,
   type Pipe,
   type ProcessHost,
@@ -13,51 +13,68 @@ import {
   type TerminalRequest,
   type Usage,
 } from "../os.ts";
-import { type Api, OWN_PROCESS } from "./api.ts";
+import { type Api, type Handle, OWN_PROCESS } from "./api.ts";
 import { shellCommand } from "./command-line.ts";
 import { type Family, JobConfiner } from "./confiner.ts";
+import { exitOf } from "./exits.ts";
+import type { HandleStore, Release } from "./handle-store.ts";
 import { Interrupter } from "./interrupt/interrupter.ts";
 import { Job } from "./job.ts";
+import { openLastingPipe } from "./lasting-pipes.ts";
 import { openInput, openOutput, openPipe, PIPE_BYTES } from "./pipes.ts";
 import { Process } from "./process.ts";
 import { systemProgram } from "./program.ts";
-import { CONSOLE, createProcess } from "./spawn.ts";
+import { CONSOLE, createProcess, resume } from "./spawn.ts";
 import { openTerminal } from "./terminal.ts";
 import type { Waits } from "./waits.ts";
 
 /** Node.js has 8,192 descriptors here, and a run can take four: three pipes and its log file. */
 const MOST_RUNS = 2000;
-/** Stands for the run of a process that an earlier supervisor left. */
+/** Stands for the run of a process whose Job Object the last supervisor did not hand on. */
 const NO_RUN = 0;
 
 interface LiveFamily extends Family {
-  /** Whether the end of the process that was spawned has been told. */
-  ended: boolean;
+  /** Set until the end of the process that we spawned has been told. */
+  isSpawnWatched: boolean;
   interrupted: boolean;
   /** The one that was spawned, until a pid file names another. */
   main: ProcessId;
+  /** The supervisor that started it. */
+  readonly spawnerPid: number;
+  /** For its handles in the store. A family on a terminal has none, and so ends with this process as its terminal does. */
+  readonly releases: Release[] | undefined;
 }
 
-/** A family is a Job Object. Closing it, as Windows does when this process ends, kills what is in it. */
+/**
+ * A family is a Job Object, and Windows kills what is in it when the last handle to it is closed. The store has the
+ * launcher hold one too, with one to the main process, from which the next supervisor reads the exit code.
+ */
 export class WindowsHost implements ProcessHost {
-  /** No process outlives the supervisor, so each supervisor counts as a new boot. */
-  readonly bootId = randomUUID();
-  readonly endsWithSupervisor = true;
+  /** No process outlives the store, so each store counts as a new boot. */
+  readonly bootId: string;
+  readonly endsWithHeartwood = true;
+  readonly terminalsEndWithSupervisor = true;
   readonly confiner: JobConfiner;
   readonly #api: Api;
   readonly #waits: Waits;
   readonly #interrupter: Interrupter;
   readonly #everything: Job;
+  readonly #store: HandleStore;
+  /** The main processes of the last supervisor's runs, living or not, by pid. They are closed when adoption is over. */
+  readonly #inherited = new Map<number, Process>();
   readonly #families = new Map<number, LiveFamily>();
   readonly #scratch = Buffer.allocUnsafe(PIPE_BYTES);
 
   /** `everything` is the job around all of a state folder's processes, those of earlier supervisors too. */
-  constructor(api: Api, waits: Waits, everything: Job) {
+  constructor(api: Api, waits: Waits, everything: Job, store: HandleStore) {
     this.#api = api;
     this.#waits = waits;
     this.#everything = everything;
+    this.#store = store;
+    this.bootId = store.id;
     this.#interrupter = new Interrupter(api, waits);
-    this.confiner = new JobConfiner(api, this.#families);
+    this.confiner = new JobConfiner(api, this.#families, store);
+    for (const name of store.names) if (name.startsWith("job ")) this.#inherit(name);
     // A detached process ignores Ctrl-C, and its children would inherit that.
     api.kernel.call("int SetConsoleCtrlHandler(void *, int)", null, 0);
   }
@@ -92,35 +109,80 @@ export class WindowsHost implements ProcessHost {
     if (run === NO_RUN)
       return this.#watch(createProcess(this.#api, { ...request, jobs: [], flags: CONSOLE.none }), onExit);
     const job = new Job(this.#api);
+    const releases: Release[] | undefined = request.terminal === undefined ? [] : undefined;
+    let releaseThread: Release | undefined;
     try {
+      releases?.push(this.#store.keep(`job ${run} ${process.pid}`, job.handle));
       const overall = confinement ? [this.confiner.admit(run, job, confinement)] : [];
       const jobs = [this.#everything, ...overall, job].map(({ handle }) => handle);
-      const prepare = confinement && ((born: Process): void => this.confiner.prepare(born, confinement));
+      const prepare = (born: Process, thread: Handle): void => {
+        if (confinement) this.confiner.prepare(born, confinement);
+        // If we are killed before the thread is resumed, the next supervisor does that.
+        releaseThread = releases && this.#store.keep(`thread ${run}`, thread);
+        releases?.push(this.#store.keep(`process ${run}`, born.handle));
+      };
       const flags = request.terminal === undefined ? CONSOLE.own : CONSOLE.pseudo;
       const born = createProcess(this.#api, { ...request, jobs, flags, prepare });
       const main = this.#watch(born, (exit) => {
-        family.ended = true;
+        family.isSpawnWatched = false;
         this.#look(run);
         onExit(exit);
       });
-      const family = { job, main, ended: false, interrupted: false };
+      const family = {
+        job,
+        main,
+        spawnerPid: process.pid,
+        isSpawnWatched: true,
+        interrupted: false,
+        releases,
+      };
       this.#families.set(run, family);
       return main;
     } catch (error) {
       this.confiner.dismiss(run);
+      for (const release of releases ?? []) release();
       job.close();
       throw error;
+    } finally {
+      releaseThread?.();
     }
   }
 
-  /** Only a member of one of our families can be adopted, as when a pid file names it. */
+  /** Only a member of one of our families can be adopted: an inherited main process, or one that a pid file names. */
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean {
-    const family = this.#familyOf(main);
-    const found = this.isAlive(main) && Process.open(this.#api, main.pid);
-    if (!family || !found) return false;
+    const inherited = this.#inherited.get(main.pid);
+    const [run, family] = this.#entryOf(main) ?? [];
+    // One that is ending has left its job's list, and has no exit code yet.
+    const isThere = inherited ? inherited.is(main) && inherited.isRunning() : this.isAlive(main);
+    const found = family && isThere && Process.open(this.#api, main.pid);
+    if (!found) return false;
     family.main = main;
+    if (!inherited) family.releases?.push(this.#store.keep(`process ${run}`, found.handle));
     this.#watch(found, onExit);
     return true;
+  }
+
+  exitOf(target: ProcessId): Exit | undefined {
+    const inherited = this.#inherited.get(target.pid);
+    return inherited?.is(target) && !inherited.isRunning() ? exitOf(inherited.exitCode()) : undefined;
+  }
+
+  findMainProcess([member]: readonly ProcessId[]): ProcessId | undefined {
+    return member && this.#familyOf(member)?.main;
+  }
+
+  endAdoption(): void {
+    for (const each of this.#inherited.values()) each.close();
+    this.#inherited.clear();
+    this.#store.releaseUntaken();
+  }
+
+  shareWith(launcher: LauncherLink): void {
+    this.#store.moveTo(launcher);
+  }
+
+  keepExits(): void {
+    this.#store.keepAll();
   }
 
   isAlive(target: ProcessId): boolean {
@@ -163,7 +225,7 @@ export class WindowsHost implements ProcessHost {
       // The members that outlast the main process get no second Ctrl-C, which many programs take as an order to quit
       // at once.
       family.interrupted = true;
-      this.#interrupter.send(family.job.opened(family.job.members()));
+      this.#interrupter.send(family.job.opened(family.job.members()), family.spawnerPid);
     }
   }
 
@@ -183,13 +245,15 @@ export class WindowsHost implements ProcessHost {
     return measure(job?.opened(members) ?? [], job?.cpuMs() ?? 0);
   }
 
-  /** No child outlives this process, so no pipe needs a name. */
-  openOutput(_name: string | null, onData: (bytes: Buffer) => void): Pipe<OutputPipe> {
-    return openOutput(this.#api, this.#scratch, onData);
+  openOutput(name: string | null, onData: (bytes: Buffer) => void): Pipe<OutputPipe> {
+    const open = (ends?: Pipe<number>): Pipe<OutputPipe> =>
+      openOutput(this.#api, this.#scratch, onData, ends);
+    return name === null ? open() : openLastingPipe(this.#api, this.#store, { name, use: "output" }, open);
   }
 
-  openInput(): Pipe<InputPipe> {
-    return openInput(this.#api);
+  openInput(name: string | null): Pipe<InputPipe> {
+    const open = (ends?: Pipe<number>): Pipe<InputPipe> => openInput(this.#api, ends);
+    return name === null ? open() : openLastingPipe(this.#api, this.#store, { name, use: "input" }, open);
   }
 
   openTerminal({ size }: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
@@ -201,6 +265,40 @@ export class WindowsHost implements ProcessHost {
     return [ours, theirs];
   }
 
+  /** Makes a family of what the last supervisor kept for a run. The name is "job RUN SPAWNER". */
+  #inherit(name: string): void {
+    const [, run = 0, spawnerPid = 0] = name.split(" ").map(Number);
+    const [kept] = this.#store.take(name);
+    if (!kept) return;
+    const job = new Job(this.#api, kept);
+    const mains = this.#store.take(`process ${run}`);
+    const processes = mains.map(({ handle }) => Process.of(this.#api, handle));
+    const main = processes.findLast((each) => each.isRunning()) ?? processes[0];
+    if (!main) {
+      // The last supervisor ended in the middle of the spawn, so the program has not begun. This kills it.
+      kept.release();
+      job.close();
+      return;
+    }
+    for (const { handle, release } of this.#store.take(`thread ${run}`)) {
+      resume(this.#api, handle);
+      release();
+    }
+    for (const each of processes) this.#inherited.set(each.id.pid, each);
+    const releases = [kept, ...mains].map(({ release }) => release);
+    this.#families.set(run, {
+      job,
+      main: main.id,
+      spawnerPid,
+      isSpawnWatched: false,
+      interrupted: false,
+      releases,
+    });
+    this.confiner.inherit(run, job, main);
+    // From now on the job knows its members.
+    job.members();
+  }
+
   #watch(found: Process, onExit: (exit: Exit) => void): ProcessId {
     this.#waits.watch(found, (exit) => {
       found.close();
@@ -210,10 +308,14 @@ export class WindowsHost implements ProcessHost {
   }
 
   #familyOf(target: ProcessId): LiveFamily | undefined {
-    for (const family of this.#families.values()) {
-      const { job, main } = family;
+    return this.#entryOf(target)?.[1];
+  }
+
+  #entryOf(target: ProcessId): [run: number, LiveFamily] | undefined {
+    for (const entry of this.#families) {
+      const [, { job, main }] = entry;
       if (job.hasSeen(target) || (main.pid === target.pid && main.startTime === target.startTime))
-        return family;
+        return entry;
     }
     return undefined;
   }
@@ -222,9 +324,11 @@ export class WindowsHost implements ProcessHost {
   #look(run: number): ProcessId[] {
     const family = this.#families.get(run);
     const members = family?.job.members() ?? [];
-    if (family?.ended && members.length === 0) {
+    if (!family || family.isSpawnWatched || members.length > 0) return members;
+    if (!this.#inherited.get(family.main.pid)?.isRunning()) {
       this.confiner.dismiss(run);
       this.#families.delete(run);
+      for (const release of family.releases ?? []) release();
       family.job.close();
     }
     return members;

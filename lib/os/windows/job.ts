@@ -1,4 +1,5 @@
 import koffi from "koffi";
+import { attempt } from "../../errors.ts";
 import type { ProcessId } from "../os.ts";
 import { type Api, ERROR, type Handle, pack, unpack } from "./api.ts";
 import { KILLED_CODE } from "./exits.ts";
@@ -17,6 +18,8 @@ const LIMIT = {
 } as const;
 const CPU_RATE = { enable: 1, hardCap: 4 } as const;
 const FIRST_PIDS = 64;
+/** What Wine gives as the creation time of a process that is still loading. The next supervisor would read another. */
+const UNSET_START_TIME = String(0x5555_5555_5555_5555n);
 /** Windows counts time in steps of 100 ns. */
 const STEPS_PER_MS = 10_000;
 
@@ -62,13 +65,14 @@ export class Job {
 
   /**
    * A named job only groups processes, and is shared with whoever opens that name. An unnamed job kills its processes
-   * when it is closed.
+   * when the last handle to it is closed. With `handle`, this is an unnamed job that exists, and keeps its limits.
    */
-  constructor(api: Api, name: string | null = null) {
+  constructor(api: Api, { name, handle }: { name?: string; handle?: Handle } = {}) {
     this.#api = api;
-    this.#baseFlags = name === null ? LIMIT.killOnClose | LIMIT.dieOnException : 0;
-    this.handle = api.must(api.kernel, "intptr_t CreateJobObjectW(void *, str16)", null, name);
-    this.setLimits({});
+    this.#baseFlags = name === undefined ? LIMIT.killOnClose | LIMIT.dieOnException : 0;
+    this.handle =
+      handle ?? api.must(api.kernel, "intptr_t CreateJobObjectW(void *, str16)", null, name ?? null);
+    if (handle === undefined) this.setLimits({});
   }
 
   /** Replaces them all. Throws a WindowsError if one is refused. */
@@ -93,7 +97,13 @@ export class Job {
     this.#set(CLASS.cpuRate, Uint32Array.of(CPU_RATE.enable | CPU_RATE.hardCap, rate));
   }
 
-  /** A job can be given a port only once. */
+  /** Undefined if it has none. */
+  cpuRate(): number | undefined {
+    const answer = attempt(() => this.#query(CLASS.cpuRate, Buffer.alloc(8)));
+    return answer && answer.readUInt32LE(0) & CPU_RATE.enable ? answer.readUInt32LE(4) : undefined;
+  }
+
+  /** A job has one port at most. The port 0 takes that one away. */
   reportTo(port: Handle, key: number): void {
     this.#set(CLASS.port, BigInt64Array.of(BigInt(key), BigInt(port)));
   }
@@ -111,7 +121,7 @@ export class Job {
     for (const pid of this.#pids()) {
       if (this.#seen.has(pid)) continue;
       const process = Process.open(this.#api, pid);
-      if (process?.isIn(this.handle)) {
+      if (process?.isIn(this.handle) && process.id.startTime !== UNSET_START_TIME) {
         const isConsoleHost = process.program().toLowerCase() === systemProgram("conhost.exe").toLowerCase();
         this.#seen.set(pid, { process, isConsoleHost });
       } else {

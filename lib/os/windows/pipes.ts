@@ -54,6 +54,11 @@ export function openPipe(api: Api, use: keyof typeof FAR_ENDS): Pipe<number> {
   return { ours: api.descriptorFor(near), theirs };
 }
 
+/** False once the pipe is empty and its far end has been closed. */
+export function isConnected(api: Api, pipe: Handle): boolean {
+  return api.kernel.call(PEEK, pipe, null, 0, null, null, null) !== 0;
+}
+
 /** Reads what the pipe holds at this moment, behind libuv's back, and returns its size. */
 function readWaiting(api: Api, pipe: Handle, into: Buffer): number {
   const { kernel } = api;
@@ -82,8 +87,8 @@ export function openOutput(
   api: Api,
   scratch: Buffer,
   onData: (bytes: Buffer) => void,
+  { ours: fd, theirs } = openPipe(api, "output"),
 ): Pipe<OutputPipe> & { hasEnded(): boolean } {
-  const { ours: fd, theirs } = openPipe(api, "output");
   const handle = api.handleOf(fd);
   const deliver = (size: number): boolean => {
     if (size > 0) onData(scratch.subarray(0, size));
@@ -101,13 +106,11 @@ export function openOutput(
     resume: () => void socket.resume(),
     close: () => void socket.destroy(),
   };
-  const hasEnded = (): boolean =>
-    socket.destroyed || !api.kernel.call(PEEK, handle, null, 0, null, null, null);
+  const hasEnded = (): boolean => socket.destroyed || !isConnected(api, handle);
   return { ours, theirs, hasEnded };
 }
 
-export function openInput(api: Api): Pipe<InputPipe> {
-  const { ours: fd, theirs } = openPipe(api, "input");
+export function openInput(api: Api, { ours: fd, theirs } = openPipe(api, "input")): Pipe<InputPipe> {
   // A child need not read its input, so a broken pipe is no error.
   const socket = new Socket({ fd, readable: false, writable: true }).on("error", () => {});
   const ours: InputPipe = {

@@ -29,13 +29,18 @@ export class Process {
     this.id = { pid, startTime: String(this.#createdAt()) };
   }
 
-  /** Undefined if there is none, or it is closed to us. */
-  static open(api: Api, pid: number): Process | undefined {
+  /** Undefined if there is none, or it is closed to us. `more` are rights that it must have beside the usual ones. */
+  static open(api: Api, pid: number, more = 0): Process | undefined {
     const open = (rights: number): Handle =>
-      api.kernel.call("intptr_t OpenProcess(uint32_t, int, uint32_t)", rights, 0, pid);
+      api.kernel.call("intptr_t OpenProcess(uint32_t, int, uint32_t)", rights | more, 0, pid);
     const handle =
       open(RIGHTS.query | RIGHTS.wait | RIGHTS.terminate) || open(RIGHTS.basicQuery | RIGHTS.wait);
     return handle === 0 ? undefined : new Process(api, handle, pid);
+  }
+
+  /** Takes over the handle. */
+  static of(api: Api, handle: Handle): Process {
+    return new Process(api, handle, api.kernel.call("uint32_t GetProcessId(intptr_t)", handle));
   }
 
   /** True until it has let go of its files and ports. */
@@ -44,6 +49,10 @@ export class Process {
       this.#api.kernel.call("uint32_t WaitForSingleObject(intptr_t, uint32_t)", this.handle, 0) ===
       WAIT_TIMEOUT
     );
+  }
+
+  is({ pid, startTime }: ProcessId): boolean {
+    return this.id.pid === pid && this.id.startTime === startTime;
   }
 
   isIn(job: Handle): boolean {

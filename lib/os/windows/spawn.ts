@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import koffi from "koffi";
 import { SpawnError, type SpawnRequest } from "../os.ts";
-import { type Api, type Handle, INVALID_HANDLE, OWN_PROCESS, pack, unpack } from "./api.ts";
+import { type Api, type Handle, INVALID_HANDLE, pack, unpack } from "./api.ts";
 import { commandLine, environmentBlock } from "./command-line.ts";
 import { ACCESS, CREATE_FILE, DISPOSITION, SHARE } from "./files.ts";
 import { Process } from "./process.ts";
@@ -22,7 +22,6 @@ export const CONSOLE = {
 const CREATION = { suspended: 0x4, unicodeEnvironment: 0x400, extendedStartup: 0x8_0000 } as const;
 const ATTRIBUTE = { handleList: 0x2_0002, jobList: 0x2_000d, pseudoConsole: 0x2_0016 } as const;
 const USE_STANDARD_HANDLES = 0x100;
-const DUPLICATE_SAME_ACCESS = 2;
 const DESCRIPTOR_IS_OPEN = 1;
 
 const STARTUP = koffi.struct({
@@ -48,8 +47,8 @@ export interface Birth extends Pick<SpawnRequest, "argv" | "cwd" | "env" | "stdi
   readonly jobs: readonly Handle[];
   /** One of CONSOLE. */
   readonly flags: number;
-  /** Is called before the program begins. It must not throw. */
-  readonly prepare?: (process: Process) => void;
+  /** Is called before the program begins, with its suspended first thread. */
+  readonly prepare?: (process: Process, thread: Handle) => void;
 }
 
 function inheritable(api: Api, fd: number | null): Handle {
@@ -70,10 +69,7 @@ function inheritable(api: Api, fd: number | null): Handle {
   // As a process handle, the invalid one would mean this very process.
   if (source === INVALID_HANDLE) throw new Error(`descriptor ${fd} is not open`);
   try {
-    const copy = new BigInt64Array(1);
-    const duplicate = "int DuplicateHandle(intptr_t, intptr_t, intptr_t, void *, uint32_t, int, uint32_t)";
-    api.must(api.kernel, duplicate, OWN_PROCESS, source, OWN_PROCESS, copy, 0, 1, DUPLICATE_SAME_ACCESS);
-    return Number(copy[0]);
+    return api.copy(source, true);
   } finally {
     if (fd === null) api.close(source);
   }
@@ -139,7 +135,13 @@ function attributeList(
   return list;
 }
 
-/** The process is child inside its jobs, and inherits no handle but those of its descriptors. */
+/** Lets a new process's first thread run, if it does not yet, and closes the handle. */
+export function resume(api: Api, thread: Handle): void {
+  api.kernel.call("uint32_t ResumeThread(intptr_t)", thread);
+  api.close(thread);
+}
+
+/** The process is born inside its jobs, and inherits no handle but those of its descriptors. */
 export function createProcess(api: Api, birth: Birth): Process {
   const command = commandLine(systemProgram("cmd.exe"), findProgram(api, birth), birth.argv.slice(1));
   const environment = environmentBlock({ ...birth.env, ...command.env });
@@ -184,9 +186,8 @@ export function createProcess(api: Api, birth: Birth): Process {
     if (!created) throw new SpawnError("command", `cannot be run: ${api.failure("CreateProcessW").reason}`);
     const { process, thread, pid } = unpack<Record<"process" | "thread" | "pid", number>>(CREATED, result);
     const child = new Process(api, process, pid);
-    birth.prepare?.(child);
-    api.kernel.call("uint32_t ResumeThread(intptr_t)", thread);
-    api.close(thread);
+    birth.prepare?.(child, thread);
+    resume(api, thread);
     return child;
   } finally {
     if (attributes) api.kernel.call("void DeleteProcThreadAttributeList(void *)", attributes);

@@ -2,6 +2,7 @@ import type { OperatingSystem } from "../os.ts";
 import { Api, WindowsError } from "./api.ts";
 import { createPrivate, isLocked, lock, makePrivate } from "./files.ts";
 import { startGroup } from "./group.ts";
+import { HandleStore } from "./handle-store.ts";
 import { WindowsHost } from "./host.ts";
 import { Job } from "./job.ts";
 import { openPipe } from "./pipes.ts";
@@ -11,12 +12,12 @@ import { CONSOLE } from "./spawn.ts";
 import { Waits } from "./waits.ts";
 
 /**
- * The job around all of a state folder's processes. Windows takes a moment to kill a dead supervisor's
- * children, and while the launcher keeps this job's name alive, the next one can wait for them here.
+ * The job around all of a state folder's processes. Windows takes a moment to kill those that end with a supervisor,
+ * and while the launcher keeps this job's name alive, the next one can wait for them here.
  */
 function folderJob(api: Api, folderId: string): Job {
   try {
-    return new Job(api, `Local\\heartwood-${folderId}`);
+    return new Job(api, { name: `Local\\heartwood-${folderId}` });
   } catch (error) {
     if (!(error instanceof WindowsError)) throw error;
     // The name is another account's, as when `doctor` is run beside an elevated instance.
@@ -47,6 +48,7 @@ export function windows(): OperatingSystem {
     reapOrphans() {},
     reap() {},
     lacksFifos: () => false,
-    openHost: (folderId) => new WindowsHost(api, waits, folderJob(api, folderId)),
+    openHost: (folderId, launcher) =>
+      new WindowsHost(api, waits, folderJob(api, folderId), new HandleStore(api, folderId, launcher)),
   };
 }

@@ -1,20 +1,20 @@
 import type { ProcessHost } from "../../../lib/os/os.ts";
-import type { Runner, Supervised } from "../runs/runner.ts";
+import { endsWithSupervisor } from "../runs/record.ts";
+import type { Runner } from "../runs/runner.ts";
 import type { Driver } from "../state/driver.ts";
 
 /**
  * Lets what would not outlast this supervisor end in order, such as the login shell.
  *
- * On Windows the children are killed when the supervisor ends, so this first lets them stop gracefully. The tree is
- * not told, so the next supervisor starts them again, at no cost to any budget.
+ * On Windows a child on a terminal is killed when the supervisor ends, so this first lets it stop gracefully. The tree
+ * is not told, so the next supervisor starts it again, at no cost to any budget.
  */
 export async function prepareHandover(host: ProcessHost, driver: Driver, runner: Runner): Promise<void> {
-  if (!host.endsWithSupervisor) return runner.login.untilIdle();
+  await runner.login.untilIdle();
+  const ending = [...runner.runs.values()].filter(({ run }) => endsWithSupervisor(host, run.record));
+  if (ending.length === 0) return;
   driver.stop();
-  const all = [...runner.runs.values()];
-  const isService = ({ run }: Supervised): boolean => run.path.startsWith("system/");
-  for (const turn of [all.filter((each) => !isService(each)), all.filter(isService)]) {
-    for (const { run } of turn) run.stop();
-    await Promise.all(turn.map(({ run }) => run.changed.until(() => run.phase === "ended")));
-  }
+  host.keepExits?.();
+  for (const { run } of ending) run.stop();
+  await Promise.all(ending.map(({ run }) => run.changed.until(() => run.phase === "ended")));
 }

@@ -21,6 +21,9 @@ import { areServicesReady, CAME_UP, untilStarted } from "./begin.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
 import type { Restored } from "./restore.ts";
 
+/** On Windows the children cannot outlast both the launcher and the supervisor, so they are stopped in order. */
+const IS_KEPT_ALIVE = process.env[KEPT_ALIVE_VARIABLE] === "1" && process.platform !== "win32";
+
 type Supervising = Exclude<Mode, { kind: "down" }>;
 
 /** The work of each stage of a supervisor's life. */
@@ -115,7 +118,7 @@ export class Instance implements Lifetime {
 
   #onNews(news: LauncherNews): void {
     if (news.type === "replaced") this.#deps.journal.notice(news.text);
-    else if (news.type === "lost" && process.env[KEPT_ALIVE_VARIABLE] === "1") this.#leaveForAdoption();
+    else if (news.type === "lost" && IS_KEPT_ALIVE) this.#leaveForAdoption();
     else if (news.type === "lost")
       this.shutdown({ what: "the foreground `heartwood up` ended", keepHolds: true, exitCode: 0 });
     else {

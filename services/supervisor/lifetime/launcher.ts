@@ -107,6 +107,7 @@ export class Launcher {
       });
     }
     closeSync(theirs);
+    this.#host.shareWith?.({ pid: this.pid, channelFd: ours });
     this.#channel = this.#connect(ours);
   }
 }

@@ -7,7 +7,14 @@ import { isOwn, SUPERVISOR_PATH } from "../tree/scope.ts";
 import { FIRST_COMMAND_RUN } from "./commands.ts";
 import { withoutHookLines } from "./core/hook-lines.ts";
 import { killLeftovers } from "./leftovers.ts";
-import { hasRun, isOfThisBoot, type RunRecord, type RunRecords, withEndIfUnspawned } from "./record.ts";
+import {
+  endsWithSupervisor,
+  hasRun,
+  isOfThisBoot,
+  type RunRecord,
+  type RunRecords,
+  withEndIfUnspawned,
+} from "./record.ts";
 import { Run, type RunContext } from "./run.ts";
 import { logTargetOf } from "./streams.ts";
 
@@ -60,7 +67,7 @@ export class Recovery {
         if (isOurs) this.#context.notice(path, text);
         this.lost.add(phase.run);
         driver.post({ type: "lost", path, run: phase.run });
-      } else if (host.endsWithSupervisor && !path.startsWith("jobs/")) {
+      } else if (endsWithSupervisor(host, record) && !path.startsWith("jobs/")) {
         // It did not fail, so it starts again at no cost. A job's run is not repeated, and ends as unknown.
         driver.post({ type: "lost", path, run: phase.run, what: "it ended with the last supervisor" });
       } else {
@@ -80,6 +87,7 @@ export class Recovery {
       if (run) run.abandon();
       else this.#deps.forget(record);
     }
+    host.endAdoption?.();
   }
 
   /**

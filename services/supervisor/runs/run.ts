@@ -232,7 +232,7 @@ export class Run {
   /** Leaves what remains of a run of the last supervisor to be killed with the other leftovers. */
   abandon(): void {
     const { host, instance } = this.#context;
-    const exit = orphanExitOf(instance.folder.path, this.#record.main);
+    const exit = host.exitOf?.(this.#record.main) ?? orphanExitOf(instance.folder.path, this.#record.main);
     this.#record = { ...this.#record, isMainLongGone: !host.isAlive(this.#record.main) };
     this.send({ type: "found_dead", exit, isOfThisBoot: isOfThisBoot(host, this.#record) });
   }

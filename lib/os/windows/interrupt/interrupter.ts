@@ -15,6 +15,11 @@ const ANSWER_MS = 20_000;
 const IDLE_MS = 60_000;
 const STDERR = 2;
 
+interface Target {
+  readonly process: Process;
+  readonly group: number;
+}
+
 interface Helper {
   readonly group: Group;
   readonly input: InputPipe;
@@ -25,8 +30,8 @@ export class Interrupter {
   readonly #api: Api;
   readonly #waits: Waits;
   /** The processes in these two lists are kept open, so that no pid is reused before the helper has used it. */
-  #waiting: Process[] = [];
-  #sent: Process[] = [];
+  #waiting: Target[] = [];
+  #sent: Target[] = [];
   #helper: Helper | undefined;
   #dismissed = false;
   #timer: NodeJS.Timeout | undefined;
@@ -36,8 +41,15 @@ export class Interrupter {
     this.#waits = waits;
   }
 
-  send(targets: readonly Process[]): void {
-    this.#waiting.push(...targets.flatMap(({ id }) => Process.open(this.#api, id.pid) ?? []));
+  /** `spawnerPid` is that of the supervisor that started the targets' family. */
+  send(targets: readonly Process[], spawnerPid: number): void {
+    // To Windows, the group 0 is everything on the console. To Wine it is the sender's own process group, and an adopted
+    // family is in that of an earlier supervisor.
+    const group = this.#api.isWine ? spawnerPid : 0;
+    for (const { id } of targets) {
+      const process = Process.open(this.#api, id.pid);
+      if (process) this.#waiting.push({ process, group });
+    }
     // Waiting a microtask puts all the members of a family in one request, so that they get a single Ctrl-C.
     queueMicrotask(() => this.#next());
   }
@@ -47,7 +59,8 @@ export class Interrupter {
     [this.#sent, this.#waiting] = [this.#waiting, []];
     try {
       this.#helper ??= this.#start();
-      void this.#helper.input.write(Buffer.from(`${this.#sent.map(({ id }) => id.pid).join(" ")}\n`));
+      const words = this.#sent.map(({ process, group }) => `${process.id.pid}:${group}`);
+      void this.#helper.input.write(Buffer.from(`${words.join(" ")}\n`));
       this.#dismissAfter(ANSWER_MS);
     } catch (error) {
       // The children are killed when their time is up, and the journal says so.
@@ -57,7 +70,7 @@ export class Interrupter {
   }
 
   #onDone(): void {
-    for (const target of this.#sent.splice(0)) target.close();
+    for (const target of this.#sent.splice(0)) target.process.close();
     this.#dismissAfter(IDLE_MS);
     this.#next();
   }

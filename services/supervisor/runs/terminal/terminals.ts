@@ -91,7 +91,7 @@ export class Terminals {
     const terminal = new Terminal({
       emulator: new Emulator(this.#createXterm, saved?.size ?? request.size),
       size: request.size,
-      file: this.#host.endsWithSupervisor ? undefined : this.#fileOf(run),
+      file: this.#host.terminalsEndWithSupervisor ? undefined : this.#fileOf(run),
       saved: saved?.output,
       output,
       open: (onData) => this.#host.openTerminal(request, onData),
