@@ -1,7 +1,7 @@
 import { closeSync, readlinkSync } from "node:fs";
-import { constants } from "node:os";
 import { codeOf } from "../../errors.ts";
 import type { Exit, ProcessId } from "../os.ts";
+import { exitOf } from "../posix/wait-status.ts";
 import { type Libc, poll } from "./libc.ts";
 import { statOfSame } from "./proc.ts";
 
@@ -10,18 +10,6 @@ const SYS_PIDFD_OPEN = 434;
 const PIDFD_GET_INFO = 0xc040ff0b;
 const PIDFD_INFO = { bytes: 64, exitFlag: 8, exitOffset: 60 } as const;
 const POLL_MS = 100;
-/** Maps each signal's number to its name, or to the first if it has two. */
-const SIGNAL_NAMES = new Map(
-  Object.entries(constants.signals)
-    .map(([name, number]) => [number, name] as const)
-    .reverse(),
-);
-
-export function exitOf(waitStatus: number): Exit {
-  const number = waitStatus & 0x7f;
-  if (number === 0) return { kind: "code", code: (waitStatus >> 8) & 0xff };
-  return { kind: "signal", signal: SIGNAL_NAMES.get(number) ?? `SIG${number}` };
-}
 
 /** A zombie shows its status in /proc, but to those who may not trace it, it shows 0. */
 function zombieStatus(target: ProcessId): number | undefined {

@@ -49,7 +49,10 @@ export class PortableConfiner implements Confiner {
         },
         crashIsHarmless: {
           holds: "yes",
-          how: "the next supervisor adopts the children, but cannot learn their exit codes, so each of their exits is a failure",
+          how:
+            process.platform === "darwin"
+              ? "the next supervisor adopts the children; an exit while no supervisor runs has no known code, and is a failure"
+              : "the next supervisor adopts the children, but cannot learn their exit codes, so each of their exits is a failure",
         },
       },
     };

@@ -17,6 +17,7 @@ import {
 } from "../os.ts";
 import { PortableConfiner } from "./confiner.ts";
 import { PosixDatagrams } from "./datagrams.ts";
+import { ExitQueue } from "./exit-queue.ts";
 import { Families } from "./families.ts";
 import { footprintOf } from "./footprint.ts";
 import type { Libc } from "./libc.ts";
@@ -74,6 +75,7 @@ export class PortableHost implements ProcessHost {
   readonly #libc: Libc;
   readonly #pipes: Pipes;
   readonly #families: Families;
+  readonly #exits: ExitQueue | undefined;
   /** The start time of each child that we have yet to reap, whose pid is therefore still its own. */
   readonly #spawned = new Map<number, string>();
   readonly #adopted = new Map<ProcessId, OnExit>();
@@ -87,6 +89,7 @@ export class PortableHost implements ProcessHost {
     this.sockets = new PosixSockets(libc);
     this.#pipes = new Pipes(libc, { pollsFifos: false });
     this.#families = new Families(folderId);
+    this.#exits = process.platform === "darwin" ? new ExitQueue(libc) : undefined;
   }
 
   canKeepOpen(files: number): boolean {
@@ -132,7 +135,12 @@ export class PortableHost implements ProcessHost {
   }
 
   adopt(main: ProcessId, onExit: OnExit): boolean {
-    if (!this.isAlive(main)) return false;
+    // The watch comes first, so that the check proves it to be on this process.
+    this.#exits?.watch(main.pid);
+    if (!this.isAlive(main)) {
+      this.#exits?.take(main.pid);
+      return false;
+    }
     this.#adopted.set(main, onExit);
     let polls = 0;
     this.#poller ??= setInterval(() => this.#poll(++polls % POLLS_PER_LISTING === 0), POLL_MS);
@@ -221,9 +229,8 @@ export class PortableHost implements ProcessHost {
     for (const [main, onExit] of this.#adopted) {
       if (exists(main.pid) && (!withListing || this.isAlive(main))) continue;
       this.#adopted.delete(main);
-      this.#ended({ run: isPrompt ? this.#families.runOf(main) : 0, main }, () =>
-        onExit({ kind: "unknown" }),
-      );
+      const exit = this.#exits?.take(main.pid) ?? { kind: "unknown" };
+      this.#ended({ run: isPrompt ? this.#families.runOf(main) : 0, main }, () => onExit(exit));
     }
     if (this.#adopted.size > 0) return;
     clearInterval(this.#poller);
