@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, openSync, statSync, truncateSync, writeSync } from "node:fs";
+import { Socket } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { sleep } from "../lib/async/wait.ts";
-import { messageOf } from "../lib/errors.ts";
+import { attempt, messageOf } from "../lib/errors.ts";
 import { FolderRestorer } from "../lib/instance/folder-restorer.ts";
 import { type Installation, serviceCommand, thisInstallation } from "../lib/instance/installation.ts";
 import {
@@ -11,6 +12,7 @@ import {
   CHANNEL_STDIO,
   type FromSupervisor,
   JsonChannel,
+  type LauncherArgs,
   type Mode,
   type Outcome,
   STOP_FILE,
@@ -21,6 +23,7 @@ import { recordOrphanExits } from "../lib/instance/orphan-exits.ts";
 import type { StateFolder } from "../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../lib/os/load.ts";
 import { usableNodePath } from "../lib/os/node.ts";
+import type { InPlace } from "../lib/os/os.ts";
 import { HeldPipes } from "./held-pipes.ts";
 import { Outage } from "./outage.ts";
 import { Silence } from "./silence.ts";
@@ -111,6 +114,8 @@ export class Launcher {
     const { folder, detached } = this.#options;
     // Elsewhere that can wait until there are children, and so does not delay them.
     if (process.pid === 1 || process.platform === "win32") await this.#inheritOrphans();
+    // After an upgrade in place, this process is the parent of children already.
+    else if (!("kind" in first) && process.platform === "linux") this.#inheritOrphans().catch(() => {});
     let next = first;
     let installation = thisInstallation();
     let fallback: Installation | undefined;
@@ -118,13 +123,16 @@ export class Launcher {
     this.#listened = !("kind" in first);
     for (;;) {
       const startedAtMs = performance.now();
-      const supervisor = "kind" in next ? this.#spawn(next, installation) : next;
-      const { last, how, listened, frozen } = await this.#monitor(
-        supervisor,
-        detached && fallback !== undefined,
-      );
+      const givesWay = detached && fallback !== undefined;
+      const inPlace = givesWay ? await this.#inPlace() : undefined;
+      const ends = attempt(() => inPlace?.socketPair());
+      const supervisor = "kind" in next ? this.#spawn(next, installation, ends) : next;
+      const { last, how, listened, frozen } = await this.#monitor(supervisor, givesWay);
       if (last?.type === "finished") return last;
-      if (last?.type === "listening") return { exitCode: 0, message: "" };
+      if (last?.type === "listening") {
+        if (inPlace && ends) this.#become(inPlace, installation, supervisor.pid, ends[0]);
+        return { exitCode: 0, message: "" };
+      }
       const problem = last?.type === "fatal" ? last.message : `the supervisor ${how}`;
       if (!this.#listened)
         return last?.type === "fatal"
@@ -154,6 +162,34 @@ export class Launcher {
       const working = listened || performance.now() - startedAtMs > STEADY_MS;
       retryMs = working ? 0 : Math.min(Math.max(retryMs * 2, RETRY_MS.first), RETRY_MS.last);
       await sleep(retryMs);
+    }
+  }
+
+  async #inPlace(): Promise<InPlace | undefined> {
+    if (process.platform !== "linux") return undefined;
+    return (await loadOperatingSystem().catch(() => undefined))?.inPlace;
+  }
+
+  /**
+   * Runs the new version's launcher in this process. The children that have passed to it stay its own, so it still
+   * learns how they end. If that fails, it exits, and the supervisor starts another launcher.
+   */
+  #become(inPlace: InPlace, installation: Installation, supervisorPid: number, channelFd: number): never {
+    const { folder, queueFds } = this.#options;
+    const launcherArgs: LauncherArgs = {
+      stateDir: folder.path,
+      supervisorPid,
+      hasQueue: queueFds.length > 0,
+    };
+    const [node = "", ...args] = serviceCommand(installation, "launcher");
+    try {
+      return inPlace.exec(
+        [usableNodePath(node), ...args, JSON.stringify(launcherArgs)],
+        [0, 1, 2, this.#restorer.lockFd, channelFd, ...queueFds],
+      );
+    } catch (error) {
+      console.error(`the launcher cannot run the new version in its own process: ${messageOf(error)}`);
+      return process.exit(0);
     }
   }
 
@@ -187,7 +223,8 @@ export class Launcher {
     return process.platform !== "linux" && existsSync(join(this.#options.folder.path, STOP_FILE));
   }
 
-  #spawn(mode: Mode, installation: Installation): RunningSupervisor {
+  /** `ends` are ours and the supervisor's for the channel. Without them, Node.js makes it. */
+  #spawn(mode: Mode, installation: Installation, ends?: readonly [number, number]): RunningSupervisor {
     const { folder, detached, queueFds } = this.#options;
     const supervisorArgs: SupervisorArgs = {
       stateDir: folder.path,
@@ -202,9 +239,10 @@ export class Launcher {
     const child = spawn(usableNodePath(node), [...args, JSON.stringify(supervisorArgs)], {
       cwd: "/",
       detached: true,
-      stdio: ["ignore", log, log, this.#restorer.lockFd, CHANNEL_STDIO, ...queueFds],
+      stdio: ["ignore", log, log, this.#restorer.lockFd, ends?.[1] ?? CHANNEL_STDIO, ...queueFds],
     });
     if (log !== "ignore") closeSync(log);
+    if (ends) closeSync(ends[1]);
     this.#childPid = child.pid;
     const gone = new Promise<string>((resolve) => {
       child.once("error", (error) => resolve(`could not be started: ${error.message}`));
@@ -212,7 +250,8 @@ export class Launcher {
         resolve(signal ? `was killed by ${signal}` : `exited with code ${code}`),
       );
     });
-    return { pid: child.pid ?? 0, socket: child.stdio[CHANNEL_FD] as Duplex, gone };
+    const socket = ends ? new Socket({ fd: ends[0] }) : (child.stdio[CHANNEL_FD] as Duplex);
+    return { pid: child.pid ?? 0, socket, gone };
   }
 
   /** Follows one supervisor to its end, or with `untilListening` only to its beginning. */

@@ -1,4 +1,4 @@
-// The detached launcher. Its channel leads to the `up -d` that started it, or to the supervisor that did.
+// The detached launcher. Its channel leads to the `up -d` that started it, or to a supervisor that is running.
 import { Socket } from "node:net";
 import { joinInitSystem } from "../lib/instance/init-system.ts";
 import {

@@ -39,12 +39,22 @@ export interface OperatingSystem {
    * from /proc and not yet recorded.
    */
   reapOrphans(own: () => readonly number[], onExits: (exits: (ProcessId & { exit: Exit })[]) => void): void;
+  /** Only Linux has it, since only there does the launcher have orphans to keep. */
+  readonly inPlace?: InPlace;
   /** Reaps a child that has ended, and that Node.js no longer waits for because the thread that started it is gone. */
   reap(pid: number): void;
   /** Makes a queue, or opens the one whose ends this process has inherited. Windows has none. */
   descriptorQueue?(ends?: readonly [number, number]): DescriptorQueue;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */
   openHost(folderId: string, launcher?: LauncherLink): ProcessHost;
+}
+
+/** What a launcher needs to become another version of itself, and stay the parent of its children. */
+export interface InPlace {
+  /** Two connected stream sockets. Node.js does not tell the descriptor of one that it makes. */
+  socketPair(): [number, number];
+  /** Runs the program in this process, with `fds` as its descriptors from 0 on. If it throws, they are in disorder. */
+  exec(argv: readonly string[], fds: readonly number[]): never;
 }
 
 /** The launcher, and our end of the channel to it. On Windows the host keeps copies of its handles in that process. */

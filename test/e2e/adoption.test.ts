@@ -101,12 +101,18 @@ test("what a child prints while there is no supervisor is in the log", async () 
   await until("the log is whole", () => project.log("child") === expected);
 });
 
-test("a child that ends while there is no supervisor keeps its last words and its exit status", async () => {
+test("a child that ends while there is no supervisor keeps its last words and its exit status, even after an upgrade", async () => {
   const project = await Project.create({
     children: { child: { command: `${untilFile("go")}; rm go; echo last words; exit 5` } },
   });
-  await project.install("own")("up", "-d", "--port", String(project.port));
+  const own = project.install("own");
+  await own("up", "-d", "--port", String(project.port));
   const child = await project.child("child");
+  // The child passes to the launcher, which must stay its parent as it moves to the new version.
+  await own("upgrade");
+  await until("the launcher has been upgraded", () =>
+    commandOf(statOf(child.pid)[1]).includes("supervisorPid"),
+  );
   // No other supervisor can start until the test lets it.
   const [program, aside] = ["own/dist/supervisor.js", "aside"].map((name) => project.path(name));
   renameSync(program, aside);
@@ -286,7 +292,8 @@ test("upgrade replaces Heartwood's own processes and no child, and falls back fr
 
   expect(await project.install("next")("upgrade")).toMatchObject({ code: 0 });
   await expectRunningFrom("next");
-  expect(old.filter(isAlive)).toEqual([]);
+  // The launcher runs the new version in its old process.
+  expect(old.filter(isAlive)).toEqual([old[0]]);
 
   const broken = project.install("broken");
   project.write("broken/dist/supervisor.js", "throw new Error('damaged');");

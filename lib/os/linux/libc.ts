@@ -6,6 +6,7 @@ export { errnoName, Libc, poll } from "../posix/libc.ts";
 export const RLIMIT_NOFILE = 7;
 export const RLIMIT_LOCKS = 10;
 export const WNOHANG = 1;
+export const F_DUPFD_CLOEXEC = 1030;
 export const O_CLOEXEC = 0o2000000;
 
 const IS_32_BIT = ["arm", "ia32"].includes(process.arch);

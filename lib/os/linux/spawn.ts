@@ -5,14 +5,12 @@ import { resolve } from "node:path";
 import koffi from "koffi";
 import { SpawnError, type SpawnRequest } from "../os.ts";
 import { findProgram } from "../posix/program.ts";
-import { errnoName, type Libc } from "./libc.ts";
+import { errnoName, F_DUPFD_CLOEXEC, type Libc } from "./libc.ts";
 import { withRealIds } from "./users.ts";
 
 const FLAGS = { resetIds: 0x01, defaultSignals: 0x04, signalMask: 0x08, newSession: 0x80 } as const;
 /** Larger than posix_spawnattr_t, posix_spawn_file_actions_t and sigset_t in glibc and musl. */
 const OPAQUE_BYTES = 512;
-
-const F_DUPFD_CLOEXEC = 1030;
 
 const ADD_DUP2 = "int posix_spawn_file_actions_adddup2(void *, int, int)";
 /** From glibc 2.29 and musl 1.1.24. */

@@ -44,7 +44,9 @@ export function linuxAbilities(cgroup: Delegation | string, mayRaisePriority: bo
       crashIsHarmless: {
         holds: "yes",
         how: `children run on and are adopted${
-          knowsExits ? "" : `; before Linux ${KEEPS_EXIT_STATUS}, an adopted child's exit code can be unknown`
+          knowsExits
+            ? ""
+            : `; before Linux ${KEEPS_EXIT_STATUS}, an adopted child's exit code can be unknown once the launcher has been killed`
         }`,
       },
     },
