@@ -8,6 +8,10 @@ export class Pacer {
   #sliceEndsAtMs: number | undefined;
   #workedUntilMs = 0;
 
+  get isBehind(): boolean {
+    return this.#waiting.length > 0;
+  }
+
   do(work: () => void): void {
     this.#waiting.push(work);
     this.#drain();

@@ -3,10 +3,10 @@ import type { FamilyHead, OpenFamily, ProcessId } from "../os.ts";
 import type { Libc } from "./libc.ts";
 import type { Marks } from "./mark.ts";
 import {
-  childListOf,
   childrenOfThread,
+  hasOwnChildListOf,
+  listedBytesOf,
   numbersIn,
-  pidsIn,
   type Stat,
   statOf,
   statOfSame,
@@ -103,17 +103,15 @@ export class Families {
     return orphans.flatMap(treeOf).map(idOf);
   }
 
-  /** Our children that may be of these runs. If they are as many as we spawned, there is no orphan among them. */
+  /** Our children that may be of these runs. If those that we spawned fill the kernel's list, there is no orphan in it. */
   #childrenFor(runs: ReadonlySet<number>): number[] {
-    const list = childListOf(process.pid, process.pid);
-    let count = 0;
-    for (let at = list.indexOf(" "); at !== -1; at = list.indexOf(" ", at + 1)) count += 1;
-    if (count !== this.#spawned.size) return pidsIn(list);
     const pids: number[] = [];
+    let bytes = 0;
     this.#spawned.forEach(({ run }, pid) => {
+      bytes += listedBytesOf(pid);
       if (runs.has(run)) pids.push(pid);
     });
-    return pids;
+    return bytes > 0 && hasOwnChildListOf(bytes) ? pids : childrenOfThread(process.pid, process.pid);
   }
 
   /**

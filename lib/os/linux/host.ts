@@ -31,6 +31,7 @@ import { LinuxSocketInspector } from "./socket-inspector.ts";
 import { findUser } from "./users.ts";
 
 const MS_PER_TICK = 10;
+const LATE_REAP_MS = 20;
 
 type OnExit = (exit: Exit) => void;
 
@@ -48,6 +49,11 @@ export class LinuxHost implements ProcessHost {
   readonly #families: Families;
   readonly #spawned = new Map<number, Spawned & { readonly onExit: OnExit }>();
   readonly #adopted = new Map<number, OnExit>();
+  /** The children that we have signalled since the last SIGCHLD. */
+  readonly #signalled = new Set<number>();
+  #lateReap: NodeJS.Timeout | undefined;
+  readonly #status = new Int32Array(1);
+  readonly #timespec = newTimespec();
   readonly #pageBytes: number;
   readonly #pipes: Pipes;
 
@@ -61,7 +67,7 @@ export class LinuxHost implements ProcessHost {
     this.confiner = new LinuxConfiner(libc, this.#families, folderId);
     this.#pageBytes = libc.call("int getpagesize()");
     becomeSubreaper(libc);
-    process.on("SIGCHLD", () => this.#reap());
+    process.on("SIGCHLD", () => this.#onChildSignal());
   }
 
   findUser(name: string): User {
@@ -127,6 +133,7 @@ export class LinuxHost implements ProcessHost {
   signal(target: ProcessId, signal: string): void {
     // Until we reap a child, its pid cannot pass to another process.
     const isOurs = this.#spawned.get(target.pid)?.startTime === target.startTime;
+    if (isOurs) this.#signalled.add(target.pid);
     if (isOurs || statOfSame(target)) sendSignal(target.pid, signal);
   }
 
@@ -145,7 +152,7 @@ export class LinuxHost implements ProcessHost {
   }
 
   activity(members: readonly ProcessId[]): number {
-    const time = newTimespec();
+    const time = this.#timespec;
     return members.reduce((sumNs, { pid }) => {
       // The id that clock_getcpuclockid(3) gives for a process's CPU time.
       const isThere = this.#libc.call("int clock_gettime(int, void *)", (~pid << 3) | 2, time) === 0;
@@ -178,15 +185,32 @@ export class LinuxHost implements ProcessHost {
     return socketPair(this.#libc);
   }
 
+  /**
+   * To wait for any child, the kernel looks at every one, which adds up when thousands stop in turn. So if just one was
+   * signalled and it has ended, the others are looked at a moment later, in case two exits have shared one SIGCHLD.
+   */
+  #onChildSignal(): void {
+    const [only] = this.#signalled.size === 1 ? this.#signalled : [];
+    this.#signalled.clear();
+    if (only !== undefined && this.#reap(only))
+      this.#lateReap ??= setTimeout(() => this.#reapAll(), LATE_REAP_MS);
+    else this.#reapAll();
+  }
+
   /** Waiting for any child is safe only because nothing in this process spawns through libuv. */
-  #reap(): void {
-    const status = new Int32Array(1);
-    for (;;) {
-      const pid = this.#libc.call("int waitpid(int, void *, int)", -1, status, WNOHANG);
-      if (pid <= 0) return;
-      const onExit = this.#spawned.get(pid)?.onExit ?? this.#adopted.get(pid);
-      this.#spawned.delete(pid);
-      onExit?.(exitOf(status[0] ?? 0));
-    }
+  #reapAll(): void {
+    clearTimeout(this.#lateReap);
+    this.#lateReap = undefined;
+    while (this.#reap(-1));
+  }
+
+  /** Reaps the child with this pid, or any for -1. False if it has not ended. */
+  #reap(wanted: number): boolean {
+    const pid = this.#libc.call("int waitpid(int, void *, int)", wanted, this.#status, WNOHANG);
+    if (pid <= 0) return false;
+    const onExit = this.#spawned.get(pid)?.onExit ?? this.#adopted.get(pid);
+    this.#spawned.delete(pid);
+    onExit?.(exitOf(this.#status[0] ?? 0));
+    return true;
   }
 }

@@ -91,17 +91,31 @@ export function pathOfDescriptor(pid: number, fd: number): string {
   return orIfGone(() => readlinkSync(`/proc/${pid}/fd/${fd}`), "");
 }
 
-/** The children of one thread, each followed by a space. Orphans go to a subreaper's main thread. */
-export function childListOf(pid: number, thread: number): string {
-  return readProc(`${pid}/task/${thread}/children`);
-}
-
-export function pidsIn(list: string): number[] {
-  return list.split(" ").filter(Boolean).map(Number);
-}
-
+/** Orphans go to a subreaper's main thread. */
 export function childrenOfThread(pid: number, thread: number): number[] {
-  return pidsIn(childListOf(pid, thread));
+  return readProc(`${pid}/task/${thread}/children`).split(" ").filter(Boolean).map(Number);
+}
+
+/** The bytes that a pid takes in a list of children: its digits, and a space. */
+export function listedBytesOf(pid: number): number {
+  let bytes = 2;
+  for (let power = 10; power <= pid; power *= 10) bytes += 1;
+  return bytes;
+}
+
+/**
+ * Whether the list of our main thread's children has just this length, which is not 0. Only its end is read. To read all
+ * of it takes time in the square of its length, because the kernel walks it from the start for each page.
+ */
+export function hasOwnChildListOf(bytes: number): boolean {
+  return orIfGone(() => {
+    const fd = openSync(`/proc/${process.pid}/task/${process.pid}/children`, "r");
+    try {
+      return readSync(fd, scratch, 0, 2, bytes - 1) === 1;
+    } finally {
+      closeSync(fd);
+    }
+  }, false);
 }
 
 /** The process and all its descendants. */

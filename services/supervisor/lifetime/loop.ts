@@ -74,6 +74,7 @@ export function stepHandlerOf(deps: LoopDeps): StepHandler {
         else if (effect.note.kind === "ready" && effect.note.replaces)
           decisions.askInAdvance(effect.note.path);
       }
+      runner.lastRuns.tidy();
       // Last, since it reads the recipes of the runs that were just spawned.
       heartbeats.follow(step);
     },

@@ -1,4 +1,4 @@
-import { sleep } from "../../../lib/async/wait.ts";
+import { type Controller, sleep } from "../../../lib/async/wait.ts";
 import type { FamilyHead, ProcessHost, ProcessId } from "../../../lib/os/os.ts";
 
 const LONGEST_POLL_MS = 50;
@@ -43,21 +43,21 @@ export class Families {
   }
 
   /**
-   * Polls the family, and resolves to true once it is empty. It resolves to false if the abort signal fires, or if
+   * Polls the family, and resolves to true once it is empty. It resolves to false if `waiting` is aborted, or if
    * `shouldWait`, which is given the members at each poll, returns false.
    */
   async untilGone(
     head: FamilyHead,
-    signal: AbortSignal | undefined,
+    waiting: Controller | undefined,
     shouldWait: (members: ProcessId[], waitedMs: number) => boolean,
   ): Promise<boolean> {
     // The waits are added up, so that time in which we were frozen does not count.
     let waitedMs = 0;
-    for (let pollMs = 1; !signal?.aborted; pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
+    for (let pollMs = 1; !waiting?.isAborted; pollMs = Math.min(pollMs * 2, LONGEST_POLL_MS)) {
       const members = await this.members(head);
       if (members.length === 0) return true;
       if (!shouldWait(members, waitedMs)) return false;
-      await sleep(pollMs, signal);
+      await sleep(pollMs, waiting?.signal);
       waitedMs += pollMs;
     }
     return false;

@@ -20,6 +20,7 @@ export class LastRuns {
   readonly #folder: StateFolder;
   readonly #byPath: StoredMap<LastRun>;
   readonly #files = new Set<string>();
+  readonly #unwanted: Reader[] = [];
 
   constructor(host: ProcessHost, folder: StateFolder, store: Store) {
     this.#host = host;
@@ -78,6 +79,15 @@ export class LastRuns {
 
   remove(reader: Reader): void {
     if (this.#files.delete(String(reader))) attempt(() => unlinkSync(this.#fileOf(reader)));
+  }
+
+  /** Leaves the removal to `tidy`, so that it does not delay the run that replaces this reader. */
+  removeLater(reader: Reader): void {
+    this.#unwanted.push(reader);
+  }
+
+  tidy(): void {
+    for (const reader of this.#unwanted.splice(0)) this.remove(reader);
   }
 
   #fileOf(reader: Reader): string {

@@ -7,13 +7,13 @@ import { spellingIn } from "../../../lib/config/variables.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
 
 const IS_WINDOWS = process.platform === "win32";
+const FALLBACK = join(thisInstallation().folder, "python", "heartwood-fallback");
 
 /** Lets a child import `heartwood` with no install. The module in that folder gives way to an installed copy. */
 export function pythonPathOf(env: Environment): Environment {
   const name = spellingIn(env, "PYTHONPATH");
-  const fallback = join(thisInstallation().folder, "python", "heartwood-fallback");
   // An empty entry would stand for the working folder.
-  return { [name]: env[name] ? `${env[name]}${delimiter}${fallback}` : fallback };
+  return { [name]: env[name] ? `${env[name]}${delimiter}${FALLBACK}` : FALLBACK };
 }
 
 /** The program that runs a pool's module, or undefined for JavaScript. A bare name is looked for on the PATH. */

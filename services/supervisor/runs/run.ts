@@ -85,7 +85,7 @@ export class Run {
   end: RunEnd | undefined;
   readonly #context: RunContext;
   readonly #stopper: Stopper;
-  readonly #effects: { effect: Effect; phaseOver: AbortController }[] = [];
+  readonly #effects: { effect: Effect; phaseOver: Controller }[] = [];
   /** The pids whose exit is awaited: the main process, and any that was the main one before. */
   readonly #watched = new Set<number>();
   #isPerforming = false;
@@ -322,7 +322,7 @@ export class Run {
     this.#isPerforming = false;
   }
 
-  #perform(effect: Effect, phaseOver: AbortController): Event | undefined | Promise<Event | undefined> {
+  #perform(effect: Effect, phaseOver: Controller): Event | undefined | Promise<Event | undefined> {
     const { clock, families, notice, onFault } = this.#context;
     switch (effect.type) {
       case "spawn":
@@ -342,7 +342,7 @@ export class Run {
         if (effect.target === "main") return void this.#stopper.askToStop([this.#record.main]);
         return families.members(this.#record).then((members) => void this.#stopper.askToStop(members));
       case "await_family":
-        return this.#stopper.awaitFamily(effect.stoppedBy, phaseOver.signal);
+        return this.#stopper.awaitFamily(effect.stoppedBy, phaseOver);
       case "kill_family":
         return this.#stopper.killFamily(effect.killsMain);
       case "report_fault":

@@ -303,6 +303,11 @@ export class Runner {
     return this.#recovery.lost.has(run);
   }
 
+  /** Whether runs are waiting for their turn to be spawned. */
+  get hasQueuedSpawns(): boolean {
+    return this.#spawns.isBehind;
+  }
+
   /** Whether a hook is still running for a run that the tree no longer has. A step follows its end. */
   get hasLingering(): boolean {
     return this.#recovery.lingering.size > 0;
@@ -438,7 +443,7 @@ export class Runner {
     const hadProcess = !this.#preparing.delete(id);
     this.#ended.set(id, run);
     this.sockets.onEnd(id);
-    this.lastRuns.remove(id);
+    this.lastRuns.removeLater(id);
     this.runs.get(id)?.monitor.end();
     if (hadProcess) limits.finish(run);
     // A set-up step may write an env file that it reads too, which is no reason to run it again.

@@ -1,4 +1,4 @@
-import { childController } from "../../../lib/async/wait.ts";
+import { type Controller, childController } from "../../../lib/async/wait.ts";
 import type { SteadyClock } from "../../../lib/clock.ts";
 import type { Command } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
@@ -49,10 +49,10 @@ export class Stopper {
   }
 
   /** Gives the stop signal to the members that have not had it, and waits for them. */
-  async awaitFamily(stoppedBy: "main" | "family" | "command", signal: AbortSignal): Promise<Event> {
+  async awaitFamily(stoppedBy: "main" | "family" | "command", phaseOver: Controller): Promise<Event> {
     const { families } = this.#context;
     let isSignalled = stoppedBy === "family";
-    const isGone = await families.untilGone(this.#run.record, signal, (members) => {
+    const isGone = await families.untilGone(this.#run.record, phaseOver, (members) => {
       if (!isSignalled) this.askToStop(members);
       isSignalled = true;
       return stoppedBy === "command" || !families.areOutOfReach(members);

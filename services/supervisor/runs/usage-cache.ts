@@ -24,29 +24,40 @@ export class UsageCache {
     live: ReadonlyMap<number, unknown>,
     atMs: number,
   ): ReadonlyMap<number, FamilyUsage> {
-    for (const run of this.#measurements.keys()) if (!live.has(run)) this.#measurements.delete(run);
-    const changed = heads.filter(({ run }) => !this.#isCurrent(run, atMs));
-    const families = this.#host.families(changed);
-    for (const { run } of changed) this.#measure(run, families.get(run) ?? [], atMs);
+    return this.measure(
+      heads.filter(({ run }) => !this.isCurrent(run, atMs)),
+      live,
+      atMs,
+    );
+  }
+
+  /** As `at`, for families that are known not to be current. */
+  measure(
+    heads: readonly FamilyHead[],
+    live: ReadonlyMap<number, unknown>,
+    atMs: number,
+  ): ReadonlyMap<number, FamilyUsage> {
+    this.#measurements.forEach((_, run) => void (live.has(run) || this.#measurements.delete(run)));
+    const before = heads.map(({ run, main }) =>
+      this.#activityOf(this.#measurements.get(run)?.members ?? [main]),
+    );
+    const families = this.#host.families(heads);
+    heads.forEach(({ run }, index) => {
+      const members = families.get(run) ?? [];
+      const usage = this.#host.usage(members);
+      const activity = this.#activityOf(members);
+      this.#measurements.set(run, { members, usage, atMs, activity, wasIdle: activity === before[index] });
+    });
     return this.#measurements;
   }
 
-  #isCurrent(run: number, atMs: number): boolean {
+  isCurrent(run: number, atMs: number): boolean {
     const measurement = this.#measurements.get(run);
     if (!measurement) return false;
-    const activity = (): number => this.#host.activity?.(measurement.members) ?? Number.NaN;
-    return isReusable(measurement, this.#ruleOf(run), atMs, activity);
+    return isReusable(measurement, this.#ruleOf(run), atMs, () => this.#activityOf(measurement.members));
   }
 
-  #measure(run: number, members: readonly ProcessId[], atMs: number): void {
-    const usage = this.#host.usage(members);
-    const activity = this.#host.activity?.(members) ?? Number.NaN;
-    this.#measurements.set(run, {
-      members,
-      usage,
-      atMs,
-      activity,
-      wasIdle: activity === this.#measurements.get(run)?.activity,
-    });
+  #activityOf(members: readonly ProcessId[]): number {
+    return this.#host.activity?.(members) ?? Number.NaN;
   }
 }

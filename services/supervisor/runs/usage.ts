@@ -8,7 +8,7 @@ import { UsageCache } from "./usage-cache.ts";
 
 /** CPU time is counted in 10 ms ticks, so a shorter span would give a coarse figure. */
 const SHORTEST_SPAN_MS = 1000;
-/** A family takes a fifth of a millisecond to measure, in which the supervisor does nothing else. */
+/** A family that has run takes a fifth of a millisecond to measure, in which the supervisor does nothing else. */
 const MOST_IN_A_ROUND = 200;
 export const USAGE_ROUND_MS = 10_000;
 const WATCHED_MS = 60_000;
@@ -70,12 +70,14 @@ export class UsageMeter {
   }
 
   /**
-   * Call it every second, and with `beginsRound` every USAGE_ROUND_MS. In a large tree a round takes several calls.
+   * Call it every second, and with `beginsRound` every USAGE_ROUND_MS. In a large tree that is busy, a round takes several calls.
    * Between rounds it measures only new runs.
    */
   tick(beginsRound: boolean): void {
     const nowMs = this.#clock.nowMs();
     if (beginsRound) this.#round = { atMs: nowMs, isOver: false };
+    // The spawns come first, and the round is taken up once they are done.
+    if (this.#runner.hasQueuedSpawns) return;
     if (this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1) return;
     const sinceRoundMs = Math.min(nowMs - this.#round.atMs, USAGE_ROUND_MS);
     this.#round.isOver = this.#measure(sinceRoundMs + SHORTEST_SPAN_MS, () => true);
@@ -100,10 +102,14 @@ export class UsageMeter {
     const lastAtMs = (run: number): number => before.get(run)?.atMs ?? -olderThanMs;
     const isDue = (run: number): boolean => atMs - lastAtMs(run) >= olderThanMs;
     const due: RunRecord[] = [];
-    for (const { run } of runs.values()) if (isDue(run.id) && isWanted(run.path)) due.push(run.record);
-    if (due.length === 0 && !isDue(SUPERVISOR_RUN)) return true;
-    const isAll = due.length <= MOST_IN_A_ROUND;
-    if (!isAll) due.sort((a, b) => lastAtMs(a.run) - lastAtMs(b.run)).splice(MOST_IN_A_ROUND);
+    const changed: RunRecord[] = [];
+    runs.forEach(({ run }, id) => {
+      if (isDue(id) && isWanted(run.path)) (this.#cache.isCurrent(id, atMs) ? due : changed).push(run.record);
+    });
+    if (due.length + changed.length === 0 && !isDue(SUPERVISOR_RUN)) return true;
+    const isAll = changed.length <= MOST_IN_A_ROUND;
+    if (!isAll) changed.sort((a, b) => lastAtMs(a.run) - lastAtMs(b.run)).splice(MOST_IN_A_ROUND);
+    due.push(...changed);
 
     this.#readings = new Map();
     before.forEach((reading, run) => {
@@ -115,7 +121,7 @@ export class UsageMeter {
       const cpuPercent = cpuPercentBetween(last, { atMs, cpuMs });
       this.#readings.set(run, { cpuMs, memoryBytes, handles, path, atMs, cpuPercent });
     };
-    const cache = this.#cache.at(due, runs, atMs);
+    const cache = this.#cache.measure(changed, runs, atMs);
     for (const { run, recipe, startedWallMs } of due) {
       const usage = cache.get(run)?.usage;
       if (usage) note(run, recipe.path, Date.now() - startedWallMs, usage);

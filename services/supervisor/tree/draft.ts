@@ -31,8 +31,9 @@ export class Draft implements Tree {
   }
 
   update(path: string, changes: Partial<Node>): void {
-    const since = ("phase" in changes || "held" in changes) && { sinceMs: this.nowMs };
-    this.put({ ...this.get(path), ...changes, ...since });
+    // V8 takes many times as long over a literal that spreads several objects.
+    const node = Object.assign({ ...this.get(path) }, changes);
+    this.put("phase" in changes || "held" in changes ? Object.assign(node, { sinceMs: this.nowMs }) : node);
   }
 
   drop(path: string): void {

@@ -20,7 +20,7 @@ export interface Measured {
   readonly members: readonly unknown[];
   /** The members' CPU time in nanoseconds, or NaN if it is not known. */
   readonly activity: number;
-  /** No member had used the CPU since the previous measurement, so none can have forked during this one. */
+  /** No member used the CPU while the family was being measured, so none can have forked meanwhile. */
   readonly wasIdle: boolean;
   readonly atMs: number;
 }
