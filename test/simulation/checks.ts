@@ -137,6 +137,11 @@ export class Checks {
   #isWhole(tree, nowMs: number): void {
     const views = viewTree(tree, nowMs);
     equal(views.length, tree.nodes.size, "a node has no place in the tree");
+    const last = views.at(-1);
+    deepEqual(
+      viewTree(tree, nowMs, (node) => node === last.node),
+      [last],
+    );
     for (const view of views) {
       const { spec, phase, stop, parent, held, other } = view.node;
       const summary = summarize(view);

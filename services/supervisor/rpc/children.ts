@@ -25,7 +25,16 @@ import { describeSocketFault } from "../runs/sockets/core/wording.ts";
 import { SUPERVISOR_RUN, type UsageMeter } from "../runs/usage.ts";
 import type { Ledger } from "../spend/ledger.ts";
 import type { TreeReader } from "../state/driver.ts";
-import { isLive, isReplicaSet, type Node, ROOT, restsOver, TOP, type Tree } from "../tree/model.ts";
+import {
+  isLive,
+  isReplicaSet,
+  type Node,
+  ROOT,
+  restsOver,
+  subtreeOf,
+  TOP,
+  type Tree,
+} from "../tree/model.ts";
 import { isInScope, SUPERVISOR_PATH } from "../tree/scope.ts";
 import { restStatus, type View, viewTree } from "../tree/view.ts";
 import { exitIn, kindOf } from "../tree/wording.ts";
@@ -35,6 +44,8 @@ import { ownSpend, spendRestEndMs } from "./spend.ts";
 import { causeOf, exitOf, roleAt } from "./wire.ts";
 
 export type Row = MessageInitShape<typeof ChildSchema>;
+/** A node, or the row of a service that has none. */
+type Listed = Node | Row;
 
 interface RowDeps {
   readonly service: Service;
@@ -205,22 +216,34 @@ export class Rows {
   }
 
   /**
-   * What is at and under a path, in tree order, each to be made if it is on the page that is asked for. A set of
-   * replicas has a row of its own only with `replicaSets`.
+   * What is at and under a path, in tree order, for `make` to turn into rows. A set of replicas has a row of its own only
+   * with `replicaSets`.
    */
-  makersAt(scope: string, { replicaSets = false } = {}): (() => Row)[] {
+  listAt(scope: string, { replicaSets = false } = {}): Listed[] {
     const { driver, service } = this.#deps;
-    return viewTree(driver.tree, driver.clock.nowMs()).flatMap((view) => {
-      const { path } = view.node.spec;
+    const top = driver.tree.nodes.get(TOP);
+    const listed: Listed[] = [];
+    for (const node of top ? subtreeOf(driver.tree, top) : []) {
+      const { path } = node.spec;
       const hidden =
         path === TOP ||
         path === ROOT ||
-        (isReplicaSet(view.node) && !replicaSets) ||
-        ((path === "pools" || path === JOBS) && view.node.children.length === 0);
-      const own = path === "system" && isInScope(SUPERVISOR_PATH, scope) ? [this.ofSupervisor()] : [];
-      if (path === "system") own.push(...apartRows(service, scope));
-      const makers = own.map((row) => () => row);
-      return hidden || !isInScope(path, scope) ? makers : [() => this.of(view), ...makers];
-    });
+        (isReplicaSet(node) && !replicaSets) ||
+        ((path === "pools" || path === JOBS) && node.children.length === 0);
+      if (!hidden && (scope === TOP || isInScope(path, scope))) listed.push(node);
+      if (path !== "system") continue;
+      if (isInScope(SUPERVISOR_PATH, scope)) listed.push(this.ofSupervisor());
+      listed.push(...apartRows(service, scope));
+    }
+    return listed;
+  }
+
+  /** A row costs far more than its place in the list, so call it for one page, and before the tree takes another step. */
+  make(listed: readonly Listed[]): Row[] {
+    const { tree, clock } = this.#deps.driver;
+    const wanted = new Set(listed);
+    const views = viewTree(tree, clock.nowMs(), (node) => wanted.has(node));
+    const rows = new Map(views.map((view) => [view.node, this.of(view)]));
+    return listed.flatMap((each) => ("spec" in each ? (rows.get(each) ?? []) : each));
   }
 }

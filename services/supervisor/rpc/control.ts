@@ -49,8 +49,7 @@ export function controlHandlers(
   const { driver, secrets } = deps;
   const rows = (paths: readonly string[]): Row[] =>
     deps.rows
-      .makersAt(paths.length === 1 ? (paths[0] ?? TOP) : TOP)
-      .map((make) => make())
+      .make(deps.rows.listAt(paths.length === 1 ? (paths[0] ?? TOP) : TOP))
       .filter((row) => paths.some((path) => isInScope(row.path ?? "", path)));
   const toWire = (outcome: Outcome) => outcomeOf(driver.tree, outcome, secrets.mask);
   const open = (): typeof deps => {

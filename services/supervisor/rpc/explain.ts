@@ -200,7 +200,7 @@ export function explainRuns(deps: HistoryDeps, view: View, run: number): Explana
 export function explain(deps: ExplainDeps, given: string, run: number): Explanation {
   const { driver } = deps;
   const path = subjectOf(deps, given);
-  const view = viewTree(driver.tree, driver.clock.nowMs()).find(({ node }) => node.spec.path === path);
+  const [view] = viewTree(driver.tree, driver.clock.nowMs(), ({ spec }) => spec.path === path);
   const child = view ? deps.rows.of(view) : deps.rows.ofSupervisor();
   if (!view)
     return {

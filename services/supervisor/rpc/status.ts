@@ -32,9 +32,9 @@ export function statusHandlers(
         ? await Promise.all([deps.problems.forPage(isFirstPage), isFirstPage ? readMutes(deps, path) : []])
         : [[], []];
       if (isFirstPage && !request.noMeasure) deps.usage.sample(undefined, (each) => isInScope(each, path));
-      const { items, nextPageToken } = pageOf(rows.makersAt(path), request);
+      const { items, nextPageToken } = pageOf(rows.listAt(path), request);
       return {
-        children: items.map((make) => make()).map(markerOf(problems)),
+        children: rows.make(items).map(markerOf(problems)),
         nextPageToken,
         warnings: [...facts.storageProblems(), ...applied.dormant.values()],
         problems: isFirstPage ? problemPage(rows, problems, path).problems : [],

@@ -60,10 +60,7 @@ async function takeSnapshot(deps: SyncDeps, last?: Snapshot): Promise<Snapshot> 
     digest,
     revision: before?.digest === digest ? before.revision : ++revision,
   });
-  const children = deps.rows
-    .makersAt(TOP, { replicaSets: true })
-    .map((make) => make())
-    .map(markerOf(found));
+  const children = deps.rows.make(deps.rows.listAt(TOP, { replicaSets: true })).map(markerOf(found));
   const rows = new Map(
     children.map((child, index) => {
       const [path, nextPath] = [child.path ?? "", children[index + 1]?.path ?? ""];

@@ -465,7 +465,13 @@ export function childrenOf(tree: Shape, node: Node): Node[] {
 
 /** The node and all under it, in start order. */
 export function subtreeOf(tree: Tree, node: Node): Node[] {
-  return [node, ...childrenOf(tree, node).flatMap((child) => subtreeOf(tree, child))];
+  const all: Node[] = [];
+  const add = (each: Node): void => {
+    all.push(each);
+    for (const path of each.children) add(nodeAt(tree, path));
+  };
+  add(node);
+  return all;
 }
 
 /**

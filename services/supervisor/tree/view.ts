@@ -14,6 +14,7 @@ import {
   ancestorsOf,
   type Cause,
   childrenOf,
+  finderOf,
   hasRole,
   isBeingReplaced,
   isOutdated,
@@ -212,17 +213,22 @@ function statusBelow(view: View, above: Status | null, nowMs: number): Status | 
   };
 }
 
-/** Every node, in start order. */
-export function viewTree(tree: Tree, nowMs: number): View[] {
+const restingNodes = finderOf(({ rests }) => rests !== undefined);
+
+/** The views of the wanted nodes, in start order. */
+export function viewTree(tree: Tree, nowMs: number, isWanted = (_: Node): boolean => true): View[] {
+  const hasRests = [...restingNodes(tree)].length > 0;
   const views: View[] = [];
   // What rests or waits for a rest, and the groups that hold it. A child only ever waits for an earlier one.
   const delayed = new Set<string>();
   const visit = (node: Node, gate: Gate, above: Status | null): void => {
+    // A process's view bears on the others' only through `delayed`.
+    if (node.spec.kind === "process" && !hasRests && !isWanted(node)) return;
     let view = viewOf(node, node.phase.kind === "idle" ? blockerOf(tree, gate, node) : null, above, nowMs);
     if (view.waitsFor !== undefined && delayed.has(view.waitsFor)) view = { ...view, awaitsRest: true };
     if (view.awaitsRest || view.state === "resting")
       for (const { spec } of [node, ...ancestorsOf(tree, node)]) delayed.add(spec.path);
-    views.push(view);
+    if (isWanted(node)) views.push(view);
     if (node.spec.kind !== "group") return;
     const below = statusBelow(view, above, nowMs);
     let inner = firstGate(tree, node, blockerBelow(tree, gate, node));
