@@ -74,6 +74,22 @@ test("a sink that hangs holds up no other, and its queue is bounded and stored",
   expect(second.incidents.list()).toEqual(first.incidents.list());
 });
 
+test("the database stops growing once it holds as many resolved incidents as are kept", async () => {
+  const { store, incidents, sent } = open();
+  incidents.configure(settings([hook("fine")]));
+  const pages = [];
+  for (let round = 0; round < 6; round++) {
+    const troubles = Array.from({ length: 500 }, (_, index) => parked(`child-${round}-${index}`));
+    incidents.apply(report(...troubles));
+    await until("the sink has been told", () => sent.length === round * 1000 + 500);
+    incidents.apply({ ...report(), recoveries: troubles.map((trouble) => ({ ...trouble, why: "it runs" })) });
+    await until("the sink has been told again", () => sent.length === round * 1000 + 1000);
+    pages.push(store.database.prepare("PRAGMA page_count").get().page_count);
+  }
+  expect(pages[1]).toBeGreaterThan(pages[0] * 1.2);
+  expect(pages[5]).toBeLessThan(pages[2] * 1.05);
+});
+
 test("an incident that cannot be stored is still listed and delivered, with a warning", async () => {
   const { incidents, store, sent } = open();
   incidents.configure(settings([hook("fine")]));
