@@ -17,7 +17,7 @@ type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) =
  */
 function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
-    /^--(max-semi-space-size=|heap-growing-percent=|expose-gc$)/.test(flag),
+    /^--((max-semi|initial-old)-space-size=|heap-growing-percent=|expose-gc$)/.test(flag),
   );
   if (flags.length === 0) return work();
   const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");

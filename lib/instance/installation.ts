@@ -37,6 +37,9 @@ export function emulatorFile(installation: Installation): string {
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
 const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = { supervisor: 8, "pool-manager": 16 };
 
+/** It starts with no full collection on the way to its first child, and shrinks its young heap itself. */
+const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];
+
 /**
  * The command that runs a service or the launcher. A small young heap and a single background thread save
  * about 10 MB in each, and an old heap that grows in small steps keeps tens of megabytes of garbage from piling up.
@@ -47,7 +50,7 @@ export function serviceCommand(installation: Installation, entry: ServiceName | 
     `--max-semi-space-size=${YOUNG_HEAP_MB[entry] ?? 1}`,
     "--v8-pool-size=1",
     "--heap-growing-percent=30",
-    ...(entry === "supervisor" ? ["--expose-gc"] : []),
+    ...(entry === "supervisor" ? SUPERVISOR_FLAGS : []),
     "--no-warnings",
     entryFile(installation, entry),
   ];
