@@ -35,7 +35,11 @@ export function emulatorFile(installation: Installation): string {
 }
 
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
-const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = { supervisor: 8, "pool-manager": 16 };
+const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = {
+  supervisor: 8,
+  "pool-manager": 16,
+  gateway: 16,
+};
 
 /** It starts with no full collection on the way to its first child, and shrinks its young heap itself. */
 const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];

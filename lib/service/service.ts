@@ -46,10 +46,17 @@ const REPEAT_MS = 60_000;
 /** The streams of these are held by users' programs, which may block their event loop for minutes. */
 const NEVER_PINGING: readonly ServiceName[] = ["gateway", "pool-manager"];
 
+/**
+ * How long an idle connection is kept. With Node.js's 5 s, a busy gateway drops its senders' connections, and then has
+ * to accept them again, which it does only once in each turn of its event loop.
+ */
+const KEEP_ALIVE_MS = 65_000;
+
 async function httpServer(tls: TlsContents | undefined, routes: RequestListener): Promise<Server> {
-  if (!tls) return createServer(routes);
+  const options = { keepAliveTimeout: KEEP_ALIVE_MS };
+  if (!tls) return createServer(options, routes);
   const https = await import("node:https");
-  return https.createServer({ ...tls, requestCert: tls.ca !== undefined }, routes);
+  return https.createServer({ ...options, ...tls, requestCert: tls.ca !== undefined }, routes);
 }
 
 export interface ServiceSettings {

@@ -4,6 +4,7 @@ import { Notifier } from "../../lib/async/notifier.ts";
 import { MAX_TIMER_MS, sleep } from "../../lib/async/wait.ts";
 import { keepNewest } from "../../lib/bounded.ts";
 import { maskOf } from "../../lib/mask.ts";
+import { AcceptQueues } from "../../lib/service/accept-queues.ts";
 import { afterBeat, type RunComponents } from "./core/components.ts";
 import { Judge, type PeerName, PROBE_INTERVAL_MS, type Watch } from "./core/judge.ts";
 import { Latency, LONGEST_TRIP_MS } from "./core/latency.ts";
@@ -94,7 +95,10 @@ export class Collector {
 
   /** Probes only while something is watched, so that an idle instance stays idle. */
   async run(signal: AbortSignal): Promise<void> {
+    const acceptQueues = new AcceptQueues(signal);
     while (await this.changed.until(() => this.judge.size > 0 || signal.aborted, signal)) {
+      // A child whose connection has yet to be accepted is not silent.
+      await acceptQueues.untilEmpty();
       if (signal.aborted) return;
       for (const prober of this.probers) prober.makeDue();
       this.judge.review(performance.now());

@@ -4,6 +4,7 @@ import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_
 import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { routerError } from "../../../lib/messages/protocol.ts";
+import { AcceptQueues } from "../../../lib/service/accept-queues.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { HeldBeats } from "../core/held-beats.ts";
 
@@ -22,10 +23,12 @@ interface Sender {
 export class Relay {
   readonly #held = new HeldBeats<{ path: string; heartbeat: HeartbeatMessage }>();
   readonly #notifier = new Notifier();
+  readonly #acceptQueues: AcceptQueues;
   readonly #taken: Counter<"via">;
   #addedAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(service: Service) {
+    this.#acceptQueues = new AcceptQueues(service.signal);
     this.#taken = service.metrics.counter(
       "heartwood_gateway_heartbeats_total",
       "Heartbeats that the gateway has taken, by the way that they came.",
@@ -69,7 +72,8 @@ export class Relay {
       const nowMs = performance.now();
       const beats = this.#held.take().map(({ run, message: { path, heartbeat }, busyUntilMs }) => {
         const busySeconds = Math.max(0, Math.ceil(busyUntilMs - nowMs) / 1000);
-        return { path, run, heartbeat: { ...heartbeat, busySeconds } };
+        const isCurrent = busySeconds === heartbeat.busySeconds;
+        return { path, run, heartbeat: isCurrent ? heartbeat : { ...heartbeat, busySeconds } };
       });
       const probe = unanswered;
       unanswered = 0;
@@ -83,6 +87,8 @@ export class Relay {
     try {
       for await (const { probe } of collector.relay(requests, { signal, onOpen })) {
         this.#held.onProbe(performance.now());
+        // The answer says that every ping so far has been passed on, and one may still wait to be accepted.
+        await this.#acceptQueues.untilEmpty();
         unanswered = probe;
         this.#notifier.notify();
       }

@@ -147,7 +147,7 @@ export class Judge {
     const before = watched.beat?.tasks;
     const tasks = countsAfter(before, beat.tasks);
     if (watched.watch.countsTasks && tasks !== before) this.#changed.add(run);
-    watched.beat = { ...beat, tasks, atMs: nowMs };
+    watched.beat = { busyMs: beat.busyMs, unwell: beat.unwell, tasks, atMs: nowMs };
     this.#beginSilence(watched, nowMs);
     this.#setLate(watched, false);
     this.#setLevel(watched, beat.unwell ? "warning" : "info");
