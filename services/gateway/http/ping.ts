@@ -55,9 +55,6 @@ export function answerPing(
     sendText(response, 404, `This ping URL is used as it is, or with ${forms} added.`);
   } else if (form && (isWatchedJob(caller) || (caller.path.startsWith("jobs/") && busyMs === undefined))) {
     void answerJobPing(response, service, caller, form);
-  } else if (action === "") {
-    relay.add(caller, undefined, "ping");
-    sendText(response, 200, "OK");
   } else {
     const beat = create(HeartbeatMessageSchema, {
       processId: caller.path,
