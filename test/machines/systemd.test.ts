@@ -72,10 +72,13 @@ test("under its unit no child minds the death of one of our processes, and the u
   await sh("systemctl start app");
   await untilNotes(1);
 
-  // The root gives up, Heartwood fails, and systemd starts it again.
+  // The root gives up, Heartwood fails, and systemd starts it again. The child starts beside the services, and a failure
+  // that the restart-manager does not answer in time would cost no budget.
+  await waitInside(`${call("ListProblems")} >/mnt/problems && ! grep -q PROBLEM_KIND /mnt/problems`);
   await sh("kill -KILL $(cat /mnt/a.pid)");
   await untilNotes(2);
-  expect([await sh(show("NRestarts")), await takeNotes()]).toEqual(["1", ["start a", "start a"]]);
+  const why = await sh(`${call("ExplainChild", '{"path": "a"}')}; true`);
+  expect([await sh(show("NRestarts")), await takeNotes()], why).toEqual(["1", ["start a", "start a"]]);
 
   await sh(call("Shutdown"));
   await waitInside(`[ "$(${show("ActiveState")})" = inactive ]`);
