@@ -121,6 +121,17 @@ test.each([
   expect(overdue.map((change) => change.split(" ")[0])).toEqual(["true", "false"]);
 });
 
+test("a run that short outages have made overdue stays so through a long one", () => {
+  const { beat, until, overdue } = watching();
+  beat();
+  for (let tenths = 6; tenths <= 300; tenths += 6) {
+    until((tenths - 2) / 10 - 0.01, ["supervisor"]);
+    until(tenths / 10 - 0.01);
+  }
+  until(33, ["supervisor"]);
+  expect([until(35), overdue]).toEqual([[], ["true at 15.2"]]);
+});
+
 test("a run is overdue during one long outage, and no longer once it has its fresh timeout", () => {
   const { until, overdue } = watching();
   until(60, ["supervisor"]);

@@ -233,7 +233,10 @@ export class Judge {
 
   #excuse(watched: WatchedRun, outageMs: number, nowMs: number): void {
     const isLong = outageMs >= FRESH_AFTER_MS;
-    if (isLong && !watched.hadOutage) this.#beginSilence(watched, nowMs);
+    // One that short outages have made overdue stays so, or its incident would resolve with nothing heard.
+    const wasPutOff = watched.sinceMs - watched.unexcusedSinceMs > OVERDUE_AFTER_MS;
+    if (isLong && !watched.hadOutage && wasPutOff) watched.sinceMs = nowMs;
+    else if (isLong && !watched.hadOutage) this.#beginSilence(watched, nowMs);
     else
       watched.sinceMs = Math.min(watched.sinceMs + outageMs * (isLong ? REPEATED_OUTAGE_FACTOR : 1), nowMs);
     watched.hadOutage ||= isLong;
