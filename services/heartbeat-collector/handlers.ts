@@ -176,14 +176,10 @@ export function heartbeatImplementation(
           (probe) => {
             // Until the supervisor has said what it runs now, any verdict would be an old one.
             const current = listed ? collector.judge.takeVerdicts() : [];
-            const verdicts = current.map(({ run, level, heard, late, overdue, allowedMs, tasks }) => ({
-              run,
+            const verdicts = current.map(({ level, allowedMs, ...rest }) => ({
+              ...rest,
               level: LEVEL_CODES[level],
-              heard,
-              late,
-              overdue,
               allowedSilence: toDuration(allowedMs),
-              tasks,
             }));
             return probe > 0 || verdicts.length > 0
               ? { verdicts, probe, cutOff: collector.judge.isCutOff(performance.now()) }

@@ -12,7 +12,7 @@ function watching(watch = {}) {
   judge.watch([{ ...WATCH, ...watch }], false, 0);
   const lateness = [];
   const overdue = [];
-  let last = { level: "none", late: false, overdue: false };
+  let last = { level: "none", late: false, overdue: false, unconfirmed: false };
   const verdicts = () =>
     judge.takeVerdicts().flatMap((verdict) => {
       const before = last;
@@ -20,7 +20,7 @@ function watching(watch = {}) {
       if (verdict.late !== before.late)
         lateness.push(`${verdict.late ? "late" : "on time"} at ${nowMs / 1000}`);
       if (verdict.overdue !== before.overdue) overdue.push(`${verdict.overdue} at ${nowMs / 1000}`);
-      const isOtherChange = verdict.late !== before.late || verdict.overdue !== before.overdue;
+      const isOtherChange = ["late", "overdue", "unconfirmed"].some((key) => verdict[key] !== before[key]);
       return verdict.level === before.level && isOtherChange ? [] : [`${verdict.level} at ${nowMs / 1000}`];
     });
   return {
@@ -139,6 +139,40 @@ test("a run is overdue during one long outage, and no longer once it has its fre
   expect(overdue).toEqual(["true at 15.2", "false at 60.2"]);
 });
 
+test.each([
+  ["the gateway answers again", () => {}],
+  ["the supervisor opens a new stream", (judge, watches) => judge.watch(watches, true, 60_000)],
+])(
+  "after an outage that made a run overdue, each is unconfirmed until it is heard or judged: %s",
+  (_, end) => {
+    const judge = new Judge();
+    const [hung, sound, slow, readyOnly] = [1, 2, 3, 4];
+    const timeouts = [10_000, 10_000, 100_000, null];
+    const watches = timeouts.map((timeoutMs, index) => ({ ...WATCH, run: index + 1, timeoutMs }));
+    const beat = (run, nowMs) => judge.beat(run, { busyMs: 0, unwell: false }, nowMs);
+    const latest = new Map();
+    const unconfirmedAfter = (fromMs, toMs) => {
+      for (let nowMs = fromMs; nowMs <= toMs; nowMs += PROBE_INTERVAL_MS) {
+        judge.review(nowMs);
+        for (const peer of BOTH) judge.answered(peer, nowMs, nowMs);
+      }
+      for (const verdict of judge.takeVerdicts()) latest.set(verdict.run, verdict);
+      return [...latest.values()].filter(({ unconfirmed }) => unconfirmed).map(({ run }) => run);
+    };
+    judge.watch(watches, true, 0);
+    expect([...unconfirmedAfter(0, 1000), ...unconfirmedAfter(3000, 4000)]).toEqual([]);
+    for (const run of [hung, sound, slow, readyOnly]) beat(run, 4000);
+    judge.review(60_000);
+    end(judge, watches);
+    expect([unconfirmedAfter(60_000, 61_000), judge.hasOverdue]).toEqual([[hung, sound, slow], false]);
+    beat(sound, 61_000);
+    expect(unconfirmedAfter(61_200, 69_000)).toEqual([hung, slow]);
+    expect(unconfirmedAfter(69_200, 71_000)).toEqual([slow]);
+    beat(slow, 71_000);
+    expect(unconfirmedAfter(71_200, 72_000)).toEqual([]);
+  },
+);
+
 test("a broken stream gives a fresh timeout however soon it is back, since beats went with it", () => {
   const { judge, until } = watching();
   until(9);
@@ -158,7 +192,15 @@ test("a beat counts for its own run only, even if it comes before that is watche
   expect([...until(9), ...beat({}, 2), ...until(11)]).toEqual(["critical at 10.2"]);
   judge.watch([{ ...WATCH, run: 2 }], true, 11_000);
   expect(judge.takeVerdicts()).toEqual([
-    { run: 2, level: "info", late: false, overdue: false, heard: true, allowedMs: 10_000 },
+    {
+      run: 2,
+      level: "info",
+      late: false,
+      overdue: false,
+      unconfirmed: false,
+      heard: true,
+      allowedMs: 10_000,
+    },
   ]);
   expect(judge.has(1)).toBe(false);
 });

@@ -47,6 +47,8 @@ export interface Verdict {
   readonly late: boolean;
   /** It has not been heard for well over its timeout, and outages keep that from being judged. */
   readonly overdue: boolean;
+  /** It has been neither heard nor judged since an outage that made some run overdue. */
+  readonly unconfirmed: boolean;
   readonly allowedMs: number | null;
   readonly tasks?: TaskCounts;
 }
@@ -72,6 +74,7 @@ interface WatchedRun {
   level: Level;
   late: boolean;
   overdue: boolean;
+  unconfirmed: boolean;
 }
 
 interface ProbedPeer {
@@ -100,6 +103,7 @@ export class Judge {
   /** With `complete`, every other run is forgotten, and the verdicts on these are given again. */
   watch(watches: readonly Watch[], complete: boolean, nowMs: number): void {
     if (complete) {
+      this.#endOutage();
       const named = new Set(watches.map(({ run }) => run));
       this.forget([...this.#runs.keys()].filter((run) => !named.has(run)));
     }
@@ -114,6 +118,7 @@ export class Judge {
         level: "none",
         late: false,
         overdue: false,
+        unconfirmed: false,
       };
       // A verdict that was reached before an outage is not replayed after it.
       const wasCritical = watched.level === "critical";
@@ -149,6 +154,7 @@ export class Judge {
     if (watched.watch.countsTasks && tasks !== before) this.#changed.add(run);
     watched.beat = { busyMs: beat.busyMs, unwell: beat.unwell, tasks, atMs: nowMs };
     this.#beginSilence(watched, nowMs);
+    this.#setUnconfirmed(watched, false);
     this.#setLate(watched, false);
     this.#setLevel(watched, beat.unwell ? "warning" : "info");
   }
@@ -160,6 +166,7 @@ export class Judge {
     peer.answeredAtMs = nowMs;
     peer.provenToMs = Math.max(peer.provenToMs, sentAtMs);
     const provenToMs = Math.min(this.#peers.supervisor.provenToMs, this.#peers.gateway.provenToMs);
+    if (gapMs >= FRESH_AFTER_MS) this.#endOutage();
     for (const watched of this.#runs.values()) {
       if (gapMs > LONGEST_NORMAL_GAP_MS) this.#excuse(watched, gapMs, nowMs);
       const silentMs = provenToMs - watched.sinceMs;
@@ -189,7 +196,9 @@ export class Judge {
       if (!watched) return [];
       const { level, late, overdue, beat } = watched;
       const tasks = watched.watch.countsTasks ? beat?.tasks : undefined;
-      return [{ run, level, late, overdue, heard: beat !== null, allowedMs: allowedMsOf(watched), tasks }];
+      const allowedMs = allowedMsOf(watched);
+      const unconfirmed = watched.unconfirmed && level !== "critical" && allowedMs !== null;
+      return [{ run, level, late, overdue, unconfirmed, heard: beat !== null, allowedMs, tasks }];
     });
     this.#changed.clear();
     return verdicts;
@@ -231,6 +240,11 @@ export class Judge {
     this.#setOverdue(watched, false);
   }
 
+  /** A fresh timeout ends a run's being overdue, but is no sign that it, or any other, is alive. */
+  #endOutage(): void {
+    if (this.hasOverdue) for (const watched of this.#runs.values()) this.#setUnconfirmed(watched, true);
+  }
+
   #excuse(watched: WatchedRun, outageMs: number, nowMs: number): void {
     const isLong = outageMs >= FRESH_AFTER_MS;
     // One that short outages have made overdue stays so, or its incident would resolve with nothing heard.
@@ -245,6 +259,11 @@ export class Judge {
   #setOverdue(watched: WatchedRun, overdue: boolean): void {
     if (overdue !== watched.overdue) this.#changed.add(watched.watch.run);
     watched.overdue = overdue;
+  }
+
+  #setUnconfirmed(watched: WatchedRun, unconfirmed: boolean): void {
+    if (unconfirmed !== watched.unconfirmed) this.#changed.add(watched.watch.run);
+    watched.unconfirmed = unconfirmed;
   }
 
   #setLate(watched: WatchedRun, late: boolean): void {

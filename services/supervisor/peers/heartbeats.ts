@@ -129,9 +129,11 @@ export class Heartbeats {
     return [...new Set(this.#overdue.values())];
   }
 
-  /** Whether the present collector has heard from every run that is ready. */
+  /** Whether the present collector has heard from every run that is ready, and since any outage that made one overdue. */
   get hasHeardAll(): boolean {
-    return [...this.#watched.values()].flat().every(({ ready, verdict }) => !ready || verdict?.heard);
+    return [...this.#watched.values()]
+      .flat()
+      .every(({ ready, verdict }) => !ready || (verdict?.heard && !verdict.unconfirmed));
   }
 
   #update(path: string): void {
