@@ -60,6 +60,8 @@ function refusal(reason: (typeof TOKEN_REFUSALS)[number], message: string): RpcE
 export class Authority {
   /** Called before a token is refused. It may call `update`, if there is news that has yet to arrive. */
   catchUp: () => void = () => {};
+  /** Called with the paths of the processes that have left the tree. */
+  onRemoved: (paths: readonly string[]) => void = () => {};
   /** Notifies after each `update`. */
   readonly updated = new Notifier();
   /** How many tokens were refused, by reason. */
@@ -117,11 +119,14 @@ export class Authority {
   }
 
   updateHolders({ complete, firstRuns, removed, nextRun }: Holders): void {
-    if (complete) this.#firstRuns.clear();
-    for (const path of removed) this.#firstRuns.delete(path);
+    const gone = complete
+      ? [...this.#firstRuns.keys()].filter((path) => !Object.hasOwn(firstRuns, path))
+      : removed;
+    for (const path of gone) this.#firstRuns.delete(path);
     for (const [path, run] of Object.entries(firstRuns)) this.#firstRuns.set(path, run);
     this.#nextRun = nextRun;
     this.#checkStreams(false);
+    this.onRemoved(gone);
   }
 
   /** Whether this instance made the token, even if it has since expired or been revoked. */

@@ -6,7 +6,12 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { HeartbeatService } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { RouterService } from "../../gen/heartwood/router/v1/router_pb.ts";
-import { ChildKind, ChildState, SupervisorService } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import {
+  ChildKind,
+  ChildState,
+  EventKind,
+  SupervisorService,
+} from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { Authority } from "../../lib/access/authority.ts";
 import { signToken } from "../../lib/access/tokens.ts";
 import { Notifier } from "../../lib/async/notifier.ts";
@@ -164,9 +169,12 @@ export class GatewayRig {
   }
 
   async startSupervisor(handlers = {}) {
-    const takeEvent = () => (this.#events > 0 && this.#events-- ? { events: [{}] } : undefined);
+    const takeEvent = () =>
+      this.#events > 0 && this.#events-- ? { events: [{ kind: EventKind.NOTICE }] } : undefined;
     this.supervisor = await this.#serve("supervisor", SupervisorService, {
-      listChildren: () => ({ children: this.children }),
+      listChildren: ({ onlyPaths }) => ({
+        children: this.children.filter(({ path }) => onlyPaths.length === 0 || onlyPaths.includes(path)),
+      }),
       watchEvents: (_, { signal }) => this.#notifier.stream(takeEvent, signal),
       recordLostCommands: () => ({}),
       ...handlers,

@@ -76,8 +76,11 @@ export class Mailboxes<Command extends Addressed, Consumer extends Receiver> {
     return run < (this.#boxes.get(path)?.firstLiveRun ?? 0);
   }
 
-  /** Takes the whole tree. A name that is in use outlives a listing without it, which may be older than it. */
-  learn(processes: readonly TreeProcess[]): Effect<Command, Consumer>[] {
+  /**
+   * Takes a listing of the `asked` paths, or else of the whole tree. A name that is in use outlives a listing without it,
+   * which may be older than it.
+   */
+  learn(processes: readonly TreeProcess[], asked?: readonly string[]): Effect<Command, Consumer>[] {
     const listed = new Set(processes.map(({ path }) => path));
     const effects = processes.flatMap(({ path, run, ended, startsFirst = false }) => {
       const box = this.#box(path);
@@ -85,8 +88,9 @@ export class Mailboxes<Command extends Addressed, Consumer extends Receiver> {
       box.startsFirst = startsFirst;
       return [...this.#outdate(box, ended ? run + 1 : run), ...(mayBeHeld ? this.#deliver(box) : [])];
     });
-    for (const [path, box] of this.#boxes) {
-      if (listed.has(path) || box.receivers.size > 0) continue;
+    for (const path of asked ?? this.#boxes.keys()) {
+      const box = this.#boxes.get(path);
+      if (!box || listed.has(path) || box.receivers.size > 0) continue;
       for (const command of box.waiting.values())
         effects.push(this.#fail(box, command, "UNKNOWN_TARGET", `${path} was removed from the tree`));
       this.#boxes.delete(path);
@@ -107,7 +111,7 @@ export class Mailboxes<Command extends Addressed, Consumer extends Receiver> {
     return refusal ? [{ kind: "failed", command, ...refusal }] : this.restore(command);
   }
 
-  /** Takes a command that has already been accepted. If its target is gone, the next listing fails it. */
+  /** Takes a command that has already been accepted. If its target is gone, the next listing of it fails it. */
   restore(command: Command): Effect<Command, Consumer>[] {
     const box = this.#box(command.target);
     box.waiting.set(command.id, command);

@@ -65,14 +65,17 @@ export class Router {
 
   constructor(service: Service, relay: Relay) {
     this.#relay = relay;
-    this.#directory = new Directory(service, (processes) => this.#apply(this.#mailboxes.learn(processes)));
+    this.#directory = new Directory(service, (processes, asked) =>
+      this.#apply(this.#mailboxes.learn(processes, asked)),
+    );
     this.#metrics = routerMetrics(service.metrics, {
       connections: () => this.#connections.size,
       mail: () => this.#mailboxes.count,
     });
-    this.#confirmed = new ConfirmedCommands(service, (message) =>
-      this.#apply(this.#mailboxes.restore(routedOf(message))),
-    );
+    this.#confirmed = new ConfirmedCommands(service, (message) => {
+      this.#apply(this.#mailboxes.restore(routedOf(message)));
+      this.#directory.outdate(message.target);
+    });
     this.#confirmed.start();
   }
 
@@ -174,7 +177,7 @@ export class Router {
       return this.#confirm(from, message);
     }
     // The child may have been added since the last listing.
-    if (!this.#mailboxes.has(target)) await this.#directory.refresh();
+    if (!this.#mailboxes.has(target)) await this.#directory.refresh(target);
     if (!this.#mailboxes.has(target) && !this.#directory.everListed)
       throw routerError(
         "TREE_UNKNOWN",
@@ -217,7 +220,7 @@ export class Router {
       throw routerError("BAD_MESSAGE", `window must be a whole number from 0 to ${MAX_WINDOW}`);
     if (window > 0) {
       // Its successor may have started since the last listing.
-      await this.#directory.refresh();
+      await this.#directory.refresh(from.path);
       if (this.#mailboxes.isStale(from)) throw staleRun(from);
     }
     if (!from.signal.aborted) this.#apply(this.#mailboxes.open(from, window));

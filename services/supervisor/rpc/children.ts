@@ -217,9 +217,9 @@ export class Rows {
 
   /**
    * What is at and under a path, in tree order, for `make` to turn into rows. A set of replicas has a row of its own only
-   * with `replicaSets`.
+   * with `replicaSets`. If `only` has any paths, all others are left out.
    */
-  listAt(scope: string, { replicaSets = false } = {}): Listed[] {
+  listAt(scope: string, { replicaSets = false, only = [] as readonly string[] } = {}): Listed[] {
     const { driver, service } = this.#deps;
     const top = driver.tree.nodes.get(TOP);
     const listed: Listed[] = [];
@@ -235,7 +235,9 @@ export class Rows {
       if (isInScope(SUPERVISOR_PATH, scope)) listed.push(this.ofSupervisor());
       listed.push(...apartRows(service, scope));
     }
-    return listed;
+    if (only.length === 0) return listed;
+    const wanted = new Set(only);
+    return listed.filter((each) => wanted.has("spec" in each ? each.spec.path : (each.path ?? "")));
   }
 
   /** A row costs far more than its place in the list, so call it for one page, and before the tree takes another step. */

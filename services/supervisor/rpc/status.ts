@@ -32,7 +32,7 @@ export function statusHandlers(
         ? await Promise.all([deps.problems.forPage(isFirstPage), isFirstPage ? readMutes(deps, path) : []])
         : [[], []];
       if (isFirstPage && !request.noMeasure) deps.usage.sample(undefined, (each) => isInScope(each, path));
-      const { items, nextPageToken } = pageOf(rows.listAt(path), request);
+      const { items, nextPageToken } = pageOf(rows.listAt(path, { only: request.onlyPaths }), request);
       return {
         children: rows.make(items).map(markerOf(problems)),
         nextPageToken,
