@@ -1,20 +1,15 @@
 import { once, setMaxListeners } from "node:events";
-import {
-  createServer,
-  type IncomingMessage,
-  type RequestListener,
-  type Server,
-  type ServerResponse,
-} from "node:http";
+import type { IncomingMessage, RequestListener, Server, ServerResponse } from "node:http";
 import type { TLSSocket } from "node:tls";
 import type { DescService } from "@bufbuild/protobuf";
 import { type DestinationStream, type Logger, pino } from "pino";
 import { Authority, TOKEN_REFUSALS } from "../access/authority.ts";
-import { readTls, type TlsContents } from "../access/tls.ts";
+import { readTls } from "../access/tls.ts";
 import { bearerToken } from "../access/tokens.ts";
 import { InstanceClient } from "../client/instance.ts";
 import { keepOpen } from "../client/retry.ts";
 import { messageOf } from "../errors.ts";
+import { httpServer } from "../http/server.ts";
 import {
   baseAddressOf,
   type Endpoints,
@@ -45,19 +40,6 @@ const REPEAT_MS = 60_000;
 
 /** The streams of these are held by users' programs, which may block their event loop for minutes. */
 const NEVER_PINGING: readonly ServiceName[] = ["gateway", "pool-manager"];
-
-/**
- * How long an idle connection is kept. With Node.js's 5 s, a busy gateway drops its senders' connections, and then has
- * to accept them again, which it does only once in each turn of its event loop.
- */
-const KEEP_ALIVE_MS = 65_000;
-
-async function httpServer(tls: TlsContents | undefined, routes: RequestListener): Promise<Server> {
-  const options = { keepAliveTimeout: KEEP_ALIVE_MS };
-  if (!tls) return createServer(options, routes);
-  const https = await import("node:https");
-  return https.createServer({ ...options, ...tls, requestCert: tls.ca !== undefined }, routes);
-}
 
 export interface ServiceSettings {
   readonly name: ServiceName;

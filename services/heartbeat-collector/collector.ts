@@ -1,4 +1,4 @@
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { Notifier } from "../../lib/async/notifier.ts";
 import { MAX_TIMER_MS, sleep } from "../../lib/async/wait.ts";
@@ -16,6 +16,18 @@ import { type Mask, maskComponent, maskHeartbeat } from "./masking.ts";
 const KEPT_HEARTBEAT_BYTES = 16 * 1024;
 /** The content of heartbeats from runs that are not watched, or not yet. */
 const MAX_UNWATCHED = 1000;
+
+/** What a plain ping says. */
+export const PING = create(HeartbeatMessageSchema);
+
+/** A heartbeat's bytes, or for a plain ping the wall-clock time at which it came. */
+type Content = Uint8Array | number;
+
+function contentOf(heartbeat: HeartbeatMessage | undefined): Content {
+  if (heartbeat === PING) return Date.now();
+  const bytes = heartbeat && toBinary(HeartbeatMessageSchema, heartbeat);
+  return bytes && bytes.length <= KEPT_HEARTBEAT_BYTES ? bytes : new Uint8Array();
+}
 
 /** One stream's probes. Only one is out at a time, so a frozen peer is sent nothing more. */
 export class Prober {
@@ -81,8 +93,8 @@ export class Collector {
   /** Only if the services run apart. On one machine, slow answers mean that the children are starved too. */
   readonly apart: { warn(message: string): void } | undefined;
   readonly #extensions: Extensions;
-  readonly #watchedContent = new Map<number, Uint8Array>();
-  readonly #unwatchedContent = new Map<number, Uint8Array>();
+  readonly #watchedContent = new Map<number, Content>();
+  readonly #unwatchedContent = new Map<number, Content>();
   /** Until the supervisor has said what to hide, no child is quoted. */
   #mask: Mask | undefined;
 
@@ -123,9 +135,7 @@ export class Collector {
     this.#noteComponents(path, run, heartbeat);
     if (watched || busyMs === 0 || this.#extensions.all.size < this.judge.size + MAX_UNWATCHED)
       this.#extensions.set(run, busyMs);
-    const content = heartbeat ? toBinary(HeartbeatMessageSchema, heartbeat) : new Uint8Array();
-    const table = watched ? this.#watchedContent : this.#unwatchedContent;
-    table.set(run, content.length <= KEPT_HEARTBEAT_BYTES ? content : new Uint8Array());
+    (watched ? this.#watchedContent : this.#unwatchedContent).set(run, contentOf(heartbeat));
     keepNewest(this.#unwatchedContent, MAX_UNWATCHED);
     this.changed.notify();
   }
@@ -174,6 +184,8 @@ export class Collector {
   /** The run's last heartbeat, as it may be shown. */
   lastHeartbeatOf(path: string, run: number): HeartbeatMessage | undefined {
     const content = this.#watchedContent.get(run) ?? this.#unwatchedContent.get(run);
+    if (typeof content === "number")
+      return create(HeartbeatMessageSchema, { processId: path, timestamp: BigInt(content) });
     return (
       content && this.#mask && maskHeartbeat(fromBinary(HeartbeatMessageSchema, content), path, this.#mask)
     );

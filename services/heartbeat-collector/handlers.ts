@@ -8,7 +8,7 @@ import { toDuration, toMs } from "../../lib/rpc/time.ts";
 import { countBy } from "../../lib/service/metrics.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { ACCESS } from "./access.ts";
-import { type Collector, Prober } from "./collector.ts";
+import { type Collector, PING, Prober } from "./collector.ts";
 import type { PeerName, Watch } from "./core/judge.ts";
 import type { Level } from "./core/verdicts.ts";
 import { historyHandlers } from "./history/handlers.ts";
@@ -155,7 +155,7 @@ export function heartbeatImplementation(
           "gateway",
           { requests, signal },
           (request) => {
-            for (const { path, run, heartbeat } of request.beats) hear(path, run, heartbeat);
+            for (const { path, run, heartbeat } of request.beats) hear(path, run, heartbeat ?? PING);
             beats.inc({ via: "gateway" }, request.beats.length);
           },
           (probe) => (probe > 0 ? { probe } : undefined),

@@ -168,11 +168,8 @@ describe("pings", () => {
         (await fetch(`${pingUrl(rig, index + 1)}${index === 1 ? "/?x=1" : ""}`, { method })).status,
       ).toBe(200);
       await probed(rig, index + 1);
-      expect(beatsOf(rig).at(-1)).toMatchObject({
-        path: "web",
-        run: index + 1,
-        heartbeat: { busySeconds: 0 },
-      });
+      expect(beatsOf(rig).at(-1)).toMatchObject({ path: "web", run: index + 1 });
+      expect(beatsOf(rig).at(-1).heartbeat).toBeUndefined();
     }
     await fetch(`${pingUrl(rig)}/busy/3m`);
     await probed(rig, 4);
@@ -242,7 +239,7 @@ describe("pings", () => {
     expect(await rig.metrics()).toContain("heartwood_gateway_heartbeats_held 2");
     await rig.startCollector();
     await probed(rig, 1);
-    expect(beatsOf(rig).map(({ run, heartbeat }) => [run, heartbeat.busySeconds > 3500])).toEqual([
+    expect(beatsOf(rig).map(({ run, heartbeat }) => [run, heartbeat?.busySeconds > 3500])).toEqual([
       [1, false],
       [2, true],
     ]);

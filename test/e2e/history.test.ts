@@ -34,6 +34,8 @@ test("history holds a whole family's use and its heartbeats, and outlasts the co
     const { points } = await collector.readHistory({ path: "app/hoarder" });
     return points.find(({ handles, heartbeatsPerMinute }) => handles > 200 && heartbeatsPerMinute > 0);
   });
+  const [{ last }] = (await collector.listHeartbeats({})).senders;
+  expect([last.processId, last.timestamp > 0n]).toEqual(["app/hoarder", true]);
   expect(point.peakMemoryBytes).toBeGreaterThan(100 * 1024 * 1024);
   expect((await collector.readHistory({ path: "system/supervisor" })).points[0].handles).toBeGreaterThan(3);
   expect(await project.metrics("heartbeat-collector")).toMatch(

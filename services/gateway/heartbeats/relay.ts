@@ -1,5 +1,4 @@
 import { toBinary } from "@bufbuild/protobuf";
-import type { Counter } from "prom-client";
 import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import { type HeartbeatMessage, HeartbeatMessageSchema } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { Notifier } from "../../../lib/async/notifier.ts";
@@ -9,8 +8,6 @@ import type { Service } from "../../../lib/service/service.ts";
 import { HeldBeats } from "../core/held-beats.ts";
 
 const MAX_HEARTBEAT_BYTES = 64 * 1024;
-/** The most that the heartbeat of a ping takes besides its path. */
-const PING_BYTES = 40;
 /** A beat that follows another this closely waits a moment, to be sent in a batch. */
 const BATCH_MS = 20;
 
@@ -21,18 +18,19 @@ interface Sender {
 
 /** Passes heartbeats on to the collector, and holds them while it is away. */
 export class Relay {
-  readonly #held = new HeldBeats<{ path: string; heartbeat: HeartbeatMessage }>();
+  readonly #held = new HeldBeats<{ path: string; heartbeat?: HeartbeatMessage }>();
   readonly #notifier = new Notifier();
   readonly #acceptQueues: AcceptQueues;
-  readonly #taken: Counter<"via">;
+  readonly #taken = { ping: 0, router: 0 };
   #addedAtMs = Number.NEGATIVE_INFINITY;
 
   constructor(service: Service) {
     this.#acceptQueues = new AcceptQueues(service.signal);
-    this.#taken = service.metrics.counter(
+    service.metrics.totals(
       "heartwood_gateway_heartbeats_total",
       "Heartbeats that the gateway has taken, by the way that they came.",
       ["via"],
+      () => Object.entries(this.#taken).map(([via, count]) => [{ via }, count]),
     );
     service.metrics.gauge(
       "heartwood_gateway_heartbeats_held",
@@ -42,21 +40,21 @@ export class Relay {
     service.keepOpen("heartbeats", (signal) => this.#relay(service, signal));
   }
 
-  /** Never waits: a collector that is away is not the sender's concern. */
-  add({ path, run }: Sender, heartbeat: HeartbeatMessage, via: "ping" | "router"): void {
-    const bytes =
-      via === "ping" ? path.length + PING_BYTES : toBinary(HeartbeatMessageSchema, heartbeat).length;
+  /** Never waits: a collector that is away is not the sender's concern. A plain ping has no message, which is cheaper. */
+  add({ path, run }: Sender, heartbeat: HeartbeatMessage | undefined, via: "ping" | "router"): void {
+    const busySeconds = heartbeat?.busySeconds ?? 0;
+    const bytes = heartbeat ? toBinary(HeartbeatMessageSchema, heartbeat).length : 0;
     if (bytes > MAX_HEARTBEAT_BYTES)
       throw routerError(
         "TOO_LARGE",
         `a heartbeat of ${bytes} bytes is over the limit of ${MAX_HEARTBEAT_BYTES}`,
       );
-    if (!Number.isFinite(heartbeat.busySeconds) || heartbeat.busySeconds < 0)
+    if (!Number.isFinite(busySeconds) || busySeconds < 0)
       throw routerError("BAD_MESSAGE", "busy_seconds must be a number from 0 up");
     const nowMs = performance.now();
-    const busyUntilMs = nowMs + heartbeat.busySeconds * 1000;
+    const busyUntilMs = nowMs + busySeconds * 1000;
     this.#held.add({ run, message: { path, heartbeat }, bytes: bytes + path.length, busyUntilMs });
-    this.#taken.inc({ via });
+    this.#taken[via]++;
     // A message costs both ends far more than a beat does. The answer to a probe takes along all that wait.
     if (nowMs - this.#addedAtMs < BATCH_MS) this.#notifier.notifySoon();
     else this.#notifier.notify();
@@ -72,8 +70,7 @@ export class Relay {
       const nowMs = performance.now();
       const beats = this.#held.take().map(({ run, message: { path, heartbeat }, busyUntilMs }) => {
         const busySeconds = Math.max(0, Math.ceil(busyUntilMs - nowMs) / 1000);
-        const isCurrent = busySeconds === heartbeat.busySeconds;
-        return { path, run, heartbeat: isCurrent ? heartbeat : { ...heartbeat, busySeconds } };
+        return { path, run, heartbeat: heartbeat && { ...heartbeat, busySeconds } };
       });
       const probe = unanswered;
       unanswered = 0;

@@ -8,7 +8,7 @@ import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
 import { answerJobPing } from "./job-ping.ts";
 import { pingFormOf } from "./ping-forms.ts";
-import { sendText } from "./respond.ts";
+import { sendOk, sendText } from "./respond.ts";
 import { answerSelfRequest, isSelfRequest } from "./self.ts";
 import { answerSpend } from "./spend.ts";
 
@@ -55,6 +55,9 @@ export function answerPing(
     sendText(response, 404, `This ping URL is used as it is, or with ${forms} added.`);
   } else if (form && (isWatchedJob(caller) || (caller.path.startsWith("jobs/") && busyMs === undefined))) {
     void answerJobPing(response, service, caller, form);
+  } else if (action === "") {
+    relay.add(caller, undefined, "ping");
+    sendOk(response);
   } else {
     const beat = create(HeartbeatMessageSchema, {
       processId: caller.path,
@@ -63,6 +66,6 @@ export function answerPing(
       health: form?.ping === JobPing.FAIL ? "degraded" : "",
     });
     if (form?.ping !== JobPing.LOG) relay.add(caller, beat, "ping");
-    sendText(response, 200, "OK");
+    sendOk(response);
   }
 }

@@ -1,4 +1,23 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { KEEP_ALIVE_MS } from "../../../lib/http/server.ts";
+
+const TEXT_HEADERS = {
+  "content-type": "text/plain; charset=utf-8",
+  "x-content-type-options": "nosniff",
+  "cache-control": "no-store",
+};
+const OK = "OK\n";
+/** Some clients close an idle connection within seconds, unless they are told how long it is sure to be kept. */
+const OK_HEADERS = Object.entries({
+  ...TEXT_HEADERS,
+  "content-length": `${OK.length}`,
+  "keep-alive": `timeout=${KEEP_ALIVE_MS / 1000 - 1}`,
+}).flat();
+
+/** Answers a heartbeat. It is `sendText` with all worked out beforehand, since thousands may come each second. */
+export function sendOk(response: ServerResponse): void {
+  response.writeHead(200, OK_HEADERS).end(OK, "latin1");
+}
 
 /** Answers with plain text that no browser will take for anything else, and no cache will keep. */
 export function sendText(
@@ -9,9 +28,7 @@ export function sendText(
 ): void {
   response
     .writeHead(status, {
-      "content-type": "text/plain; charset=utf-8",
-      "x-content-type-options": "nosniff",
-      "cache-control": "no-store",
+      ...TEXT_HEADERS,
       // Without it the answer is sent in chunks, which takes longer.
       "content-length": Buffer.byteLength(text) + 1,
       ...headers,

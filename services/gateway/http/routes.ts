@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener } from "node:http";
 import { hostname } from "node:os";
 import { bearerToken } from "../../../lib/access/tokens.ts";
-import { baseAddressOf } from "../../../lib/instance/endpoints.ts";
+import { addressOf, baseAddressOf } from "../../../lib/instance/endpoints.ts";
 import { VERSION } from "../../../lib/instance/installation.ts";
 import { RpcError } from "../../../lib/rpc/errors.ts";
 import { refusalOf } from "../../../lib/service/guard.ts";
@@ -34,8 +34,9 @@ export const ROUTES = ["ping", "otlp", "metrics", "dashboard", "front page", "ca
 /** What answers a request, if it is for this route. */
 type Route = (request: IncomingMessage, path: string) => RequestListener | undefined;
 
-function pathOf({ url }: IncomingMessage): string {
-  return url?.split("?")[0] ?? "";
+function pathOf({ url = "" }: IncomingMessage): string {
+  const end = url.indexOf("?");
+  return end < 0 ? url : url.slice(0, end);
 }
 
 /** The token that a request shows, in its ping URL or else in its header. */
@@ -88,11 +89,14 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
             sendText(response, 415, 'A call needs the header "content-type: application/json".')
         : proxy,
   };
+  const usualHost = addressOf(service.endpoints, "gateway", "http");
   return (request, response) => {
     const { host, origin } = request.headers;
     const path = pathOf(request);
-    // Checking a token costs much of what a ping does, and it matters only for a name that is refused without one.
+    // These checks cost much of what a ping does. Our own address always passes, and a token matters only for a name
+    // that is refused without one.
     const refusal =
+      (host !== usualHost || origin !== undefined) &&
       refusalOf(site, { host, origin, hasToken: false }) &&
       refusalOf(site, { host, origin, hasToken: service.authority.recognises(tokenOf(request)) });
     if (refusal) return sendText(response, 403, refusal);

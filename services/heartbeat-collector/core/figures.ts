@@ -31,9 +31,16 @@ function growth(before: number, now: number): number {
   return now >= before ? now - before : now;
 }
 
+/** As with most pings. To copy each sender's figures for those would keep the garbage collector busy. */
+function isNoNews(known: Figures, { activeTasks, completedTasks, errors, custom }: Reported): boolean {
+  const counts = [known.activeTasks, known.leftOut, activeTasks, completedTasks, errors];
+  return counts.every((count) => count === 0) && Object.keys(custom).length === 0;
+}
+
 export function afterReport(before: Figures | undefined, run: number, reported: Reported): Figures {
   if (before && run < before.run) return before;
   const same = before?.run === run ? before : undefined;
+  if (same && isNoNews(same, reported)) return same;
   // With nothing before it, the run may be days old, and its totals are no news.
   const base = same ?? (before ? { completedTasks: 0, errors: 0 } : reported);
   const custom = new Map(same?.custom);

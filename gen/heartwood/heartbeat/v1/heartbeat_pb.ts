@@ -206,7 +206,7 @@ export type RelayedBeat = Message<"heartwood.heartbeat.v1.RelayedBeat"> & {
   run: number;
 
   /**
-   * The heartbeat.
+   * The heartbeat. Unset for a plain request to the ping URL.
    *
    * @generated from field: openclaw.ipc.HeartbeatMessage heartbeat = 3;
    */
