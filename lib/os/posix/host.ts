@@ -89,7 +89,7 @@ export class PortableHost implements ProcessHost {
     this.sockets = new PosixSockets(libc);
     this.#pipes = new Pipes(libc, { pollsFifos: false });
     this.#families = new Families(folderId);
-    this.#exits = process.platform === "darwin" ? new ExitQueue(libc) : undefined;
+    this.#exits = ExitQueue.open(libc, process);
   }
 
   canKeepOpen(files: number): boolean {
