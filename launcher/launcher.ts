@@ -113,7 +113,7 @@ export class Launcher {
   async run(first: Mode | RunningSupervisor): Promise<Outcome> {
     const { folder, detached } = this.#options;
     // Elsewhere that can wait until there are children, and so does not delay them.
-    if (process.pid === 1 || process.platform === "win32") await this.#inheritOrphans();
+    if (process.pid === 1) await this.#inheritOrphans();
     // After an upgrade in place, this process is the parent of children already.
     else if (!("kind" in first) && process.platform === "linux") this.#inheritOrphans().catch(() => {});
     let next = first;
@@ -200,7 +200,6 @@ export class Launcher {
         () => [this.#childPid ?? 0, ...this.#outage.pids],
         (exits) => recordOrphanExits(folder.path, exits),
       );
-      os.holdFolderJob(folder.id);
     });
     return this.#inheriting;
   }

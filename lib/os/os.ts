@@ -29,11 +29,6 @@ export interface OperatingSystem {
   /** Tells of a logoff or a shutdown, where the system does not do so by a signal. */
   onSessionEnd(listener: (what: string) => void): void;
   /**
-   * On Windows, keeps the state folder's Job Object open while this process lives, so that each supervisor can find
-   * the processes of the one before it.
-   */
-  holdFolderJob(folderId: string): void;
-  /**
    * Makes this process inherit the orphans below it, and reaps them. `own` returns the children that Node.js will
    * reap itself. `onExits` is called just before the others are reaped, so that an exit status is never both gone
    * from /proc and not yet recorded.
@@ -172,6 +167,8 @@ export interface InputPipe {
 }
 
 export interface TerminalRequest {
+  /** The run that it is for. If the host `hasTerminal` for that run, it is opened again as it is. */
+  readonly run: number;
   readonly size: TerminalSize;
   /** Who is to own it, if not we. */
   readonly user?: User;
@@ -224,10 +221,10 @@ export interface ProcessHost {
   readonly datagrams?: Datagrams;
   /** Windows has none. */
   readonly sockets?: Sockets;
-  /** Set where the system kills every family once both the launcher and the supervisor have ended. `bootId` then changes. */
-  readonly endsWithHeartwood?: true;
-  /** Set where a terminal cannot be handed to the next supervisor, so that the system kills the family on it. */
-  readonly terminalsEndWithSupervisor?: true;
+  /** Set where `bootId` is not the system's, and also changes whenever a supervisor finds nothing left to adopt. */
+  readonly hasBootIdOfItsOwn?: true;
+  /** Throws if the state folder has processes that this one can neither adopt nor kill, and so would run twice. */
+  checkAccess?(): void;
   /** The command that runs a shell string. */
   shellCommand(script: string): string[];
   /** The command that prints the login shell's environment, NUL-separated, after `marker`, if there is such a shell. */
@@ -242,14 +239,17 @@ export interface ProcessHost {
   spawn(request: SpawnRequest, onExit: (exit: Exit) => void): ProcessId;
   /** Watches a process that this one did not spawn. False, and no call, if it is gone. */
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean;
+  /**
+   * Lets a run outlast both the launcher and the supervisor, where it would not otherwise. Call it for each new main
+   * process, with the names that the run's pipes may have.
+   */
+  entrust?(run: number, main: ProcessId, pipes: readonly string[]): void;
   /** How a main process of the last supervisor ended, where the system keeps that. Ask before `endAdoption`. */
   exitOf?(main: ProcessId): Exit | undefined;
   /** Closes what the last supervisor left for runs that have not been adopted, such as their pipes. */
   endAdoption?(): void;
   /** Has a new launcher hold what the last one held. */
   shareWith?(launcher: LauncherLink): void;
-  /** Leaves every exit from now on for the next supervisor's `exitOf`, because this one will not store it. */
-  keepExits?(): void;
   isAlive(target: ProcessId): boolean;
   /** Every living member of each family, by run. */
   families(heads: readonly FamilyHead[]): Map<number, ProcessId[]>;
@@ -288,6 +288,8 @@ export interface ProcessHost {
   findRemovedPipe?(holder: ProcessId, name: string): string | undefined;
   /** A pipe for a child's input. With a name it outlives this process, and the child never sees it end. */
   openInput(name: string | null): Pipe<InputPipe>;
+  /** Whether the last supervisor left this run's terminal, on a system whose terminals have no `master`. */
+  hasTerminal?(run: number): boolean;
   /** The bytes given to `onData` are valid only during that call. */
   openTerminal(request: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal;
   /** Whether it is set to ignore this signal. False where that cannot be told. */

@@ -22,6 +22,7 @@ os.onSessionEnd((what) => launcher.onSignal(what));
 if (args.detached) await joinInitSystem(console.error);
 
 try {
+  host.checkAccess?.();
   if (os.lacksFifos(folder.path)) makeRuntimeFolder(folder.id);
   const instance = await assemble(args.mode, { folder, os, host, restorer, launcher, queue });
   await launcher.leave(await instance.run());

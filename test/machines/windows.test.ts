@@ -17,8 +17,35 @@ const FILES = {
     console.log("up");
     setInterval(() => {}, 1000);`,
   "args.js": "console.log(JSON.stringify(process.argv.slice(2)));",
+  // Prints up to the number in its file, or exits with that number if it is negative.
+  "obedient.js": `
+        const fs = require("fs");
+        const [name, forever] = [process.env.HEARTWOOD_PATH, "setInterval(() => {}, 1000)"];
+        const options = { detached: true, stdio: "ignore" };
+        const daemon = process.env.DAEMON && require("child_process").spawn(process.execPath, ["-e", forever], options);
+        if (daemon) fs.writeFileSync("daemon", String(daemon.pid));
+        if (name === "talker") process.stdin.resume().on("end", () => console.log("no more input"));
+        process.on("SIGINT", () => { console.log("polite"); process.exit(0); });
+        console.log("up");
+        let printed = 0;
+        setInterval(() => {
+          const order = fs.existsSync(name) ? Number(fs.readFileSync(name, "utf8")) : 0;
+          while (printed < order) console.log(++printed);
+          if (order < 0) { fs.rmSync(name); console.log("last words"); process.exit(-order); }
+        }, 50);`,
+  // Wine 8 gives a process on a pseudo console no standard handles, so this opens its console by name.
+  "asker.cjs": String.raw`
+        const open = (name) => require("fs").openSync("\\\\.\\" + name, "r+");
+        const { ReadStream, WriteStream } = require("tty");
+        const out = new WriteStream(open("CONOUT$"));
+        new ReadStream(open("CONIN$")).on("data", (name) =>
+          out.write(String(name).trim() + " has " + out.columns + " by " + out.rows + "\n"));
+        process.on("SIGINT", () => out.write("last words\n", () => process.exit()));
+        out.write("name? ");`,
 };
 const tracked = (keys = {}) => ({ command: ["node", "tracked.js"], ready: { log: "^up" }, ...keys });
+const obedient = (keys) => ({ command: ["node", "obedient.js"], ready: { log: "^up" }, ...keys });
+const asker = { command: ["node", "asker.cjs"], tty: { columns: 70, rows: 20 }, ready: { log: "^name\\?" } };
 const once = (command, keys = {}) => ({ command, restart: "temporary", ...keys });
 
 function takeOrder(project) {
@@ -38,6 +65,28 @@ const untilNewLauncher = (project, old) =>
     const { launcherPid } = await project.supervisor.getInstance({});
     return launcherPid !== old && launcherPid;
   });
+
+/** Types a name at the child `asker`, and returns its screen once that shows the reply. */
+async function answerAsker(project, name) {
+  await project.supervisor.sendKeys({ path: "asker", text: name, keys: ["Enter"] });
+  return until("the pseudo console shows the answer", async () => {
+    const { lines } = await project.supervisor.getScreen({ path: "asker" });
+    return lines.includes(`${name} has 70 by 20`) && lines;
+  });
+}
+
+/** Kills the launcher and the supervisor. Each would replace the other, so the launcher is frozen first. */
+async function killBoth(project, afterwards = "") {
+  const { pid, launcherPid } = await project.supervisor.getInstance({});
+  await project.evaluate(`
+    const launcher = call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x100800, 0, ${launcherPid});
+    const supervisor = call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x100000, 0, ${pid});
+    if (call("ntdll", "int NtSuspendProcess(intptr_t)", launcher) !== 0) throw new Error("It was not frozen");
+    process.kill(${pid}, "SIGKILL");
+    process.kill(${launcherPid}, "SIGKILL");
+    for (const each of [supervisor, launcher]) call("kernel32", "uint32_t WaitForSingleObject(intptr_t, int)", each, -1);
+    ${afterwards}`);
+}
 
 /** Runs a command line on a hidden console of its own, with its output in the file "console". */
 function onConsole(project, line, cwd) {
@@ -193,38 +242,14 @@ test("a family stops as one: by a single Ctrl-C, by a kill at the timeout, and w
 });
 
 test("children are adopted after an upgrade and a supervisor's crash, with their output, exit codes and families", async (context) => {
-  const obedient = (keys) => ({ command: ["node", "obedient.js"], ready: { log: "^up" }, ...keys });
   const children = {
-    // It cannot be adopted, and must come back at no cost and without its siblings.
-    terminal: { command: ["node", "tracked.js"], tty: true, restart: { max_restarts: 0 } },
+    asker,
     talker: obedient({ stdin: "open", limits: { max_memory_mb: 2000 } }),
     early: obedient({ restart: "temporary" }),
     late: obedient({ restart: "temporary" }),
     parent: obedient({ env: { DAEMON: "1" } }),
   };
-  const project = await create(
-    context,
-    { children },
-    {
-      ...FILES,
-      // Prints up to the number in its file, or exits with that number if it is negative.
-      "obedient.js": `
-        const fs = require("fs");
-        const [name, forever] = [process.env.HEARTWOOD_PATH, "setInterval(() => {}, 1000)"];
-        const options = { detached: true, stdio: "ignore" };
-        const daemon = process.env.DAEMON && require("child_process").spawn(process.execPath, ["-e", forever], options);
-        if (daemon) fs.writeFileSync("daemon", String(daemon.pid));
-        if (name === "talker") process.stdin.resume().on("end", () => console.log("no more input"));
-        process.on("SIGINT", () => { console.log("polite"); process.exit(0); });
-        console.log("up");
-        let printed = 0;
-        setInterval(() => {
-          const order = fs.existsSync(name) ? Number(fs.readFileSync(name, "utf8")) : 0;
-          while (printed < order) console.log(++printed);
-          if (order < 0) { fs.rmSync(name); console.log("last words"); process.exit(-order); }
-        }, 50);`,
-    },
-  );
+  const project = await create(context, { children }, FILES);
   await project.up();
   const before = await project.children();
   const { launcherPid } = await project.supervisor.getInstance({});
@@ -237,22 +262,21 @@ test("children are adopted after an upgrade and a supervisor's crash, with their
   };
 
   // An upgrade replaces the launcher too, and the new one must hold all that the old one did.
-  await until("the terminal's child listens", () => project.read("order") === "start terminal\n");
+  await answerAsker(project, "Ada");
   expect(await project.ok("upgrade")).toContain("has taken over");
   await untilNewLauncher(project, launcherPid);
-  const terminal = await project.untilReplaced(before.terminal);
-  expect(project.lines("order")).toContain("stop terminal");
-  await expectSame("talker", "early", "late", "parent");
+  await answerAsker(project, "Bob");
+  await expectSame("asker", "talker", "early", "late", "parent");
 
   // The talker has more to say than its pipe holds, so it blocks until the next supervisor reads.
   await project.evaluate(`
     process.kill(${(await project.supervisor.getInstance({})).pid}, "SIGKILL");
     require("fs").writeFileSync("talker", "20000");
     require("fs").writeFileSync("early", "-7");`);
-  await project.untilReplaced(terminal);
   await untilLogged(project, "talker", "\n20000\n");
-  await expectSame("talker", "late", "parent");
   await untilTold(/^early .*exited with code 7/m);
+  await expectSame("asker", "talker", "late", "parent");
+  expect((await answerAsker(project, "Cy")).slice(0, 2)).toEqual(["name? Ada", "Ada has 70 by 20"]);
   expect(project.log("early")).toBe("up\nlast words\n");
 
   project.write("late", "-9");
@@ -265,9 +289,74 @@ test("children are adopted after an upgrade and a supervisor's crash, with their
   await project.supervisor.stopChild({ path: "talker" }, { deadlineMs: 45_000 });
   const numbers = Array.from({ length: 20_000 }, (_, index) => index + 1);
   expect(project.log("talker")).toBe(`${["up", ...numbers, "polite"].join("\n")}\n`);
+  await project.supervisor.stopChild({ path: "asker" }, { deadlineMs: 45_000 });
+  expect(project.log("asker")).toMatch(/\nCy has 70 by 20\nlast words\n$/);
 });
 
-test("the children end when both the launcher and the supervisor do, and stop in order at a logoff", async (context) => {
+test("when the launcher and the supervisor both end, `up` adopts the children, and `down --kill` ends them", async (context) => {
+  const children = {
+    asker,
+    talker: obedient({ stdin: "open" }),
+    parent: obedient({ env: { DAEMON: "1" } }),
+    daemon: { command: ["node", "daemon.js"], pid_file: "daemon.pid" },
+    hidden: obedient(),
+  };
+  const daemonises = `
+    const child = require("child_process").spawn(process.execPath, ["-e", "setInterval(() => {}, 1000)"], { detached: true, stdio: "ignore" });
+    child.unref();
+    require("fs").writeFileSync("daemon.pid", String(child.pid));`;
+  const project = await create(context, { children }, { ...FILES, "daemon.js": daemonises });
+  await project.up();
+  await project.untilChild(
+    "daemon",
+    "follows its file",
+    ({ pid }) => pid === Number(project.read("daemon.pid")),
+  );
+  const before = await project.children();
+  // This wipes one child's list of handles, as if it were in another session, where that list cannot be seen.
+  await killBoth(
+    project,
+    `const hidden = call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x400, 0, ${before.hidden.pid});
+    const times = [0, 1, 2, 3].map(() => new BigUint64Array(1));
+    call("kernel32", "int GetProcessTimes(intptr_t, void *, void *, void *, void *)", hidden, ...times);
+    const name = "heartwood-${JSON.parse(project.read(".heartwood/id")).id}-${before.hidden.pid}-" + times[0][0];
+    const memory = call("kernel32", "intptr_t OpenFileMappingW(uint32_t, int, str16)", 6, 0, name);
+    const list = call("kernel32", "intptr_t MapViewOfFile(intptr_t, uint32_t, uint32_t, uint32_t, size_t)", memory, 6, 0, 0, 0);
+    call("kernel32", "void RtlZeroMemory(intptr_t, size_t)", list, 4096);`,
+  );
+  project.write("talker", "20000");
+  project.write("parent", "-1");
+  const orphan = project.read("daemon");
+  await until(
+    "a family ends with its main process",
+    async () => (await project.living([orphan])).length === 0,
+  );
+
+  await project.run("up", "-d");
+  for (const path of ["parent", "hidden"]) await project.untilReplaced(before[path]);
+  expect(await project.living([before.hidden.pid])).toEqual([]);
+  await untilLogged(project, "talker", "\n20000\n");
+  await answerAsker(project, "Ada");
+  const after = await project.children();
+  for (const path of ["asker", "talker", "daemon"])
+    expect(after[path], path).toMatchObject({ pid: before[path].pid, state: "running", restarts: 0 });
+  await project.supervisor.stopChild({ path: "talker" }, { deadlineMs: 45_000 });
+  const numbers = Array.from({ length: 20_000 }, (_, index) => index + 1);
+  expect(project.log("talker")).toBe(`${["up", ...numbers, "polite"].join("\n")}\n`);
+
+  // Some of these are the first `up`'s, and some the second's.
+  const pids = [
+    ...["asker", "daemon", "parent", "hidden"].map((path) => after[path].pid),
+    Number(project.read("daemon")),
+  ];
+  await killBoth(project);
+  expect(await project.living(pids)).toEqual(pids);
+  await project.ok("down", "--kill");
+  const services = ["gateway", "pool-manager"].map((name) => after[`system/${name}`].pid);
+  expect(await project.living([...pids, ...services])).toEqual([]);
+});
+
+test("hooks run, a killed launcher is replaced, and the children stop in order at a logoff", async (context) => {
   const never = { restart: { max_restarts: 0 } };
   const hooks = {
     check: "echo not today&& exit 4",
@@ -281,7 +370,7 @@ test("the children end when both the launcher and the supervisor do, and stop in
   const lastRun = "console.log(require(process.env.HEARTWOOD_LAST_RUN).lastLines);";
   const project = await create(context, { children }, { ...FILES, "last-run.js": lastRun });
   await project.up();
-  const starts = takeOrder(project);
+  takeOrder(project);
   await expect(project.supervisor.restartChild({ path: "last" })).rejects.toThrow(/code 4\n +\| not today/);
   expect(await project.run("up", "-d")).toMatchObject({
     code: 1,
@@ -291,21 +380,12 @@ test("the children end when both the launcher and the supervisor do, and stop in
   const before = await project.children();
   const first = await project.supervisor.getInstance({});
   await project.terminate(first.launcherPid);
-  const launcherPid = await untilNewLauncher(project, first.launcherPid);
+  await untilNewLauncher(project, first.launcherPid);
   expect((await project.child("last")).pid).toBe(before.last.pid);
 
-  // Each would replace the other, so the launcher is frozen first.
-  await project.evaluate(`
-    const launcher = call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x800, 0, ${launcherPid});
-    if (call("ntdll", "int NtSuspendProcess(intptr_t)", launcher) !== 0) throw new Error("It was not frozen");
-    process.kill(${first.pid}, "SIGKILL");
-    process.kill(${launcherPid}, "SIGKILL");`);
-  const old = Object.values(before)
-    .map(({ pid }) => pid)
-    .filter((pid) => pid > 0);
-  await until("all are gone", async () => (await project.living(old)).length === 0);
+  await killBoth(project);
   await project.up();
-  expect(takeOrder(project)).toEqual(starts);
+  expect(takeOrder(project)).toEqual([]);
 
   const { pid } = await project.supervisor.getInstance({});
   await project.evaluate(`
@@ -320,8 +400,8 @@ test("the children end when both the launcher and the supervisor do, and stop in
       throw new Error("It refused");`);
   await until("it is down", async () => (await project.run("status")).code === 3);
   expect(takeOrder(project)).toEqual(["stop last", "stop first/b", "stop first/a"]);
-  expect(project.read("hooks").trim().split(/\s+/)).toEqual(Array(2).fill(["before", "after"]).flat());
-  expect(project.log("last").match(/\[after_stop\] \[ 'up' \]/g)).toHaveLength(2);
+  expect(project.read("hooks").trim().split(/\s+/)).toEqual(["before", "after"]);
+  expect(project.log("last").match(/\[after_stop\] \[ 'up' \]/g)).toHaveLength(1);
 });
 
 test("when its console takes a foreground `up` with it, the supervisor stops the tree in order", async (context) => {
@@ -422,7 +502,7 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
       children: {
         answerer: { command: ["node", "answerer.mjs"], ready: { log: "^up" } },
         echo: { command: ["node", "-e", "process.stdin.pipe(process.stdout)"], stdin: "attach" },
-        asker: { command: ["node", "asker.cjs"], tty: { columns: 70, rows: 20 }, ready: { log: "^name\\?" } },
+        asker,
         counter: once(["node", "-e", "for (let n = 1; n <= 5000; n++) console.log(n)"], {
           enabled: false,
           logs: { max_size: "20KB", max_files: 50 },
@@ -431,15 +511,7 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
       jobs: { greet: { command: "echo hello from a job" } },
     },
     {
-      // Wine 8 gives a process on a pseudo console no standard handles, so this opens its console by name.
-      "asker.cjs": String.raw`
-        const open = (name) => require("fs").openSync("\\\\.\\" + name, "r+");
-        const { ReadStream, WriteStream } = require("tty");
-        const out = new WriteStream(open("CONOUT$"));
-        new ReadStream(open("CONIN$")).on("data", (name) =>
-          out.write(String(name).trim() + " has " + out.columns + " by " + out.rows + "\n"));
-        process.on("SIGINT", () => out.write("last words\n", () => process.exit()));
-        out.write("name? ");`,
+      ...FILES,
       "answerer.mjs": `
         import { connect } from "node:net";
         import { once } from "node:events";
@@ -458,11 +530,19 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
   const echoed = await project.runWithInput(input, "attach", "echo");
   expect({ ...echoed, stdout: echoed.stdout === input }).toEqual({ code: 0, stdout: true, stderr: "" });
 
-  await project.supervisor.sendKeys({ path: "asker", text: "Ada", keys: ["Enter"] });
-  await until("the pseudo console shows the answer", async () =>
-    (await project.supervisor.getScreen({ path: "asker" })).lines.includes("Ada has 70 by 20"),
-  );
+  await answerAsker(project, "Ada");
+  const consoles = () =>
+    project.evaluate(`
+      const [pids, bytes] = [new Uint32Array(4096), new Uint32Array(1)];
+      call("kernel32", "int K32EnumProcesses(void *, uint32_t, void *)", pids, pids.byteLength, bytes);
+      return pids.subarray(0, bytes[0] / 4).filter((pid) => {
+        const [each, name] = [call("kernel32", "intptr_t OpenProcess(uint32_t, int, uint32_t)", 0x1000, 0, pid), Buffer.alloc(1024)];
+        call("kernel32", "int QueryFullProcessImageNameW(intptr_t, uint32_t, void *, void *)", each, 0, name, Uint32Array.of(512));
+        return name.includes("conhost.exe", "utf16le");
+      }).length;`);
+  const withAsker = await consoles();
   await project.supervisor.stopChild({ path: "asker" }, { deadlineMs: 45_000 });
+  await until("no handle keeps its console alive", async () => (await consoles()) < withAsker);
   expect(project.log("asker")).toBe("name? Ada\nAda has 70 by 20\nlast words\n");
 
   await project.ok("job", "run", "greet", "--wait");

@@ -49,6 +49,5 @@ export function commonParts(
     makePrivate: (folder) => chmodSync(folder, 0o700),
     // A shutdown comes as SIGTERM, and a process carries its mark whoever else lives.
     onSessionEnd() {},
-    holdFolderJob() {},
   };
 }

@@ -36,8 +36,8 @@ export function abilities(api: Api): Abilities {
       runsOnce: { holds: "yes", how: "a child starts only when its last Job Object is empty" },
       stops: { holds: "yes", how: "each child is born in a Job Object that no descendant can leave" },
       crashIsHarmless: {
-        holds: "partly",
-        how: "the launcher holds the children's Job Objects and pipes for the next supervisor; a child with `tty` is started again",
+        holds: "yes",
+        how: "the launcher and each child hold the child's Job Object and pipes for the next supervisor",
       },
     },
   };

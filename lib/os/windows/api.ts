@@ -18,7 +18,7 @@ export const ERROR = {
   ioPending: 997,
 } as const;
 
-const DUPLICATE_SAME_ACCESS = 2;
+const DUPLICATE = { closeSource: 1, sameAccess: 2 } as const;
 const MESSAGE = { fromSystem: 0x1000, ignoreInserts: 0x200, oneLine: 0xff, chars: 512 } as const;
 
 export class WindowsError extends Error {
@@ -80,18 +80,24 @@ export class Api {
   }
 
   /** Copies a handle from one process to another, and returns its value there. Undefined if either has ended. */
-  duplicate(handle: Handle, from: Handle, to: Handle, inheritable = false): Handle | undefined {
+  duplicate(
+    handle: Handle,
+    from: Handle,
+    to: Handle,
+    { inheritable = false, closesSource = false } = {},
+  ): Handle | undefined {
+    const options = DUPLICATE.sameAccess | (closesSource ? DUPLICATE.closeSource : 0);
     const copy = new BigInt64Array(1);
     const isDone = this.kernel.call(
       "int DuplicateHandle(intptr_t, intptr_t, intptr_t, void *, uint32_t, int, uint32_t)",
-      ...[from, handle, to, copy, 0, Number(inheritable), DUPLICATE_SAME_ACCESS],
+      ...[from, handle, to, copy, 0, Number(inheritable), options],
     );
     return isDone ? Number(copy[0]) : undefined;
   }
 
   /** Another handle of our own to the same object. */
   copy(handle: Handle, inheritable = false): Handle {
-    const copy = this.duplicate(handle, OWN_PROCESS, OWN_PROCESS, inheritable);
+    const copy = this.duplicate(handle, OWN_PROCESS, OWN_PROCESS, { inheritable });
     if (copy === undefined) throw this.failure("DuplicateHandle");
     return copy;
   }

@@ -4,7 +4,7 @@ import type { Abilities, Caps, Confinement, Confiner, Intervention, Priority } f
 import type { ProcessId } from "../os.ts";
 import { abilities } from "./abilities.ts";
 import { type Api, type Handle, INVALID_HANDLE, OWN_PROCESS, WindowsError } from "./api.ts";
-import type { HandleStore } from "./handle-store.ts";
+import type { HandleStore, NamedHandle } from "./handle-store.ts";
 import { Job, type JobLimits } from "./job.ts";
 import type { Process } from "./process.ts";
 
@@ -21,6 +21,8 @@ const REFUSALS: Readonly<Record<number, Intervention["resource"]>> = { 3: "proce
 /** The key under which the overall job reports. A run's job reports under the run's id. */
 const OVERALL = 0;
 const OVERALL_NAME = "overall job";
+/** What a child holds it as. The next `up` cannot put processes into it, for the reason that `folder-jobs.ts` gives. */
+const FORMER_PREFIX = "former overall job ";
 
 function maskOf(cores: readonly number[]): bigint {
   return cores.reduce((mask, core) => mask | (1n << BigInt(core)), 0n);
@@ -54,12 +56,25 @@ export class JobConfiner implements Confiner {
     const create = "intptr_t CreateIoCompletionPort(intptr_t, intptr_t, uintptr_t, uint32_t)";
     this.#port = api.must(api.kernel, create, INVALID_HANDLE, 0, 0, 1);
     const [inherited] = store.take(OVERALL_NAME);
-    this.#overall = new Job(api, inherited);
+    this.#overall = new Job(api, { handle: inherited?.handle, onlyGroups: true });
     if (inherited) this.#movePort(this.#overall, OVERALL);
     else {
       store.keep(OVERALL_NAME, this.#overall.handle);
       this.#overall.reportTo(this.#port, OVERALL);
     }
+    // Its caps could never be changed again, so its members are left to sampling.
+    for (const name of store.names.filter((each) => each.startsWith(FORMER_PREFIX)))
+      for (const { handle, release } of store.take(name)) {
+        const former = new Job(api, { handle, onlyGroups: true });
+        attempt(() => former.setLimits({}));
+        former.close();
+        release();
+      }
+  }
+
+  /** What the run's main process has to hold for the next `up`. */
+  handlesOf(run: number): NamedHandle[] {
+    return this.#inside.has(run) ? [[FORMER_PREFIX + process.pid, this.#overall.handle]] : [];
   }
 
   /** Takes over the job of an earlier supervisor's run, with the limits that it has. */

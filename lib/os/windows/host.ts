@@ -17,15 +17,16 @@ import { type Api, type Handle, OWN_PROCESS } from "./api.ts";
 import { shellCommand } from "./command-line.ts";
 import { type Family, JobConfiner } from "./confiner.ts";
 import { exitOf } from "./exits.ts";
-import type { HandleStore, Release } from "./handle-store.ts";
+import type { FolderJobs } from "./folder-jobs.ts";
+import type { HandleStore, NamedHandle, Release } from "./handle-store.ts";
 import { Interrupter } from "./interrupt/interrupter.ts";
 import { Job } from "./job.ts";
-import { openLastingPipe } from "./lasting-pipes.ts";
+import { openLastingPipe, pipeKey } from "./lasting-pipes.ts";
 import { openInput, openOutput, openPipe, PIPE_BYTES } from "./pipes.ts";
 import { Process } from "./process.ts";
 import { systemProgram } from "./program.ts";
 import { CONSOLE, createProcess, resume } from "./spawn.ts";
-import { openTerminal } from "./terminal.ts";
+import { openTerminal, terminalKeys } from "./terminal.ts";
 import type { Waits } from "./waits.ts";
 
 /** Node.js has 8,192 descriptors here, and a run can take four: three pipes and its log file. */
@@ -41,35 +42,37 @@ interface LiveFamily extends Family {
   main: ProcessId;
   /** The supervisor that started it. */
   readonly spawnerPid: number;
-  /** For its handles in the store. A family on a terminal has none, and so ends with this process as its terminal does. */
-  readonly releases: Release[] | undefined;
+  /** For its handles in the store. */
+  readonly releases: Release[];
 }
 
 /**
  * A family is a Job Object, and Windows kills what is in it when the last handle to it is closed. The store has the
- * launcher hold one too, with one to the main process, from which the next supervisor reads the exit code.
+ * launcher hold one too, with one to the main process, from which the next supervisor reads the exit code. A child's
+ * main process holds its own job as well, so the family outlasts them both, and is killed when that process ends.
  */
 export class WindowsHost implements ProcessHost {
-  /** No process outlives the store, so each store counts as a new boot. */
+  /** No process is adopted without the store, so each store counts as a new boot. */
   readonly bootId: string;
-  readonly endsWithHeartwood = true;
-  readonly terminalsEndWithSupervisor = true;
+  readonly hasBootIdOfItsOwn = true;
   readonly confiner: JobConfiner;
   readonly #api: Api;
   readonly #waits: Waits;
   readonly #interrupter: Interrupter;
-  readonly #everything: Job;
+  readonly #folderJobs: FolderJobs;
+  /** The one of those that new processes go into. */
+  readonly #folderJob: Job;
   readonly #store: HandleStore;
   /** The main processes of the last supervisor's runs, living or not, by pid. They are closed when adoption is over. */
   readonly #inherited = new Map<number, Process>();
   readonly #families = new Map<number, LiveFamily>();
   readonly #scratch = Buffer.allocUnsafe(PIPE_BYTES);
 
-  /** `everything` is the job around all of a state folder's processes, those of earlier supervisors too. */
-  constructor(api: Api, waits: Waits, everything: Job, store: HandleStore) {
+  constructor(api: Api, waits: Waits, folderJobs: FolderJobs, store: HandleStore) {
     this.#api = api;
     this.#waits = waits;
-    this.#everything = everything;
+    this.#folderJobs = folderJobs;
+    this.#folderJob = folderJobs.claim(store);
     this.#store = store;
     this.bootId = store.id;
     this.#interrupter = new Interrupter(api, waits);
@@ -77,6 +80,14 @@ export class WindowsHost implements ProcessHost {
     for (const name of store.names) if (name.startsWith("job ")) this.#inherit(name);
     // A detached process ignores Ctrl-C, and its children would inherit that.
     api.kernel.call("int SetConsoleCtrlHandler(void *, int)", null, 0);
+  }
+
+  checkAccess(): void {
+    // A launcher that has the handles has been through this check, and its children must not be left unsupervised.
+    if (this.#folderJobs.isOutOfReach && !this.#store.isFromLauncher)
+      throw new Error(
+        "processes of this instance still run as an administrator or under another account; run the command as they were started",
+      );
   }
 
   shellCommand(script: string): string[] {
@@ -109,17 +120,17 @@ export class WindowsHost implements ProcessHost {
     if (run === NO_RUN)
       return this.#watch(createProcess(this.#api, { ...request, jobs: [], flags: CONSOLE.none }), onExit);
     const job = new Job(this.#api);
-    const releases: Release[] | undefined = request.terminal === undefined ? [] : undefined;
+    const releases: Release[] = [];
     let releaseThread: Release | undefined;
     try {
-      releases?.push(this.#store.keep(`job ${run} ${process.pid}`, job.handle));
+      releases.push(this.#store.keep(`job ${run} ${process.pid}`, job.handle));
       const overall = confinement ? [this.confiner.admit(run, job, confinement)] : [];
-      const jobs = [this.#everything, ...overall, job].map(({ handle }) => handle);
+      const jobs = [this.#folderJob, ...overall, job].map(({ handle }) => handle);
       const prepare = (born: Process, thread: Handle): void => {
         if (confinement) this.confiner.prepare(born, confinement);
         // If we are killed before the thread is resumed, the next supervisor does that.
-        releaseThread = releases && this.#store.keep(`thread ${run}`, thread);
-        releases?.push(this.#store.keep(`process ${run}`, born.handle));
+        releaseThread = this.#store.keep(`thread ${run}`, thread);
+        releases.push(this.#store.keep(`process ${run}`, born.handle));
       };
       const flags = request.terminal === undefined ? CONSOLE.own : CONSOLE.pseudo;
       const born = createProcess(this.#api, { ...request, jobs, flags, prepare });
@@ -140,7 +151,7 @@ export class WindowsHost implements ProcessHost {
       return main;
     } catch (error) {
       this.confiner.dismiss(run);
-      for (const release of releases ?? []) release();
+      for (const release of releases) release();
       job.close();
       throw error;
     } finally {
@@ -157,9 +168,28 @@ export class WindowsHost implements ProcessHost {
     const found = family && isThere && Process.open(this.#api, main.pid);
     if (!found) return false;
     family.main = main;
-    if (!inherited) family.releases?.push(this.#store.keep(`process ${run}`, found.handle));
+    if (!inherited) family.releases.push(this.#store.keep(`process ${run}`, found.handle));
     this.#watch(found, onExit);
     return true;
+  }
+
+  entrust(run: number, main: ProcessId, pipes: readonly string[]): void {
+    const family = this.#families.get(run);
+    const holder = family && Process.open(this.#api, main.pid);
+    if (!holder) return;
+    const names = [
+      `process ${run}`,
+      ...pipes.map(pipeKey),
+      ...Object.values(terminalKeys(run)),
+      `job ${run} ${family.spawnerPid}`,
+    ];
+    // The folder's job comes first, so that the process can be found before it can outlast us.
+    this.#store.entrust(main, [
+      ...this.#folderJobs.around(holder).map((job): NamedHandle => ["former folder job", job]),
+      ...this.confiner.handlesOf(run),
+      ...this.#store.handlesNamed(names),
+    ]);
+    holder.close();
   }
 
   exitOf(target: ProcessId): Exit | undefined {
@@ -181,10 +211,6 @@ export class WindowsHost implements ProcessHost {
     this.#store.moveTo(launcher);
   }
 
-  keepExits(): void {
-    this.#store.keepAll();
-  }
-
   isAlive(target: ProcessId): boolean {
     const members = this.#familyOf(target)?.job.members() ?? [];
     return members.some(({ pid }) => pid === target.pid);
@@ -196,7 +222,7 @@ export class WindowsHost implements ProcessHost {
   }
 
   marked(): Map<number, ProcessId[]> {
-    const all = this.#everything.members();
+    const all = this.#folderJobs.members();
     const byRun = new Map([...this.#families.keys()].map((run) => [run, this.#look(run)]));
     const claimed = new Set([...byRun.values()].flat().map(({ pid }) => pid));
     byRun.set(
@@ -220,7 +246,7 @@ export class WindowsHost implements ProcessHost {
     const family = this.#familyOf(target);
     if (signal === "SIGKILL") {
       if (family) family.job.kill();
-      else for (const leftover of this.#everything.opened([target])) leftover.kill();
+      else this.#folderJobs.kill(target);
     } else if (family && (target.pid === family.main.pid || !family.interrupted)) {
       // The members that outlast the main process get no second Ctrl-C, which many programs take as an order to quit
       // at once.
@@ -248,16 +274,24 @@ export class WindowsHost implements ProcessHost {
   openOutput(name: string | null, onData: (bytes: Buffer) => void): Pipe<OutputPipe> {
     const open = (ends?: Pipe<number>): Pipe<OutputPipe> =>
       openOutput(this.#api, this.#scratch, onData, ends);
-    return name === null ? open() : openLastingPipe(this.#api, this.#store, { name, use: "output" }, open);
+    return name === null
+      ? open()
+      : openLastingPipe(this.#api, this.#store, { key: pipeKey(name), use: "output" }, open);
   }
 
   openInput(name: string | null): Pipe<InputPipe> {
     const open = (ends?: Pipe<number>): Pipe<InputPipe> => openInput(this.#api, ends);
-    return name === null ? open() : openLastingPipe(this.#api, this.#store, { name, use: "input" }, open);
+    return name === null
+      ? open()
+      : openLastingPipe(this.#api, this.#store, { key: pipeKey(name), use: "input" }, open);
   }
 
-  openTerminal({ size }: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
-    return openTerminal(this.#api, this.#scratch, size, onData);
+  hasTerminal(run: number): boolean {
+    return Object.values(terminalKeys(run)).every((key) => this.#store.has(key));
+  }
+
+  openTerminal(request: TerminalRequest, onData: (bytes: Buffer) => void): PseudoTerminal {
+    return openTerminal(this.#api, this.#store, this.#scratch, request, onData);
   }
 
   socketPair(): [number, number] {
@@ -328,7 +362,7 @@ export class WindowsHost implements ProcessHost {
     if (!this.#inherited.get(family.main.pid)?.isRunning()) {
       this.confiner.dismiss(run);
       this.#families.delete(run);
-      for (const release of family.releases ?? []) release();
+      for (const release of family.releases) release();
       family.job.close();
     }
     return members;

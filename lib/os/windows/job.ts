@@ -64,14 +64,13 @@ export class Job {
   #inaccessible: number[] = [];
 
   /**
-   * A named job only groups processes, and is shared with whoever opens that name. An unnamed job kills its processes
-   * when the last handle to it is closed. With `handle`, this is an unnamed job that exists, and keeps its limits.
+   * Unless it `onlyGroups` them, a job kills its processes when the last handle to it is closed. With `handle`, this is
+   * a job that exists, and keeps its limits.
    */
-  constructor(api: Api, { name, handle }: { name?: string; handle?: Handle } = {}) {
+  constructor(api: Api, { handle, onlyGroups }: { handle?: Handle; onlyGroups?: boolean } = {}) {
     this.#api = api;
-    this.#baseFlags = name === undefined ? LIMIT.killOnClose | LIMIT.dieOnException : 0;
-    this.handle =
-      handle ?? api.must(api.kernel, "intptr_t CreateJobObjectW(void *, str16)", null, name ?? null);
+    this.#baseFlags = onlyGroups ? 0 : LIMIT.killOnClose | LIMIT.dieOnException;
+    this.handle = handle ?? api.must(api.kernel, "intptr_t CreateJobObjectW(void *, str16)", null, null);
     if (handle === undefined) this.setLimits({});
   }
 

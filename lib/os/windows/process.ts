@@ -1,9 +1,16 @@
 import koffi from "koffi";
 import type { ProcessId } from "../os.ts";
-import { type Api, type Handle, pack, unpack } from "./api.ts";
+import { type Api, ERROR, type Handle, pack, unpack } from "./api.ts";
 import { KILLED_CODE } from "./exits.ts";
 
-const RIGHTS = { terminate: 0x1, query: 0x400, basicQuery: 0x1000, wait: 0x10_0000 } as const;
+export const RIGHTS = {
+  terminate: 0x1,
+  duplicate: 0x40,
+  query: 0x400,
+  basicQuery: 0x1000,
+  wait: 0x10_0000,
+} as const;
+const OPEN = "intptr_t OpenProcess(uint32_t, int, uint32_t)";
 const WAIT_TIMEOUT = 0x102;
 const PATH_CHARS = 1024;
 
@@ -31,11 +38,18 @@ export class Process {
 
   /** Undefined if there is none, or it is closed to us. `more` are rights that it must have beside the usual ones. */
   static open(api: Api, pid: number, more = 0): Process | undefined {
-    const open = (rights: number): Handle =>
-      api.kernel.call("intptr_t OpenProcess(uint32_t, int, uint32_t)", rights | more, 0, pid);
+    const open = (rights: number): Handle => api.kernel.call(OPEN, rights | more, 0, pid);
     const handle =
       open(RIGHTS.query | RIGHTS.wait | RIGHTS.terminate) || open(RIGHTS.basicQuery | RIGHTS.wait);
     return handle === 0 ? undefined : new Process(api, handle, pid);
+  }
+
+  /** Whether there is such a process, and we are denied these rights to it. */
+  static refuses(api: Api, pid: number, rights: number): boolean {
+    const handle = api.kernel.call(OPEN, rights, 0, pid);
+    if (handle === 0) return api.lastError() === ERROR.accessDenied;
+    api.close(handle);
+    return false;
   }
 
   /** Takes over the handle. */

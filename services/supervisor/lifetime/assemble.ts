@@ -68,7 +68,6 @@ import { TokenStore } from "../tokens/store.ts";
 import { Tokens } from "../tokens/tokens.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
 import { begin } from "./begin.ts";
-import { prepareHandover } from "./handover.ts";
 import { Instance, type Stages } from "./instance.ts";
 import type { Launcher } from "./launcher.ts";
 import { stepHandlerOf } from "./loop.ts";
@@ -354,7 +353,8 @@ export async function assemble(
       if (isSupervising && (isDue(SLOW_TICK_MS) || !lasting.isCalm)) lasting.tick();
       return reasonToEnd;
     },
-    handOver: () => prepareHandover(host, driver, runner),
+    // The login shell would not outlast this supervisor.
+    handOver: () => runner.login.untilIdle(),
     shutDown: (request, hurry) =>
       shutDown(
         { service, host, driver, applied, journal, runner, pools, jobs, reporter, keeper, flushUsage },

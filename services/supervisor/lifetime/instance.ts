@@ -21,8 +21,7 @@ import { areServicesReady, CAME_UP, untilStarted } from "./begin.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
 import type { Restored } from "./restore.ts";
 
-/** On Windows the children cannot outlast both the launcher and the supervisor, so they are stopped in order. */
-const IS_KEPT_ALIVE = process.env[KEPT_ALIVE_VARIABLE] === "1" && process.platform !== "win32";
+const IS_KEPT_ALIVE = process.env[KEPT_ALIVE_VARIABLE] === "1";
 
 type Supervising = Exclude<Mode, { kind: "down" }>;
 

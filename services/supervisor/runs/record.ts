@@ -43,14 +43,13 @@ export function unspawnedRecord(host: ProcessHost, folderId: string, recipe: Rec
 /** Whether it was spawned since the machine started. Only Linux has an id for each boot. */
 export function isOfThisBoot(host: ProcessHost, { main, bootId, startedWallMs }: RunRecord): boolean {
   if (main.pid === UNSPAWNED.pid) return false;
-  if (host.bootId !== ANY_BOOT && !host.endsWithHeartwood) return bootId === host.bootId;
+  if (host.bootId !== ANY_BOOT && !host.hasBootIdOfItsOwn) return bootId === host.bootId;
   return startedWallMs >= Date.now() - uptime() * 1000;
 }
 
-/** Whether the system kills it when its supervisor ends, or has done so because no launcher was left either. */
-export function endsWithSupervisor(host: ProcessHost, { bootId, recipe }: RunRecord): boolean {
-  if (host.terminalsEndWithSupervisor && recipe.program.tty) return true;
-  return host.endsWithHeartwood === true && bootId !== host.bootId;
+/** Whether it cannot be adopted through no fault of its own, because its handles were lost with the last supervisor. */
+export function endedWithSupervisor(host: ProcessHost, { bootId }: RunRecord): boolean {
+  return host.hasBootIdOfItsOwn === true && bootId !== host.bootId;
 }
 
 /** Whether it had a process, or got as far as a hook. */

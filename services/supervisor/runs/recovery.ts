@@ -8,7 +8,7 @@ import { FIRST_COMMAND_RUN } from "./commands.ts";
 import { withoutHookLines } from "./core/hook-lines.ts";
 import { killLeftovers } from "./leftovers.ts";
 import {
-  endsWithSupervisor,
+  endedWithSupervisor,
   hasRun,
   isOfThisBoot,
   type RunRecord,
@@ -67,7 +67,7 @@ export class Recovery {
         if (isOurs) this.#context.notice(path, text);
         this.lost.add(phase.run);
         driver.post({ type: "lost", path, run: phase.run });
-      } else if (endsWithSupervisor(host, record) && !path.startsWith("jobs/")) {
+      } else if (endedWithSupervisor(host, record) && !path.startsWith("jobs/")) {
         // It did not fail, so it starts again at no cost. A job's run is not repeated, and ends as unknown.
         driver.post({ type: "lost", path, run: phase.run, what: "it ended with the last supervisor" });
       } else {

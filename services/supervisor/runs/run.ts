@@ -39,7 +39,7 @@ import type { Notifications } from "./notify/notifications.ts";
 import { isOfThisBoot, pipeStemOf, type RunRecord } from "./record.ts";
 import type { HeldSockets } from "./sockets/held-sockets.ts";
 import { Stopper } from "./stopper.ts";
-import { logTargetOf, outputPipesOf, Streams } from "./streams.ts";
+import { logTargetOf, outputPipesOf, pipesOf, Streams } from "./streams.ts";
 import type { Survivors } from "./survivors.ts";
 import type { Terminals } from "./terminal/terminals.ts";
 
@@ -463,7 +463,9 @@ export class Run {
 
   #save(change: Partial<RunRecord>): void {
     this.#record = { ...this.#record, ...change };
-    this.#context.save(this.#record);
+    const { host, instance, save } = this.#context;
+    save(this.#record);
+    if (change.main) host.entrust?.(this.id, change.main, pipesOf(instance.folder, pipeStemOf(this.#record)));
   }
 }
 

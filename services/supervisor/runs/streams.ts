@@ -33,9 +33,13 @@ export function outputPipesOf(folder: StateFolder, path: string): string[] {
   return ["out", "err"].map((stream) => pipeName(folder, path, stream));
 }
 
+export function pipesOf(folder: StateFolder, path: string): string[] {
+  return ["in", "out", "err"].map((stream) => pipeName(folder, path, stream));
+}
+
 /** Removes the named pipes of a child that has left the tree, or of a run that had its own. */
 export function removePipes(folder: StateFolder, path: string): void {
-  for (const stream of ["in", "out", "err"]) rmSync(pipeName(folder, path, stream), { force: true });
+  for (const name of pipesOf(folder, path)) rmSync(name, { force: true });
 }
 
 /** A run's stdin, stdout and stderr. Text is latin1. */

@@ -25,8 +25,8 @@ export interface TerminalParts {
   readonly emulator: Emulator;
   /** The size that it has while nobody is attached. */
   readonly size: TerminalSize;
-  /** Where its screen is saved. There is no such file where no child outlives the supervisor. */
-  readonly file: string | undefined;
+  /** Where its screen is saved. */
+  readonly file: string;
   /** The output that an earlier supervisor saved, which has been logged and answered already. */
   readonly saved?: string;
   readonly output: TerminalOutput;
@@ -53,11 +53,11 @@ export class Terminal {
   readonly #parts: TerminalParts;
   readonly #pty: PseudoTerminal;
   readonly #transcript: Transcript;
-  readonly #file: ScreenFile | undefined;
+  readonly #file: ScreenFile;
   readonly #decoder = new StringDecoder();
   /** The size of each attached client's own terminal. The last to have been active comes last. */
   readonly #sizes = new Map<object, TerminalSize>();
-  readonly #mender: NodeJS.Timeout | undefined;
+  readonly #mender: NodeJS.Timeout;
   #settler: NodeJS.Timeout | undefined;
   #nowMs = performance.now();
 
@@ -73,10 +73,9 @@ export class Terminal {
       this.#transcript.take();
     }
     this.#pty = open((bytes) => this.#onData(bytes));
-    if (file === undefined) return;
     this.#file = new ScreenFile(file, () => ({ size: emulator.size, output: snapshotOf(emulator) }));
     this.#file.rewrite();
-    this.#mender = setInterval(() => this.#file?.mend(), MEND_EVERY_MS).unref();
+    this.#mender = setInterval(() => this.#file.mend(), MEND_EVERY_MS).unref();
     this.#applySize();
   }
 
@@ -132,7 +131,7 @@ export class Terminal {
     clearInterval(this.#mender);
     clearTimeout(this.#settler);
     if (rest !== "") this.#parts.output.log(rest);
-    this.#file?.remove();
+    this.#file.remove();
     this.#parts.onClose();
     this.changed.notify();
   }
@@ -143,7 +142,7 @@ export class Terminal {
     if (this.isClosed || (size.columns === columns && size.rows === rows)) return;
     this.#nowMs = performance.now();
     this.#transcript.around(() => this.emulator.resize(size));
-    this.#file?.rewrite();
+    this.#file.rewrite();
     this.#pty.resize(size);
     this.#afterChange();
   }
@@ -151,13 +150,13 @@ export class Terminal {
   #onData(bytes: Buffer): void {
     const { output } = this.#parts;
     const text = this.#decoder.write(bytes);
-    this.#file?.append(text);
+    this.#file.append(text);
     this.#nowMs = performance.now();
     const answers = this.emulator.write(text);
     if (answers !== "" && this.waitingBytes < MOST_WAITING_BYTES)
       this.type(Buffer.from(answers)).catch(() => {});
     this.#afterChange();
-    this.#file?.compactIfLong();
+    this.#file.compactIfLong();
     if (!output.isWatched()) return;
     // The output has what has scrolled past already, and the screen has what was drawn in pieces.
     output.show(bytes.toString("latin1"), "terminal");

@@ -30,7 +30,7 @@ export class Terminals {
   }
 
   create(run: number, size: TerminalSize, user: User | undefined, output: TerminalOutput): Terminal {
-    const terminal = this.#open(run, { size, user }, output);
+    const terminal = this.#open({ run, size, user }, output);
     try {
       if (terminal.master !== undefined) this.#descriptors.put(PREFIX + run, terminal.master);
     } catch (error) {
@@ -48,9 +48,9 @@ export class Terminals {
     notice: (text: string) => void,
   ): Terminal | undefined {
     const master = this.#descriptors.get(PREFIX + run);
-    if (master === undefined) return undefined;
+    if (master === undefined && !this.#host.hasTerminal?.(run)) return undefined;
     const saved = readScreen(this.#fileOf(run));
-    const terminal = this.#open(run, { size, master }, output, saved);
+    const terminal = this.#open({ run, size, master }, output, saved);
     if (!saved) {
       notice("was adopted without its saved screen, so `screen` shows only what it draws from now on");
       terminal.askForRedraw();
@@ -85,13 +85,14 @@ export class Terminals {
     return join(this.#folder.screensFolder, String(run));
   }
 
-  #open(run: number, request: TerminalRequest, output: TerminalOutput, saved?: SavedScreen): Terminal {
+  #open(request: TerminalRequest, output: TerminalOutput, saved?: SavedScreen): Terminal {
+    const { run } = request;
     this.#createXterm ??= createRequire(import.meta.url)(emulatorFile(thisInstallation()))
       .createXterm as typeof createXterm;
     const terminal = new Terminal({
       emulator: new Emulator(this.#createXterm, saved?.size ?? request.size),
       size: request.size,
-      file: this.#host.terminalsEndWithSupervisor ? undefined : this.#fileOf(run),
+      file: this.#fileOf(run),
       saved: saved?.output,
       output,
       open: (onData) => this.#host.openTerminal(request, onData),
