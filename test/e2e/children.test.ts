@@ -234,6 +234,16 @@ test("login_env takes all of the login shell's environment, or none, and a hung 
   expect(project.read("released")).toBe("yes\n");
 });
 
+test("no login shell runs under `login_env: none`, and a slow one is not taken for a leftover", async () => {
+  const files = { ".profile": 'sleep 0.3; echo ran >>"$HOME/ran"' };
+  const project = await Project.start({ login_env: "none", children: { child: sleeper() } }, files);
+  await project.ok("down");
+  project.configure({ children: { child: sleeper() } });
+  await project.up();
+  expect(project.read("ran")).toBe("ran\n");
+  expect(await project.ok("events")).not.toMatch(/leftover|login shell/);
+});
+
 test("a shutdown lets a login shell that is still running give up its locks", async () => {
   const profile = `trap 'echo yes >"$HOME/released"; exit' TERM; echo >"$HOME/locked"; while :; do sleep 1000 & wait; done`;
   const project = await Project.create({ children: { child: sleeper() } }, { ".profile": profile });

@@ -51,7 +51,7 @@ import { statusHandlers } from "../rpc/status.ts";
 import { tokenHandlers } from "../rpc/tokens.ts";
 import { DescriptorStore } from "../runs/descriptor-store.ts";
 import { measureProgress } from "../runs/guardrails/metrics.ts";
-import { Runner } from "../runs/runner.ts";
+import { Runner, type RunnerDeps } from "../runs/runner.ts";
 import { measureSockets } from "../runs/sockets/metrics.ts";
 import { logTargetOf } from "../runs/streams.ts";
 import { measureTerminals } from "../runs/terminal/metrics.ts";
@@ -80,7 +80,7 @@ import { shrinkYoungHeap } from "./young-heap.ts";
 const SAVE_CLOCK_MS = 10_000;
 const SHRINK_HEAP_MS = 10_000;
 
-interface Surroundings {
+interface Surroundings extends Pick<RunnerDeps, "families" | "commands" | "login"> {
   readonly folder: StateFolder;
   readonly os: OperatingSystem;
   readonly host: ProcessHost;
@@ -91,7 +91,7 @@ interface Surroundings {
 
 export async function assemble(
   mode: Mode,
-  { folder, os, host, restorer, launcher, queue }: Surroundings,
+  { folder, os, host, restorer, launcher, queue, families, commands, login }: Surroundings,
 ): Promise<Instance> {
   // State.
   const store = new Store(folder.database("supervisor"));
@@ -139,7 +139,7 @@ export async function assemble(
   });
   const descriptors = new DescriptorStore(queue);
   const runner = new Runner({
-    host,
+    ...{ host, families, commands, login },
     descriptors,
     serviceSockets,
     instance: { folder, endpoints, seed, tokenOf: tokens.ofRun },

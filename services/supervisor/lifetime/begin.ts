@@ -77,7 +77,7 @@ export function begin(deps: BeginDeps, mode: Exclude<Mode, { kind: "down" }>): v
   const cause = mode.kind === "up" ? "command" : mode.cause;
   journal.record({ kind: "started", path: SUPERVISOR_PATH, run: 0, message: why + adopted, cause });
 
-  // The login environment is read while the services start, so that the first child need not wait for it.
+  // `main.ts` has usually begun this already.
   if (
     [...programsOf(config.root), ...config.pools, ...config.jobs].some(({ loginEnv }) => loginEnv !== "none")
   )

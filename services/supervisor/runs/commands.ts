@@ -29,11 +29,17 @@ export interface CommandResult {
 export class CommandRunner {
   readonly #host: ProcessHost;
   readonly #families: Families;
-  #count = 0;
+  readonly #running = new Set<number>();
+  /** It begins at random, so that what an earlier supervisor's command has left is not taken for part of ours. */
+  #count = Math.floor(Math.random() * FIRST_COMMAND_RUN);
 
   constructor(host: ProcessHost, families: Families) {
     this.#host = host;
     this.#families = families;
+  }
+
+  isRunning(run: number): boolean {
+    return this.#running.has(run);
   }
 
   /** As `run`, for a command that reads its stdin. */
@@ -66,6 +72,7 @@ export class CommandRunner {
       if (onOutput) onOutput(bytes.toString("latin1"));
       else output = (output + bytes.toString("latin1")).slice(-OUTPUT_BYTES);
     });
+    this.#running.add(run);
     try {
       const main = this.#host.spawn(
         { ...launch, run, stdio: [stdin ?? null, pipe.theirs, pipe.theirs] },
@@ -81,6 +88,7 @@ export class CommandRunner {
       pipe.ours.drain();
       return { exit: finished ? exit : undefined, output };
     } finally {
+      this.#running.delete(run);
       closeSync(pipe.theirs);
       pipe.ours.close();
     }

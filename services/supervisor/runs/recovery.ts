@@ -99,7 +99,9 @@ export class Recovery {
     const { host } = this.#context;
     const patience = driver.clock.abortAfter(LEFTOVER_PATIENCE_MS);
     const isKept = (id: number): boolean =>
-      (this.#deps.runs.has(id) && !this.leftovers.has(id)) || this.#context.survivors.has(id);
+      (this.#deps.runs.has(id) && !this.leftovers.has(id)) ||
+      this.#context.survivors.has(id) ||
+      this.#context.commands.isRunning(id);
     const { processes, runs, survivorsByRun } = await killLeftovers(host, isKept, patience.signal);
     patience.abort();
     driver.skipRunsUpTo(Math.max(0, ...runs.filter((run) => run < FIRST_COMMAND_RUN)));

@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Pacer } from "../../../lib/async/pacer.ts";
+import { sleep } from "../../../lib/async/wait.ts";
 import { withoutPrivate } from "../../../lib/config/environment.ts";
 import { addressVariables } from "../../../lib/instance/address-variables.ts";
 import type { Confinement } from "../../../lib/os/confinement.ts";
@@ -15,17 +16,17 @@ import { type Cause, type Fault, type Node, runsOf } from "../tree/model.ts";
 import { notesOf, type Step } from "../tree/step.ts";
 import { kindOf } from "../tree/wording.ts";
 import type { Attachment } from "./attachment.ts";
-import { CommandRunner } from "./commands.ts";
+import type { CommandRunner } from "./commands.ts";
 import { headStartMs } from "./core/head-start.ts";
 import { askingRunOf, causeOfStop, causesOfEnds, type LastRun } from "./core/last-run.ts";
 import type { RunEnd, RunHook } from "./core/machine.ts";
 import type { DescriptorStore } from "./descriptor-store.ts";
 import { EnvFiles, hasEnvFile } from "./env-files.ts";
-import { Families } from "./family.ts";
+import type { Families } from "./family.ts";
 import { Hooks } from "./hooks.ts";
 import { LastRuns } from "./last-runs.ts";
 import { environmentOf, type LaunchContext } from "./launch.ts";
-import { LoginEnvironment } from "./login-env.ts";
+import type { LoginEnvironment } from "./login-env.ts";
 import { Notifications } from "./notify/notifications.ts";
 import { Monitor } from "./probes/monitor.ts";
 import { isOfThisBoot, pipeStemOf, type RunRecord, type RunRecords, unspawnedRecord } from "./record.ts";
@@ -54,7 +55,9 @@ export interface RunLimits {
   finish(run: Run): void;
 }
 
-export interface RunnerDeps extends Pick<LaunchContext, "host" | "instance"> {
+export interface RunnerDeps extends Pick<LaunchContext, "host" | "instance" | "login"> {
+  readonly families: Families;
+  readonly commands: CommandRunner;
   readonly driver: Driver;
   readonly store: Store;
   readonly journal: Journal;
@@ -95,14 +98,13 @@ export class Runner {
   readonly #spawns = new Pacer();
 
   constructor(deps: RunnerDeps) {
-    const { driver, host, instance, journal, logs, records, store } = deps;
+    const { commands, driver, families, host, instance, journal, logs, records, store } = deps;
     const { clock } = driver;
-    const families = new Families(host);
-    const commands = new CommandRunner(host, families);
     const notice = (path: string, text: string): void => journal.notice(text, path);
     this.#deps = deps;
     this.commands = commands;
-    this.login = new LoginEnvironment(host, commands, clock, (text) => journal.notice(text));
+    this.login = deps.login;
+    this.login.onFailure((text) => journal.notice(text));
     this.survivors = new Survivors({ host, families, driver, store, instance, notice });
     this.sockets = new HeldSockets(deps);
     this.lastRuns = new LastRuns(host, instance.folder, store);
@@ -281,7 +283,7 @@ export class Runner {
     const { driver } = this.#deps;
     const delayMs = headStartMs(driver.tree, path, this.#preparing.size, CORES);
     if (!run) driver.post({ type: "lost", path, run: id });
-    else if (delayMs > 0) setTimeout(() => this.#prepare(run), delayMs);
+    else if (delayMs > 0) void this.#prepareAfterChildren(run, delayMs);
     else this.#spawns.do(() => this.#prepare(run));
   }
 
@@ -356,6 +358,13 @@ export class Runner {
       this.#recovery.lingering.size > 0 &&
       [...this.#recovery.lingering].some((earlier) => earlier.path === path)
     );
+  }
+
+  /** The children's head start begins when they have the login shell's environment, unless that is slow to come. */
+  async #prepareAfterChildren(run: Run, delayMs: number): Promise<void> {
+    await Promise.race([this.login.untilIdle(), sleep(delayMs)]);
+    await sleep(delayMs);
+    this.#prepare(run);
   }
 
   async #prepareLater(run: Run): Promise<void> {
