@@ -41,3 +41,5 @@ try {
 }
 // grpc-js cannot call off an attempt to connect, and one to a host that does not answer lasts two minutes.
 if (process.exitCode) setTimeout(() => process.stdout.write("", () => process.exit()), 1000).unref();
+// Nothing is left to do by then, and Node.js would spend some milliseconds taking its heap apart.
+process.once("beforeExit", () => process.exit());

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { closeSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { openLauncherLog } from "../../../launcher/launcher.ts";
+import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
 import { environmentToDetach } from "../../../lib/instance/init-system.ts";
 import { serviceCommand, thisInstallation } from "../../../lib/instance/installation.ts";
 import {
@@ -63,10 +64,14 @@ export async function startDetached(
 }
 
 export async function upDetached(claimed: Claimed, mode: Mode, wait: boolean): Promise<void> {
-  const starting = startDetached(claimed, mode, async (started) =>
-    (await outcome).reportStart(claimed.folder.path, wait ? started : undefined),
+  const { folder } = claimed;
+  if (!wait) {
+    await startDetached(claimed, mode);
+    const endpoints = folder.readInstance();
+    return print(`Heartwood is starting${endpoints ? ` at ${gatewayUrl(endpoints)}` : ""}`);
+  }
+  // The gRPC client is loaded only once the supervisor listens, so that it takes no core from the start.
+  await startDetached(claimed, mode, async (started) =>
+    (await import("./outcome.ts")).reportStart(folder.path, started),
   );
-  // The gRPC client is loaded only now, beside the start and not before it.
-  const outcome = import("./outcome.ts");
-  await starting;
 }

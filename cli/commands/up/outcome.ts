@@ -16,20 +16,20 @@ async function awaitOutcome(connection: Connection): Promise<Outcome> {
 }
 
 /**
- * Says where a new instance is. With `started`, it waits for the children and says which did not start.
- * That rejects if Heartwood itself cannot start, and is then the better account of what went wrong.
+ * Waits for the children, and says where a new instance is and which of them did not start.
+ * `started` rejects if Heartwood itself cannot start, and is then the better account of what went wrong.
  */
-export async function reportStart(stateDir: string, started: Promise<void> | undefined): Promise<void> {
+export async function reportStart(stateDir: string, started: Promise<void>): Promise<void> {
   const [report] = await Promise.all([
     withConnection({ stateDir }, async (connection) => ({
       url: gatewayUrl(connection.endpoints),
-      outcome: started && (await awaitOutcome(connection)),
+      outcome: await awaitOutcome(connection),
     })).catch(async (error) => {
       await started;
       throw error;
     }),
     started,
   ]);
-  print(`Heartwood is ${started ? "up" : "starting"} at ${report.url}`);
+  print(`Heartwood is up at ${report.url}`);
   reportOutcome(report.outcome);
 }
