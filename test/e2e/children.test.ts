@@ -227,9 +227,10 @@ test("login_env takes all of the login shell's environment, or none, and a hung 
     ".profile",
     `trap 'echo yes >"$HOME/released"; exit' TERM; while :; do sleep 1000 & wait; done`,
   );
-  project.configure({ children: { child: sleeper() } });
+  // The wait for the shell is no part of a child's time to become ready.
+  project.configure({ children: { child: sleeper({ ready: { after: "10ms", timeout: "4s" } }) } });
   await project.up();
-  expect((await project.child("child")).state).toBe("running");
+  expect(await project.child("child")).toMatchObject({ state: "running", restarts: 0 });
   expect(await project.ok("events")).toContain("the login shell took more than 5s");
   expect(project.read("released")).toBe("yes\n");
 });

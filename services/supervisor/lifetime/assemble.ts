@@ -343,6 +343,7 @@ export async function assemble(
         hasNewConfig = false;
         pruneLogs({ folder, driver, applied, pools, jobs, recipeOf });
       }
+      runner.spawns.tick();
       runner.notifications.repair();
       usage.tick(isDue(USAGE_ROUND_MS));
       if (isDue(SAVE_CLOCK_MS)) driver.saveCounters();

@@ -1,7 +1,4 @@
-import { availableParallelism } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { Pacer } from "../../../lib/async/pacer.ts";
-import { sleep } from "../../../lib/async/wait.ts";
 import { withoutPrivate } from "../../../lib/config/environment.ts";
 import { addressVariables } from "../../../lib/instance/address-variables.ts";
 import type { Confinement } from "../../../lib/os/confinement.ts";
@@ -17,7 +14,6 @@ import { notesOf, type Step } from "../tree/step.ts";
 import { kindOf } from "../tree/wording.ts";
 import type { Attachment } from "./attachment.ts";
 import type { CommandRunner } from "./commands.ts";
-import { headStartMs } from "./core/head-start.ts";
 import { askingRunOf, causeOfStop, causesOfEnds, type LastRun } from "./core/last-run.ts";
 import type { RunEnd, RunHook } from "./core/machine.ts";
 import type { DescriptorStore } from "./descriptor-store.ts";
@@ -35,11 +31,10 @@ import { Run, type RunContext } from "./run.ts";
 import { hintFor } from "./sockets/core/wording.ts";
 import { HeldSockets, namesOf } from "./sockets/held-sockets.ts";
 import type { ServiceSockets } from "./sockets/service-sockets.ts";
+import { SpawnQueue } from "./spawn-queue.ts";
 import { removePipes } from "./streams.ts";
 import { Survivors } from "./survivors.ts";
 import { Terminals } from "./terminal/terminals.ts";
-
-const CORES = availableParallelism();
 
 export interface Supervised {
   readonly run: Run;
@@ -86,6 +81,7 @@ export class Runner {
   readonly hooks: Hooks;
   readonly notifications: Notifications;
   readonly lastRuns: LastRuns;
+  readonly spawns: SpawnQueue;
   readonly #deps: RunnerDeps;
   readonly #context: RunContext;
   readonly #preparing = new Map<number, Run>();
@@ -94,8 +90,6 @@ export class Runner {
   readonly #recovery: Recovery;
   /** Set once everything is being killed. The tree takes a run that it had yet to stop for one that has crashed. */
   #killedFor: Cause | undefined;
-  /** A spawn takes a millisecond, and the API must answer while a thousand are due. */
-  readonly #spawns = new Pacer();
 
   constructor(deps: RunnerDeps) {
     const { commands, driver, families, host, instance, journal, logs, records, store } = deps;
@@ -105,6 +99,7 @@ export class Runner {
     this.commands = commands;
     this.login = deps.login;
     this.login.onFailure((text) => journal.notice(text));
+    this.spawns = new SpawnQueue(driver, this.login);
     this.survivors = new Survivors({ host, families, driver, store, instance, notice });
     this.sockets = new HeldSockets(deps);
     this.lastRuns = new LastRuns(host, instance.folder, store);
@@ -280,11 +275,8 @@ export class Runner {
 
   start(path: string, id: number): void {
     const run = this.#preparing.get(id);
-    const { driver } = this.#deps;
-    const delayMs = headStartMs(driver.tree, path, this.#preparing.size, CORES);
-    if (!run) driver.post({ type: "lost", path, run: id });
-    else if (delayMs > 0) void this.#prepareAfterChildren(run, delayMs);
-    else this.#spawns.do(() => this.#prepare(run));
+    if (run) this.#enqueue(run);
+    else this.#deps.driver.post({ type: "lost", path, run: id });
   }
 
   stop(id: number): void {
@@ -305,11 +297,6 @@ export class Runner {
     return this.#recovery.lost.has(run);
   }
 
-  /** Whether runs are waiting for their turn to be spawned. */
-  get hasQueuedSpawns(): boolean {
-    return this.#spawns.isBehind;
-  }
-
   /** Whether a hook is still running for a run that the tree no longer has. A step follows its end. */
   get hasLingering(): boolean {
     return this.#recovery.lingering.size > 0;
@@ -327,6 +314,10 @@ export class Runner {
     if (record.isBeside) removePipes(this.#deps.instance.folder, pipeStemOf(record));
   }
 
+  #enqueue(run: Run): void {
+    this.spawns.add(run, this.#preparing.size, () => this.#prepare(run));
+  }
+
   /** Spawns the run, unless it is no longer wanted: the tree and the config may have changed while it was queued. */
   #prepare(run: Run): void {
     if (run.phase !== "preparing") return;
@@ -336,7 +327,7 @@ export class Runner {
     if (!recipe || !live || live.kind === "stopping" || node.stop) run.stop();
     else if (this.#lingers(run.path)) void this.#prepareLater(run);
     else if (recipe.program.loginEnv !== "none" && !this.login.isRead)
-      void this.login.read().then(() => this.#spawns.do(() => this.#prepare(run)));
+      void this.login.read().then(() => this.#enqueue(run));
     else {
       // A kept recipe is not for the run that is to replace it.
       if (node.keeps === undefined || node.keeps === live.definition) run.recipe = recipe;
@@ -360,20 +351,13 @@ export class Runner {
     );
   }
 
-  /** The children's head start begins when they have the login shell's environment, unless that is slow to come. */
-  async #prepareAfterChildren(run: Run, delayMs: number): Promise<void> {
-    await Promise.race([this.login.untilIdle(), sleep(delayMs)]);
-    await sleep(delayMs);
-    this.#prepare(run);
-  }
-
   async #prepareLater(run: Run): Promise<void> {
     const { driver } = this.#deps;
     const { id, path } = run;
     driver.post({ type: "preparing", path, run: id });
     await driver.stepped.until(() => !this.#lingers(path));
     driver.post({ type: "prepared", path, run: id });
-    this.#spawns.do(() => this.#prepare(run));
+    this.#enqueue(run);
   }
 
   async #beforeHook(run: Run, hook: RunHook): Promise<void> {

@@ -19,7 +19,13 @@ function meterOf(count, hostParts = {}) {
     usage: () => ({ cpuMs: 0, memoryBytes: 1, handles: 1 }),
     ...hostParts,
   };
-  return { meter: new UsageMeter(host, { runs }, clock), clock, runs, ids, looked };
+  return {
+    meter: new UsageMeter(host, { runs, spawns: { isBehind: false } }, clock),
+    clock,
+    runs,
+    ids,
+    looked,
+  };
 }
 
 test("a round measures a bounded number of families, and the oldest readings go first", () => {

@@ -77,7 +77,7 @@ export class UsageMeter {
     const nowMs = this.#clock.nowMs();
     if (beginsRound) this.#round = { atMs: nowMs, isOver: false };
     // The spawns come first, and the round is taken up once they are done.
-    if (this.#runner.hasQueuedSpawns) return;
+    if (this.#runner.spawns.isBehind) return;
     if (this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1) return;
     const sinceRoundMs = Math.min(nowMs - this.#round.atMs, USAGE_ROUND_MS);
     this.#round.isOver = this.#measure(sinceRoundMs + SHORTEST_SPAN_MS, () => true);
