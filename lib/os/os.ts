@@ -241,7 +241,7 @@ export interface ProcessHost {
   adopt(main: ProcessId, onExit: (exit: Exit) => void): boolean;
   /**
    * Lets a run outlast both the launcher and the supervisor, where it would not otherwise. Call it for each new main
-   * process, with the names that the run's pipes may have.
+   * process, with the names that the run's pipes may have. A second call for the same process does nothing.
    */
   entrust?(run: number, main: ProcessId, pipes: readonly string[]): void;
   /** How a main process of the last supervisor ended, where the system keeps that. Ask before `endAdoption`. */

@@ -75,7 +75,7 @@ function commandsOf(rig: Rig, print: (line: string) => void) {
     /** With no pid, what it had left has ended. */
     survivor: (path, pid) =>
       rig.send({ type: "survivors", survivors: new Map(pid ? [[path, [Number(pid)]]] : []) }),
-    /** As on Windows, where every process ends with the supervisor. */
+    /** As on Windows, when the next supervisor can adopt no process. */
     "all-lost"() {
       const running = [...rig.tree.nodes.values()].filter(({ spec }) => spec.kind === "process");
       const what = "it ended with the last supervisor";

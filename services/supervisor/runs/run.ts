@@ -203,6 +203,8 @@ export class Run {
       this.abandon();
       return;
     }
+    // The last supervisor may have ended between the spawn and this call.
+    this.#entrust();
     this.send({ type: "spawned", awaitsPidFile: awaitedPidFile !== null });
     // A request for more time may be waiting in its socket, and is read before the tree repeats the stop.
     if (notifySocket !== undefined && stopByMs !== undefined) this.stop();
@@ -463,9 +465,13 @@ export class Run {
 
   #save(change: Partial<RunRecord>): void {
     this.#record = { ...this.#record, ...change };
-    const { host, instance, save } = this.#context;
-    save(this.#record);
-    if (change.main) host.entrust?.(this.id, change.main, pipesOf(instance.folder, pipeStemOf(this.#record)));
+    this.#context.save(this.#record);
+    if (change.main) this.#entrust();
+  }
+
+  #entrust(): void {
+    const { host, instance } = this.#context;
+    host.entrust?.(this.id, this.#record.main, pipesOf(instance.folder, pipeStemOf(this.#record)));
   }
 }
 
