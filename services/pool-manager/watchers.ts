@@ -1,6 +1,7 @@
 import { Notifier } from "../../lib/async/notifier.ts";
 import { sleep } from "../../lib/async/wait.ts";
-import { RpcError, Status } from "../../lib/rpc/errors.ts";
+import type { RpcError } from "../../lib/rpc/errors.ts";
+import { notFound } from "../../lib/rpc/refusals.ts";
 import { poolOfTask } from "../../lib/tasks/id.ts";
 import { ignoreRefusal, isEnd, type StoredTask, type TaskStore } from "./store/store.ts";
 
@@ -18,7 +19,7 @@ interface Watcher {
 
 export function noSuchTask(id: string): RpcError {
   const message = `there is no task ${JSON.stringify(id.slice(0, 200))}; a task is forgotten once it is discarded or its pool's retention has passed, and is not found in another queue than its own`;
-  return new RpcError(Status.NOT_FOUND, "NO_SUCH_TASK", message);
+  return notFound("NO_SUCH_TASK", message);
 }
 
 /** The callers that are waiting for tasks to end. */

@@ -5,9 +5,9 @@ import {
   RestartService,
   type Report as WireReport,
 } from "../../gen/heartwood/restart/v1/restart_pb.ts";
-import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import type { Implementation } from "../../lib/rpc/handlers.ts";
 import { pageOf } from "../../lib/rpc/paging.ts";
+import { invalid } from "../../lib/rpc/refusals.ts";
 import { toDuration, toMs } from "../../lib/rpc/time.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { ACCESS } from "./access.ts";
@@ -25,11 +25,11 @@ const MAX_DURATION_MS = 315_576_000_000_000;
 
 function checked(name: string, value: number | null): number | null {
   if (value === null || (value >= 0 && value <= MAX_DURATION_MS)) return value;
-  throw new RpcError(Status.INVALID_ARGUMENT, "BAD_REPORT", `a report's ${name} is out of range`);
+  throw invalid("BAD_REPORT", `a report's ${name} is out of range`);
 }
 
 function policyOf({ policy }: WireReport): Policy {
-  if (!policy) throw new RpcError(Status.INVALID_ARGUMENT, "NO_POLICY", "a report needs a policy");
+  if (!policy) throw invalid("NO_POLICY", "a report needs a policy");
   return {
     maxRestarts: policy.maxRestarts ?? null,
     windowMs: checked("window", toMs(policy.window)) ?? 0,

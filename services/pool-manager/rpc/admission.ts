@@ -1,6 +1,7 @@
 import type { Caller } from "../../../lib/access/tokens.ts";
 import { childController } from "../../../lib/async/wait.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { RpcError } from "../../../lib/rpc/errors.ts";
+import { denied, notFound, unavailable } from "../../../lib/rpc/refusals.ts";
 import type { Pool } from "../pool/pool.ts";
 import type { Pools, SupervisorView } from "../pool/pools.ts";
 
@@ -13,11 +14,7 @@ export function mayUse(caller: Caller, pool: string): boolean {
 
 export function checkScope(caller: Caller, pool: string): void {
   if (caller.scope !== "pool" || mayUse(caller, pool)) return;
-  throw new RpcError(
-    Status.PERMISSION_DENIED,
-    "WRONG_POOL",
-    `this token is good only for pool ${caller.pool}`,
-  );
+  throw denied("WRONG_POOL", `this token is good only for pool ${caller.pool}`);
 }
 
 /** Waits briefly for what the supervisor has yet to tell. Undefined if it does not come. */
@@ -39,11 +36,7 @@ export async function awaitSupervisor<T>(
 export async function supervisorView(pools: Pools, signal: AbortSignal): Promise<SupervisorView> {
   const view = await awaitSupervisor(pools, signal, () => pools.view);
   if (view) return view;
-  throw new RpcError(
-    Status.UNAVAILABLE,
-    "STARTING",
-    "the pool-manager has not heard from the supervisor yet",
-  );
+  throw unavailable("STARTING", "the pool-manager has not heard from the supervisor yet");
 }
 
 export function noSuchPool(name: string, view: SupervisorView): RpcError {
@@ -51,22 +44,14 @@ export function noSuchPool(name: string, view: SupervisorView): RpcError {
     view.pools.size > 0
       ? `the pools are ${[...view.pools.keys()].join(", ")}`
       : "the config has no worker_pools";
-  return new RpcError(
-    Status.NOT_FOUND,
-    "NO_SUCH_POOL",
-    `there is no pool ${JSON.stringify(name.slice(0, 200))}; ${known}`,
-  );
+  return notFound("NO_SUCH_POOL", `there is no pool ${JSON.stringify(name.slice(0, 200))}; ${known}`);
 }
 
 /** The pool, if it may be given new tasks. */
 export async function openPool(pools: Pools, name: string, signal: AbortSignal): Promise<Pool> {
   const view = await supervisorView(pools, signal);
   if (view.shuttingDown) {
-    throw new RpcError(
-      Status.UNAVAILABLE,
-      "SHUTTING_DOWN",
-      "Heartwood is shutting down, and takes no new tasks",
-    );
+    throw unavailable("SHUTTING_DOWN", "Heartwood is shutting down, and takes no new tasks");
   }
   const pool = view.pools.has(name) ? pools.get(name) : undefined;
   if (!pool) throw noSuchPool(name, view);

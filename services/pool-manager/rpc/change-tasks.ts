@@ -1,5 +1,5 @@
 import { type ChangeTasksRequest, TaskAction } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import { sizeOf } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { BATCH_BYTES } from "../../../lib/tasks/limits.ts";
@@ -10,7 +10,7 @@ import type { Pools } from "../pool/pools.ts";
 import type { Queues } from "../store/queues.ts";
 import { isEnd, type NewTask, type State, type StoredTask } from "../store/store.ts";
 import { openPool, supervisorView } from "./admission.ts";
-import { checkLabel, invalid, isSelected } from "./messages.ts";
+import { checkLabel, isSelected } from "./messages.ts";
 
 const TASKS_PER_PAGE = 500;
 const WAITING: readonly State[] = ["queued", "delayed"];
@@ -42,7 +42,7 @@ export async function cancelTask({ store, pools, metrics }: Parts, id: string): 
 export async function poolForRetry(pools: Pools, name: string, signal: AbortSignal): Promise<Pool> {
   if ((await supervisorView(pools, signal)).pools.has(name)) return openPool(pools, name, signal);
   const message = `pool ${name} was removed; put it back, or run \`heartwood task retry --pool ${name} --all --to POOL\``;
-  throw new RpcError(Status.NOT_FOUND, "NO_SUCH_POOL", message);
+  throw notFound("NO_SUCH_POOL", message);
 }
 
 /** Counts the changes that took effect. A failure is thrown only once every change has ended. */
@@ -91,7 +91,7 @@ function checkRequest(
     throw invalid("BAD_POOL", "to_pool goes only with a move or a retry");
   if (action === TaskAction.MOVE && source?.hasWorkers) {
     const message = `pool ${pool} could start a task while it is being moved; run \`heartwood stop pools/${pool}\` first`;
-    throw new RpcError(Status.FAILED_PRECONDITION, "POOL_RUNNING", message);
+    throw refusal("POOL_RUNNING", message);
   }
 }
 

@@ -12,7 +12,7 @@ import {
   type WorkRequest,
 } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { messageOf } from "../../../lib/errors.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
 import { type Encoded, fromData, jsonProblem, sizeOf, toData } from "../../../lib/tasks/data.ts";
 import {
@@ -43,10 +43,6 @@ export const STATE_CODES: Readonly<Record<State, TaskState>> = {
   dead: TaskState.DEAD,
   cancelled: TaskState.CANCELLED,
 };
-
-export function invalid(reason: string, message: string): RpcError {
-  return new RpcError(Status.INVALID_ARGUMENT, reason, message);
-}
 
 /** Checks a name, key or id that a caller chose. */
 export function checkLabel(what: string, text: string): void {

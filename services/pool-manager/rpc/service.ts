@@ -3,6 +3,7 @@ import { childController, MAX_TIMER_MS } from "../../../lib/async/wait.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Context, Implementation } from "../../../lib/rpc/handlers.ts";
 import { MAX_PAGE_SIZE, pageOf } from "../../../lib/rpc/paging.ts";
+import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { type Encoded, sizeOf } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { BATCH_BYTES, MAX_TASKS_PER_CALL } from "../../../lib/tasks/limits.ts";
@@ -18,7 +19,6 @@ import { cancelTask, changeTasks, poolForRetry } from "./change-tasks.ts";
 import { describePool } from "./describe-pool.ts";
 import {
   checkLabel,
-  invalid,
   isSelected,
   readNewTask,
   readWaitMs,
@@ -170,8 +170,7 @@ export function poolService(parts: Parts): Implementation<typeof PoolService> {
         const before = await cancelTask(parts, id).catch(refuse);
         if (!before) throw noSuchTask(id);
         if (isEnd(before) && before !== "cancelled") {
-          throw new RpcError(
-            Status.FAILED_PRECONDITION,
+          throw refusal(
             "ALREADY_ENDED",
             `task ${id} has already ended: its state is ${before}${before === "dead" ? "; `heartwood task discard` forgets a dead task" : ""}`,
           );
@@ -188,7 +187,7 @@ export function poolService(parts: Parts): Implementation<typeof PoolService> {
         if (!before) throw noSuchTask(id);
         if (before !== "dead" && before !== "cancelled") {
           const message = `only a dead or cancelled task can be retried, and the state of ${id} is ${before}`;
-          throw new RpcError(Status.FAILED_PRECONDITION, "NOT_RETRIABLE", message);
+          throw refusal("NOT_RETRIABLE", message);
         }
         return { task: show(await read(id)) };
       },
@@ -201,7 +200,7 @@ export function poolService(parts: Parts): Implementation<typeof PoolService> {
         if (!before) throw noSuchTask(id);
         if (before === "dead") return {};
         const message = `only a dead task can be discarded, and the state of ${id} is ${before}`;
-        throw new RpcError(Status.FAILED_PRECONDITION, "NOT_DEAD", message);
+        throw refusal("NOT_DEAD", message);
       },
 
       async changeTasks(request, { signal }) {

@@ -9,13 +9,14 @@ import type {
 import { childController } from "../../../lib/async/wait.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { type Context, duplex } from "../../../lib/rpc/handlers.ts";
+import { denied, exhausted, invalid, unavailable } from "../../../lib/rpc/refusals.ts";
 import { toData } from "../../../lib/tasks/data.ts";
 import { parseWorkerPath } from "../../../lib/tree-path.ts";
 import type { Pool } from "../pool/pool.ts";
 import type { Pools } from "../pool/pools.ts";
 import { OUTSIDE, workerWithId } from "../pool/ports.ts";
 import { awaitSupervisor, checkScope, noSuchPool, supervisorView } from "./admission.ts";
-import { checkLabel, invalid, readReport } from "./messages.ts";
+import { checkLabel, readReport } from "./messages.ts";
 
 const MAX_STREAMS = 1000;
 const MAX_HELD_LEASES = 100_000;
@@ -32,23 +33,18 @@ async function identify(
     const most = spawns || type === "thread" ? MAX_STREAMS : maxWorkers;
     const id = OUTSIDE + (hello.workerId || randomUUID());
     if (pool.status().streams < most || pool.isConnected(id)) return id;
-    throw new RpcError(
-      Status.RESOURCE_EXHAUSTED,
+    throw exhausted(
       "TOO_MANY_WORKERS",
       `pool ${pool.name} already has ${most} workers, which is the most that it takes`,
     );
   }
   if (parseWorkerPath(caller.path)?.pool !== pool.name) {
     const message = `${caller.path} is not a worker of pool ${pool.name}; \`heartwood token --pool ${pool.name}\` prints a token that may work for it`;
-    throw new RpcError(Status.PERMISSION_DENIED, "WRONG_POOL", message);
+    throw denied("WRONG_POOL", message);
   }
   const worker = await awaitSupervisor(pools, signal, () => pool.workers.workerWithRun(caller.run));
   if (worker !== undefined) return worker;
-  throw new RpcError(
-    Status.UNAVAILABLE,
-    "UNKNOWN_RUN",
-    `the supervisor has not told of run ${caller.run} of ${caller.path}`,
-  );
+  throw unavailable("UNKNOWN_RUN", `the supervisor has not told of run ${caller.run} of ${caller.path}`);
 }
 
 /** Serves one worker's stream. */
@@ -70,7 +66,7 @@ export async function* work(
   if (!pool) throw noSuchPool(hello.pool, view);
   if (!(await awaitSupervisor(pools, context.signal, () => pool.isRestored || undefined))) {
     const message = pool.status().storeProblem ?? `pool ${pool.name} is waiting for its queue`;
-    throw new RpcError(Status.UNAVAILABLE, "QUEUE_UNREACHABLE", message);
+    throw unavailable("QUEUE_UNREACHABLE", message);
   }
   const firstReport = readReport(first.value, pools.mask);
   const stream = pool.connect(workerWithId(await identify(pools, pool, hello, context)), hello.heldLeases);

@@ -7,9 +7,9 @@ import {
 import { childController } from "../../../lib/async/wait.ts";
 import { sinkOf } from "../../../lib/incidents/sink-wire.ts";
 import { SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
 import { batchLength } from "../../../lib/tasks/limits.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
@@ -60,8 +60,7 @@ function troubleReportOf({
 export function listIncidentsHandler(incidents: Incidents): IncidentHandlers["listIncidents"] {
   return (request) => {
     const { state, path } = request;
-    if (IncidentState[state] === undefined)
-      throw new RpcError(Status.INVALID_ARGUMENT, "BAD_STATE", `${state} is not an IncidentState`);
+    if (IncidentState[state] === undefined) throw invalid("BAD_STATE", `${state} is not an IncidentState`);
     const wanted = incidents
       .list()
       .filter((incident) => isWithin(incident.path, path))
@@ -96,8 +95,7 @@ export function incidentHandlers(incidents: Incidents): IncidentHandlers {
         for await (const request of requests) {
           if (source === undefined) {
             source = SERVICE_NAMES.find((name) => name === request.source);
-            if (source === undefined)
-              throw new RpcError(Status.INVALID_ARGUMENT, "BAD_SOURCE", "source must be a service's name");
+            if (source === undefined) throw invalid("BAD_SOURCE", "source must be a service's name");
             streams.get(source)?.abort();
             streams.set(source, stream);
           }

@@ -7,8 +7,8 @@ import { type ChatMessage, withInstance } from "../../../lib/incidents/chat-mess
 import { testNotificationOf } from "../../../lib/incidents/notification.ts";
 import { isChat } from "../../../lib/incidents/sink.ts";
 import { sinkTypeCode } from "../../../lib/incidents/sink-wire.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { exhausted, invalid, notFound, unavailable } from "../../../lib/rpc/refusals.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import { LONGEST_MUTE_MS, muteOf, mutesAround, SHORTEST_MUTE_MS } from "../core/mutes.ts";
@@ -30,21 +30,13 @@ type OnCallHandlers = Pick<
 /** An empty path is refused, so that an unset variable in a script cannot mute everything. */
 export function checkedPath(given: string): string {
   if (given === "" || given.length > MAX_PATH_CHARACTERS || /[\s\p{C}]/u.test(given))
-    throw new RpcError(
-      Status.INVALID_ARGUMENT,
-      "BAD_PATH",
-      "path must be a child's path, or / for everything",
-    );
+    throw invalid("BAD_PATH", "path must be a child's path, or / for everything");
   return given.replace(/^\/+|\/+$/g, "") || "/";
 }
 
 function checkedNote(note: string): string {
   if (note.length <= MAX_NOTE_CHARACTERS) return note;
-  throw new RpcError(
-    Status.INVALID_ARGUMENT,
-    "BAD_NOTE",
-    `a note may have at most ${MAX_NOTE_CHARACTERS} characters`,
-  );
+  throw invalid("BAD_NOTE", `a note may have at most ${MAX_NOTE_CHARACTERS} characters`);
 }
 
 export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHandlers {
@@ -63,7 +55,7 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
   };
   const untilConfigured = async (signal: AbortSignal): Promise<void> => {
     if (!(await incidents.untilConfigured(signal)))
-      throw new RpcError(Status.UNAVAILABLE, "NO_SETTINGS", "the supervisor has yet to send the sinks");
+      throw unavailable("NO_SETTINGS", "the supervisor has yet to send the sinks");
   };
 
   return {
@@ -95,7 +87,7 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
       );
       if (open.length === 0) {
         const message = request.id ? `that incident of ${path} is not open` : `${path} has no open incident`;
-        throw new RpcError(Status.NOT_FOUND, "NO_OPEN_INCIDENT", message);
+        throw notFound("NO_OPEN_INCIDENT", message);
       }
       const listed = incidents.acknowledge(open, note).slice(0, MAX_LISTED);
       const { leads, mutes, storeProblem } = incidents;
@@ -113,11 +105,11 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
       const durationMs = Math.round(toMs(request.duration) ?? 0);
       if (durationMs < SHORTEST_MUTE_MS || durationMs > LONGEST_MUTE_MS) {
         const range = `from ${formatDuration(SHORTEST_MUTE_MS)} to ${formatDuration(LONGEST_MUTE_MS)}`;
-        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_DURATION", `a mute must last ${range}`);
+        throw invalid("BAD_DURATION", `a mute must last ${range}`);
       }
       if (incidents.mutes.filter((other) => other.path !== path).length >= MAX_MUTES) {
         const message = `there are ${MAX_MUTES} mutes already; mute a subtree in place of its children`;
-        throw new RpcError(Status.RESOURCE_EXHAUSTED, "TOO_MANY_MUTES", message);
+        throw exhausted("TOO_MANY_MUTES", message);
       }
       const startMs = Date.now();
       const mute = { path, startMs, endMs: startMs + durationMs, note };
@@ -134,7 +126,7 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
         const message = other
           ? `${path} has no mute of its own; there is one of ${other.path}`
           : `${path} is not muted`;
-        throw new RpcError(Status.NOT_FOUND, "NOT_MUTED", message);
+        throw notFound("NOT_MUTED", message);
       }
       incidents.unmute(path);
       return { remaining: remaining.map(muteMessage), storeProblem: incidents.storeProblem };

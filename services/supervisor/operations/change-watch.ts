@@ -1,5 +1,5 @@
 import type { PoolConfig } from "../../../lib/config/types.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { unavailable } from "../../../lib/rpc/refusals.ts";
 import { parseWorkerPath } from "../../../lib/tree-path.ts";
 import type { Pools } from "../pools/pools.ts";
 import type { PoolsReading } from "../problems/readings.ts";
@@ -145,7 +145,7 @@ export class ChangeWatch {
       !mayYetStart(driver.tree, this.#waiting(viewTree(driver.tree, driver.clock.nowMs())), this.#failed);
     if (!(await driver.stepped.until(isAtRest, signal)) || signal.aborted) {
       const message = "the change was accepted, but the supervisor stopped before it was complete";
-      throw new RpcError(Status.UNAVAILABLE, "CLOSING", message);
+      throw unavailable("CLOSING", message);
     }
   }
 

@@ -5,7 +5,7 @@ import { Notifier } from "../../../lib/async/notifier.ts";
 import { type Config, programsOf } from "../../../lib/config/types.ts";
 import { excerptOf } from "../../../lib/excerpt.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { refusal, unavailable } from "../../../lib/rpc/refusals.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Difference } from "../config/difference.ts";
 import { programRecipes, type Recipe } from "../config/recipes.ts";
@@ -16,7 +16,6 @@ import type { Runner } from "../runs/runner.ts";
 import { logTargetOf } from "../runs/streams.ts";
 import type { TreeReader } from "../state/driver.ts";
 import { isUp, type Node, subtreeOf, TOP } from "../tree/model.ts";
-import { refusal } from "./paths.ts";
 
 const AT_ONCE = 4;
 const QUOTED_LINES = 10;
@@ -92,8 +91,7 @@ export class Checks {
       }
     };
     await Promise.all(Array.from({ length: AT_ONCE }, work));
-    if (signal.aborted)
-      throw new RpcError(Status.UNAVAILABLE, "CLOSING", `${undone}, because the call ended`);
+    if (signal.aborted) throw unavailable("CLOSING", `${undone}, because the call ended`);
     if (driver.tree.nodes.get(TOP)?.held) throw refusal("SHUTTING_DOWN", "Heartwood is shutting down");
     if (failure !== undefined) throw refusal("CHECK_FAILED", failure);
   }

@@ -5,7 +5,7 @@ import { byToken } from "../../../lib/access/tokens.ts";
 import { childController } from "../../../lib/async/wait.ts";
 import { SIGNAL_HINT, signalName } from "../../../lib/config/signals.ts";
 import { formatDuration, MAX_REST_MS } from "../../../lib/config/units.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { isWithin, parseWorkerPath } from "../../../lib/tree-path.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { JOBS } from "../jobs/paths.ts";
@@ -14,7 +14,7 @@ import type { Runner } from "../runs/runner.ts";
 import { SPEND } from "../spend/core/rests.ts";
 import type { Driver, TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
-import { cannotStore, type Store } from "../state/store.ts";
+import { requireSaved, type Store } from "../state/store.ts";
 import { isUp, type Node, restsOver, subtreeOf, type Tree } from "../tree/model.ts";
 import { isStuck, obstacleToRestart } from "../tree/restarts.ts";
 import { isOwn } from "../tree/scope.ts";
@@ -24,7 +24,7 @@ import type { Changes, Waiting } from "./changes.ts";
 import type { Checks } from "./checks.ts";
 import type { Outcome, StartFailure } from "./core/outcome.ts";
 import { checkJobControl } from "./jobs.ts";
-import { refusal, targetOf } from "./paths.ts";
+import { targetOf } from "./paths.ts";
 
 export type Verb = "start" | "stop" | "restart" | "roll";
 
@@ -98,8 +98,7 @@ function noteStopsWithoutRun({ driver, journal }: ControlDeps, targets: readonly
 
 export function checkRestLength(forMs: number): void {
   if (!(forMs > 0 && forMs <= MAX_REST_MS))
-    throw new RpcError(
-      Status.INVALID_ARGUMENT,
+    throw invalid(
       "BAD_DURATION",
       `a rest must be longer than 0s, and at most ${formatDuration(MAX_REST_MS)}`,
     );
@@ -126,8 +125,7 @@ export async function control(
 ): Promise<{ paths: string[]; outcome: Outcome }> {
   const { applied, driver, pools } = deps;
   if (forMs !== null) checkRestLength(forMs);
-  if (given.length > MAX_PATHS)
-    throw new RpcError(Status.INVALID_ARGUMENT, "TOO_MANY_PATHS", `there can be at most ${MAX_PATHS} paths`);
+  if (given.length > MAX_PATHS) throw invalid("TOO_MANY_PATHS", `there can be at most ${MAX_PATHS} paths`);
   const find = (): Node[] => [...new Set(given.map((path) => targetOf(driver.tree, path)))];
   const paths = find().map(({ spec }) => spec.path);
   const checks = verb === "restart" || verb === "roll" ? deps.checks.ofRestart(find()) : [];
@@ -169,11 +167,7 @@ export async function control(
   );
   // The command has taken effect even though it cannot be stored, since the child being stopped may be what fills the
   // disk.
-  const { unsaved } = deps.store;
-  if (unsaved !== undefined)
-    throw cannotStore(
-      `${what} and has taken effect, but a new supervisor would not know of it, because ${unsaved}`,
-    );
+  requireSaved(deps.store, `${what} and has taken effect, but a new supervisor would not know of it`);
   const resting = verb === "stop" || waiting.noWait ? [] : stillResting(driver.tree, paths);
   return { paths, outcome: { ...outcome, failures: [...outcome.failures, ...resting] } };
 }
@@ -186,7 +180,7 @@ export function signalChildren(
   token?: string,
 ): string[] {
   const signal = signalName(name);
-  if (!signal) throw new RpcError(Status.INVALID_ARGUMENT, "BAD_SIGNAL", `"${name}" is not ${SIGNAL_HINT}`);
+  if (!signal) throw invalid("BAD_SIGNAL", `"${name}" is not ${SIGNAL_HINT}`);
   const target = targetOf(driver.tree, given);
   const running = (node: Node) => (isUp(node.phase) ? (runner.at(node.spec.path)?.run ?? []) : []);
   const runs = subtreeOf(driver.tree, target).flatMap(running);

@@ -3,6 +3,7 @@
 import { isWatched, type JobConfig } from "../../../lib/config/types.ts";
 import { suggestion } from "../../../lib/config/values.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, notFound, refusal, unavailable } from "../../../lib/rpc/refusals.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Ping } from "../jobs/core/decide.ts";
 import { MAX_OVERLAP, type OpenRun, type PastRun, unchanged } from "../jobs/core/model.ts";
@@ -10,10 +11,9 @@ import { amendRun, openRun, placeRun } from "../jobs/core/runs.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import { jobPath, parseJobPath, runPath } from "../jobs/paths.ts";
 import type { TreeReader } from "../state/driver.ts";
-import { cannotStore, type Store } from "../state/store.ts";
+import { requireSaved, type Store } from "../state/store.ts";
 import { isUp, type Node, subtreeOf, type Tree } from "../tree/model.ts";
 import { describePids } from "../tree/wording.ts";
-import { refusal } from "./paths.ts";
 
 const MAX_REQUEST_ID = 200;
 
@@ -31,7 +31,7 @@ export function jobNamed({ applied }: JobCommandDeps, given: string): JobConfig 
   if (job) return job;
   const names = applied.config.jobs.map((known) => known.name);
   const hint = suggestion(name.slice(0, 200), names) || "; `heartwood jobs` lists them";
-  throw new RpcError(Status.NOT_FOUND, "NO_SUCH_JOB", `there is no job named "${name}"${hint}`);
+  throw notFound("NO_SUCH_JOB", `there is no job named "${name}"${hint}`);
 }
 
 /** Newest first. */
@@ -61,7 +61,7 @@ function startRun(
     );
   if (!jobs.isOpen(job))
     throw refusal("NOT_STARTED", "jobs run once the children have had their first attempt");
-  if (store.unsaved !== undefined) throw cannotStore(`no run was started, because ${store.unsaved}`);
+  requireSaved(store, "no run was started");
   const survivors = jobs.survivorsOf(job);
   if (survivors.length > 0)
     throw refusal(
@@ -89,11 +89,7 @@ export async function runJob(
 ): Promise<OpenRun | PastRun> {
   const job = jobNamed(deps, name);
   if (requestId.length > MAX_REQUEST_ID)
-    throw new RpcError(
-      Status.INVALID_ARGUMENT,
-      "BAD_REQUEST_ID",
-      `request_id is over ${MAX_REQUEST_ID} characters`,
-    );
+    throw invalid("BAD_REQUEST_ID", `request_id is over ${MAX_REQUEST_ID} characters`);
   const earlier = runsOf(deps, job.name).find((run) => requestId !== "" && run.requestId === requestId);
   if (!earlier) requireOpen();
   const number = earlier?.number ?? startRun(deps, job, requestId, token);
@@ -108,7 +104,7 @@ export async function runJob(
   // A submit is no step of the tree.
   const changes = job.task ? deps.jobs.jobStore.changed : deps.driver.stepped;
   if (!(await changes.until(isSettled, signal)))
-    throw new RpcError(Status.UNAVAILABLE, "CLOSING", "the run was started, but the supervisor has stopped");
+    throw unavailable("CLOSING", "the run was started, but the supervisor has stopped");
   const run = find();
   if (!run)
     throw new RpcError(Status.ABORTED, "JOB_REMOVED", `${job.name} was removed, and its run was stopped`);

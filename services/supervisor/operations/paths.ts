@@ -1,7 +1,9 @@
 import { suggestion } from "../../../lib/config/values.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import { type Node, ROOT, TOP, type Tree } from "../tree/model.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
+
+export { refusal };
 
 /** Takes a path as people type it, with a slash at either end, and checks that something is there. */
 export function existingPath(tree: Tree, given: string): string {
@@ -12,15 +14,14 @@ export function existingPath(tree: Tree, given: string): string {
   const hint = nested
     ? `; did you mean ${nested}?`
     : suggestion(path.slice(0, 200), known) || "; `heartwood status` lists them";
-  throw new RpcError(Status.NOT_FOUND, "NO_SUCH_CHILD", `there is no child at "${given}"${hint}`);
+  throw notFound("NO_SUCH_CHILD", `there is no child at "${given}"${hint}`);
 }
 
 /** The node that a command names. */
 export function targetOf(tree: Tree, given: string): Node {
   const path = existingPath(tree, given);
   const node = tree.nodes.get(path);
-  if (path === TOP)
-    throw new RpcError(Status.INVALID_ARGUMENT, "NO_PATH", 'a path is needed; "/" is the whole tree');
+  if (path === TOP) throw invalid("NO_PATH", 'a path is needed; "/" is the whole tree');
   if (!node)
     throw refusal(
       "SYSTEM_CHILD",
@@ -28,8 +29,4 @@ export function targetOf(tree: Tree, given: string): Node {
     );
   if (node.leaving) throw refusal("LEAVING", `${path} is being removed`);
   return node;
-}
-
-export function refusal(reason: string, message: string): RpcError {
-  return new RpcError(Status.FAILED_PRECONDITION, reason, message);
 }

@@ -11,6 +11,7 @@ import { describeProblem } from "../../../lib/config/resolve.ts";
 import { keysOf, programsOf } from "../../../lib/config/types.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { type Difference, differenceOf } from "../config/difference.ts";
@@ -38,7 +39,7 @@ import type { Changes, Waiting } from "./changes.ts";
 import type { Checks } from "./checks.ts";
 import { NOTHING_WRONG, type Outcome, unappliedChanges } from "./core/outcome.ts";
 import { withEnvChanges } from "./env-changes.ts";
-import { existingPath, refusal } from "./paths.ts";
+import { existingPath } from "./paths.ts";
 
 export interface ReconfigureDeps {
   readonly driver: Driver;
@@ -56,15 +57,15 @@ export interface ReconfigureDeps {
   readonly refresh: () => void;
 }
 
-function invalid(message: string): RpcError {
-  return new RpcError(Status.INVALID_ARGUMENT, "BAD_CONFIG", message);
+function badConfig(message: string): RpcError {
+  return invalid("BAD_CONFIG", message);
 }
 
 function effective(settings: Settings): Effective {
   try {
     return effectiveOf(settings);
   } catch (error) {
-    throw invalid(messageOf(error));
+    throw badConfig(messageOf(error));
   }
 }
 
@@ -95,7 +96,7 @@ function withValuesFilledIn(
   const alone = { env, env_file, children: { child: definition } };
   const { written, templates, problems } = fillValues(alone, dirname(file), environment ?? ownEnvironment());
   const placed = problems.map(({ at, message }) => ({ at: [...keysOf(path), ...at.slice(2)], message }));
-  if (placed.length > 0) throw invalid(placed.map(describeProblem).join("\n"));
+  if (placed.length > 0) throw badConfig(placed.map(describeProblem).join("\n"));
   return {
     definition: writtenAt(written, ["children", "child"]) as AddedChild["definition"],
     templates: templates.map(({ at, text }) => ({ at: at.slice(2), text })),
@@ -128,7 +129,7 @@ export async function addChild(
       keysOf(path).every((key, index) => at[index] === key),
     );
     const problem = next.dormant.get(path) ?? own.map(describeProblem).join("\n");
-    if (problem) throw invalid(problem);
+    if (problem) throw badConfig(problem);
     const temporary = programsOf(next.config.root).some(
       (program) => program.path === path && program.restart.policy === "temporary",
     );
@@ -179,7 +180,7 @@ export async function scaleChild(
     );
   if (program?.kind !== "program" || program.path !== path)
     throw refusal("NOT_SCALABLE", `${path} is not a program, so it has no replicas to scale`);
-  if (replicas > MAX_REPLICAS) throw invalid(`there can be at most ${MAX_REPLICAS} replicas`);
+  if (replicas > MAX_REPLICAS) throw badConfig(`there can be at most ${MAX_REPLICAS} replicas`);
   const what = `\`scale ${path} ${replicas}\` was asked for${byToken(waiting.token)}`;
   const outcome = await deps.changes.carryOut({ what }, waiting, () => {
     if (replicas === (program.replicas ?? 1)) return { paths: [path] };
@@ -199,7 +200,7 @@ export async function scaleChild(
       : { ...settings, scales: [...settings.scales.filter((other) => other.path !== path), scale] };
     const next = effective(changed);
     const problem = next.dormant.get(path);
-    if (problem) throw invalid(problem);
+    if (problem) throw badConfig(problem);
     apply(deps, changed, next, what, waiting.token);
     deps.changes.attribute(waiting.token, path, `was scaled to ${replicas}`);
     return { paths: [path] };
@@ -212,14 +213,14 @@ function readAgain({ file, overlays = [], written }: Settings): LoadedConfig {
   try {
     loaded = loadConfig(file, overlays);
   } catch (error) {
-    throw error instanceof ConfigError ? invalid(error.message) : error;
+    throw error instanceof ConfigError ? badConfig(error.message) : error;
   }
   const fixed = ["api", "state_dir"].find(
     (key) =>
       canonical(writtenAt(written, [key]) ?? null) !== canonical(writtenAt(loaded.written, [key]) ?? null),
   );
   if (fixed)
-    throw invalid(
+    throw badConfig(
       `${[file, ...overlays].join(", ")}: ${fixed} has changed, which takes \`heartwood down\` and \`up\`; nothing was reloaded`,
     );
   return loaded;

@@ -1,17 +1,17 @@
 // What a run may ask for itself: a rest, or a restart.
 
 import { MAX_NOTE_BYTES, NOTE_TOO_LONG } from "../../../lib/restart-note.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { RpcError } from "../../../lib/rpc/errors.ts";
+import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import type { Runner } from "../runs/runner.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
-import { cannotStore, type Store } from "../state/store.ts";
+import { requireSaved, type Store } from "../state/store.ts";
 import { ancestorsOf, hasRole, isLive, isUp, type Node } from "../tree/model.ts";
 import { isOwn } from "../tree/scope.ts";
 import { kindOf } from "../tree/wording.ts";
 import type { Checks } from "./checks.ts";
 import { checkRestLength, refuseIfBlocked } from "./control.ts";
-import { refusal } from "./paths.ts";
 
 /** How long a run has to read its answer before it is told to stop. */
 const ANSWER_MS = 250;
@@ -66,8 +66,7 @@ export class SelfRequests {
   async restart(asker: Asker, note: string, signal: AbortSignal): Promise<number | undefined> {
     const { checks, driver, journal, mask, runner } = this.#deps;
     const { path, run } = asker;
-    if (Buffer.byteLength(note) > MAX_NOTE_BYTES)
-      throw new RpcError(Status.INVALID_ARGUMENT, "NOTE_TOO_LONG", NOTE_TOO_LONG);
+    if (Buffer.byteLength(note) > MAX_NOTE_BYTES) throw invalid("NOTE_TOO_LONG", NOTE_TOO_LONG);
     if (this.#isUnderWay(asker)) return this.#delayMsAt(path);
     await refuseIfBlocked(driver, [path], signal);
     try {
@@ -118,11 +117,7 @@ export class SelfRequests {
       throw refusal("NOT_A_PROGRAM", `only a program under \`children\` can ${what}, and ${path} is not one`);
     const node = this.#deps.driver.tree.nodes.get(path);
     if (node?.spec.kind !== "process")
-      throw new RpcError(
-        Status.NOT_FOUND,
-        "NO_SUCH_CHILD",
-        `there is no process at "${path.slice(0, QUOTED_CHARACTERS)}"`,
-      );
+      throw notFound("NO_SUCH_CHILD", `there is no process at "${path.slice(0, QUOTED_CHARACTERS)}"`);
     if (hasRole(node, "on_demand"))
       throw refusal(
         "NOT_A_PROGRAM",
@@ -141,9 +136,6 @@ export class SelfRequests {
     this.#answering = event.run;
     driver.dispatch(event);
     this.#answering = undefined;
-    if (store.unsaved !== undefined)
-      throw cannotStore(
-        `it has taken effect, but a new supervisor would not know of it, because ${store.unsaved}`,
-      );
+    requireSaved(store, "it has taken effect, but a new supervisor would not know of it");
   }
 }

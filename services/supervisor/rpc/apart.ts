@@ -11,8 +11,8 @@ import {
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
 import { addressOf, type ServiceName } from "../../../lib/instance/endpoints.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Implementation } from "../../../lib/rpc/handlers.ts";
+import { refusal } from "../../../lib/rpc/refusals.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import { apartServices } from "../peers/apart.ts";
@@ -51,8 +51,7 @@ export function withApartPaths(service: Service, { handlers, ...rest }: Supervis
     ) =>
     (request: Request, context: Context): Result => {
       if (rowAt(request.path))
-        throw new RpcError(
-          Status.FAILED_PRECONDITION,
+        throw refusal(
           "RUNS_APART",
           `${request.path} runs apart, so its process and its log are with whatever started it`,
         );

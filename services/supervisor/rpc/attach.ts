@@ -4,9 +4,9 @@ import type {
   AttachResponseSchema,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { childController } from "../../../lib/async/wait.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
-import { refusal, targetOf } from "../operations/paths.ts";
+import { targetOf } from "../operations/paths.ts";
 import { Attachment } from "../runs/attachment.ts";
 import type { Runner } from "../runs/runner.ts";
 import type { Driver } from "../state/driver.ts";
@@ -71,8 +71,7 @@ export async function* attach(
 ): AsyncGenerator<MessageInitShape<typeof AttachResponseSchema>> {
   const incoming = requests[Symbol.asyncIterator]();
   const first = await incoming.next();
-  if (first.done)
-    throw new RpcError(Status.INVALID_ARGUMENT, "NO_PATH", "the first message must name a path");
+  if (first.done) throw invalid("NO_PATH", "the first message must name a path");
   const attachment = new Attachment();
   const { driver, runner } = deps;
   const { path } = slotFor(driver.tree, targetOf(driver.tree, first.value.path), (each) =>

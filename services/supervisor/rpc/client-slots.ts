@@ -1,5 +1,6 @@
 // A child with `max_clients` is a set of replicas that run on demand, and each client is given one of them.
-import { refusal } from "../operations/paths.ts";
+
+import { refusal } from "../../../lib/rpc/refusals.ts";
 import {
   childrenOf,
   hasFailedForGood,

@@ -12,7 +12,7 @@ import type {
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { ChildState } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { HOOK_NAMES } from "../../../lib/config/types.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { notFound } from "../../../lib/rpc/refusals.ts";
 import type { Secrets } from "../config/secrets.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import { existingPath, targetOf } from "../operations/paths.ts";
@@ -191,8 +191,7 @@ export function explainRuns(deps: HistoryDeps, view: View, run: number): Explana
     hooks: hooksOf(deps, run === 0 ? entries : entriesOf(deps, path, run)),
   };
   if (run === 0) return runs;
-  if (!events)
-    throw new RpcError(Status.NOT_FOUND, "NO_SUCH_RUN", `the journal holds no run ${run} of ${path}`);
+  if (!events) throw notFound("NO_SUCH_RUN", `the journal holds no run ${run} of ${path}`);
   const summary = `Run ${run} of ${nameOf(path)} was ${events.start?.message ?? "started"}. It ${events.end?.message ?? "has not ended"}.`;
   return { summary, causes: causesOf(deps, path, events.start?.chain ?? []), ...runs };
 }

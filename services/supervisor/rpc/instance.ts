@@ -12,8 +12,8 @@ import {
   VERSION,
 } from "../../../lib/instance/installation.ts";
 import type { ProcessHost } from "../../../lib/os/os.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
@@ -74,8 +74,7 @@ function checkedInstallation(folder: string, node: string): Installation {
       if (!isAbsolute(file)) throw new Error();
       accessSync(file, file === installation.node ? constants.X_OK : constants.R_OK);
     } catch {
-      throw new RpcError(
-        Status.INVALID_ARGUMENT,
+      throw invalid(
         "BAD_INSTALLATION",
         `${file} is not an absolute path to a usable file, so nothing was upgraded`,
       );

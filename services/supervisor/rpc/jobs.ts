@@ -1,7 +1,6 @@
 // Jobs and their runs as the API shows them.
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import {
   JobKind,
   JobOutcome,
@@ -14,9 +13,9 @@ import { termsOf } from "../../../lib/access/tokens.ts";
 import { isWatched, type JobConfig } from "../../../lib/config/types.ts";
 import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
 import { capitals } from "../../../lib/rpc/enums.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Secrets } from "../config/secrets.ts";
@@ -27,7 +26,7 @@ import { jobPath } from "../jobs/paths.ts";
 import { type JobCommandDeps, jobNamed, pingJob, runJob, runsOf } from "../operations/jobs.ts";
 import type { Runner } from "../runs/runner.ts";
 import type { Tokens } from "../tokens/tokens.ts";
-import { exitOf } from "./wire.ts";
+import { exitOf, timeOf } from "./wire.ts";
 
 const PINGS: Readonly<Partial<Record<JobPing, Ping>>> = {
   [JobPing.START]: "start",
@@ -51,10 +50,6 @@ export function describeIdleJob(jobs: Jobs, job: JobConfig): string {
   if (jobs.stateOf(job).open.some(({ task }) => task))
     return `waiting for the pool to accept its task; ${next}`;
   return last ? `${next}; last time it ${last.detail}` : next;
-}
-
-function timeOf(wallMs: number | null): Timestamp | undefined {
-  return wallMs === null ? undefined : timestampFromMs(wallMs);
 }
 
 function runOf(
@@ -132,8 +127,7 @@ export function jobHandlers(
         return {};
       }
       const meaning = PINGS[ping];
-      if (!meaning)
-        throw new RpcError(Status.INVALID_ARGUMENT, "BAD_PING", "ping must be START, SUCCESS, FAIL or LOG");
+      if (!meaning) throw invalid("BAD_PING", "ping must be START, SUCCESS, FAIL or LOG");
       pingJob(deps, name, run, meaning, exitStatus);
       return {};
     },

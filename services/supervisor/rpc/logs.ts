@@ -5,9 +5,9 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
 import { shortenLine } from "../../../lib/log-line.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { MAX_PAGE_SIZE } from "../../../lib/rpc/paging.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import type { Recipe } from "../config/recipes.ts";
 import type { Secrets } from "../config/secrets.ts";
 import type { Jobs } from "../jobs/jobs.ts";
@@ -61,12 +61,7 @@ function tokenOf(direction: "earlier" | "later", position: Position | undefined)
 function parseToken(token: string): { from: Position; forward: boolean } {
   const [, direction, time, inode, offset, path] =
     /^(earlier|later):(-?\d{1,15})(?::(\d+):(\d{1,15}):(.+))?$/.exec(token) ?? [];
-  if (!direction)
-    throw new RpcError(
-      Status.INVALID_ARGUMENT,
-      "BAD_PAGE_TOKEN",
-      "page_token is not one that this call returned",
-    );
+  if (!direction) throw invalid("BAD_PAGE_TOKEN", "page_token is not one that this call returned");
   const line = inode && path ? { path, inode, offset: Number(offset) } : undefined;
   return { from: { wallMs: Number(time), line }, forward: direction === "later" };
 }
@@ -94,11 +89,7 @@ export function logHandlers(
     },
     async listLogLines({ path, contains, time, pageSize, pageToken }, { signal, caller }) {
       if (contains.length > MAX_CONTAINS)
-        throw new RpcError(
-          Status.INVALID_ARGUMENT,
-          "BAD_CONTAINS",
-          `contains is over ${MAX_CONTAINS} characters`,
-        );
+        throw invalid("BAD_CONTAINS", `contains is over ${MAX_CONTAINS} characters`);
       const wanted = contains.toLowerCase();
       const select = (latin1: string): string | undefined => {
         const own = /[\x80-\xff]/.test(latin1) ? Buffer.from(latin1, "latin1").toString() : latin1;

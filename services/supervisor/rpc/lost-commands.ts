@@ -3,9 +3,8 @@ import {
   type LostCommands,
   type RecordLostCommandsRequest,
 } from "../../../gen/heartwood/supervisor/v1/messages_pb.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Journal } from "../state/journal.ts";
-import type { Store } from "../state/store.ts";
+import { cannotStore, type Store } from "../state/store.ts";
 
 const REASONS: Readonly<Partial<Record<LossReason, string>>> = {
   [LossReason.REMOVED]: "it was removed from the tree before delivery",
@@ -27,7 +26,7 @@ export function recordLostCommands(
   { journal, store }: { journal: Journal; store: Store },
   { losses, storeProblem }: RecordLostCommandsRequest,
 ): Record<string, never> {
-  if (!store.flush()) throw new RpcError(Status.RESOURCE_EXHAUSTED, "CANNOT_STORE", String(store.problem));
+  if (!store.flush()) throw cannotStore(String(store.problem));
   if (storeProblem)
     journal.notice(
       `cannot deliver the one-way commands that it had stored, or take new ones: ${storeProblem}`,

@@ -2,8 +2,8 @@
 
 import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import type { Caller } from "../../../lib/access/tokens.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { denied } from "../../../lib/rpc/refusals.ts";
 import { toDuration, toMs } from "../../../lib/rpc/time.ts";
 import type { Asker, SelfRequests } from "../operations/self.ts";
 
@@ -11,11 +11,7 @@ import type { Asker, SelfRequests } from "../operations/self.ts";
 function askerOf(caller: Caller, { path, run }: Asker): Asker {
   if (caller.scope !== "child") return { path, run };
   if ((path || caller.path) !== caller.path || (run || caller.run) !== caller.run)
-    throw new RpcError(
-      Status.PERMISSION_DENIED,
-      "NOT_ITSELF",
-      "a child's token can ask only for its own run",
-    );
+    throw denied("NOT_ITSELF", "a child's token can ask only for its own run");
   return { path: caller.path, run: caller.run };
 }
 

@@ -5,19 +5,19 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type SpendSchema, SpendState } from "../../../gen/heartwood/supervisor/v1/spend_pb.ts";
 import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { byToken, type Caller, termsOf } from "../../../lib/access/tokens.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
 import { pageOf } from "../../../lib/rpc/paging.ts";
+import { denied, invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import { numberOf } from "../../../lib/spend/amount.ts";
-import { existingPath, refusal, targetOf } from "../operations/paths.ts";
+import { existingPath, targetOf } from "../operations/paths.ts";
 import { type Account, DAY_MS, resumeAtMs, spentOf } from "../spend/core/account.ts";
 import { chainOf, keyOf } from "../spend/core/ledger.ts";
 import type { Ledger } from "../spend/ledger.ts";
 import { Reports } from "../spend/reports.ts";
 import type { TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
-import { cannotStore, type Store } from "../state/store.ts";
+import { requireSaved, type Store } from "../state/store.ts";
 import { isInScope } from "../tree/scope.ts";
 
 type SpendMessage = MessageInitShape<typeof SpendSchema>;
@@ -93,13 +93,13 @@ export function spendHandlers({
     const own =
       caller.scope === "child" ? caller.path : caller.scope === "pool" ? `pools/${caller.pool}` : undefined;
     if (own !== undefined && given !== "" && chainOf(given)[0] !== chainOf(own)[0])
-      throw new RpcError(Status.PERMISSION_DENIED, "NOT_ITS_OWN", `this token reports only for ${own}`);
+      throw denied("NOT_ITS_OWN", `this token reports only for ${own}`);
     if (caller.scope === "child") return caller.path;
     // A run may have left the tree by the time that its last report arrives.
     const path = scopeOf(own ?? given);
     const spender = ledger.spenderOf(path) === path ? existingPath(driver.tree, path) : path;
     if (/^(\/?|pools|jobs|system(\/.*)?)$/.test(spender))
-      throw new RpcError(Status.INVALID_ARGUMENT, "NO_SPENDER", "a report is for a child, a pool or a job");
+      throw invalid("NO_SPENDER", "a report is for a child, a pool or a job");
     return spender;
   };
 
@@ -134,10 +134,7 @@ export function spendHandlers({
       store.syncNextFlush();
       journal.notice(`had its spending cleared${byToken(token) || " by request"}`, scope, { token });
       ledger.announce("reset");
-      if (store.unsaved !== undefined)
-        throw cannotStore(
-          `the count was cleared, but a new supervisor would not know of that, because ${store.unsaved}`,
-        );
+      requireSaved(store, "the count was cleared, but a new supervisor would not know of that");
       return { spend: list(scope, { pageSize: 0, pageToken: "" }).spend };
     },
   };

@@ -4,14 +4,15 @@ import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/sup
 import type { SendKeysRequest } from "../../../gen/heartwood/supervisor/v1/terminals_pb.ts";
 import { byToken, termsOf } from "../../../lib/access/tokens.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { RpcError } from "../../../lib/rpc/errors.ts";
 import type { Context, Handlers } from "../../../lib/rpc/handlers.ts";
+import { exhausted, invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { KEY_NAMES, sequenceOf } from "../../../lib/terminal/keys.ts";
 import { INPUT_MODES } from "../../../lib/terminal/modes.ts";
 import type { TerminalSize } from "../../../lib/terminal/size.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import type { Secrets } from "../config/secrets.ts";
-import { refusal, targetOf } from "../operations/paths.ts";
+import { targetOf } from "../operations/paths.ts";
 import type { Run } from "../runs/run.ts";
 import type { Runner } from "../runs/runner.ts";
 import { framesOf } from "../runs/terminal/frames.ts";
@@ -64,11 +65,7 @@ function targetAt({ driver, applied, runner }: TerminalDeps, given: string): Tar
 function watchedAt(deps: TerminalDeps, given: string): Target {
   const target = targetAt(deps, given);
   if (target.terminal.watchers < MOST.watchers) return target;
-  throw new RpcError(
-    Status.RESOURCE_EXHAUSTED,
-    "TOO_MANY_WATCHERS",
-    `${target.run.path} has ${MOST.watchers} watchers already`,
-  );
+  throw exhausted("TOO_MANY_WATCHERS", `${target.run.path} has ${MOST.watchers} watchers already`);
 }
 
 /** A terminal that does not know its size gives 0. */
@@ -79,8 +76,6 @@ function sizeOf(given: TerminalSize | undefined): TerminalSize | undefined {
 }
 
 function checkKeys({ text, keys }: SendKeysRequest): void {
-  const invalid = (reason: string, message: string): RpcError =>
-    new RpcError(Status.INVALID_ARGUMENT, reason, message);
   if (text === "" && keys.length === 0)
     throw invalid("NO_KEYS", "there is nothing to type; give a text or a key");
   if (Buffer.byteLength(text) > MOST.textBytes || keys.length > MOST.keys)
@@ -98,11 +93,7 @@ function checkKeys({ text, keys }: SendKeysRequest): void {
 
 async function type({ run, terminal }: Target, { text, keys }: SendKeysRequest): Promise<void> {
   const notReading = (outcome: string): RpcError =>
-    new RpcError(
-      Status.RESOURCE_EXHAUSTED,
-      "NOT_READING",
-      `${run.path} is not reading its terminal, so ${outcome}`,
-    );
+    exhausted("NOT_READING", `${run.path} is not reading its terminal, so ${outcome}`);
   const send = async (input: string): Promise<void> => {
     if (terminal.isClosed) throw refusal("NOT_RUNNING", `${run.path} ended before all of it was typed`);
     const patience = childController();

@@ -1,7 +1,6 @@
 // The calls about tokens and the secret.
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import {
   type CreateTokenRequest,
@@ -15,18 +14,18 @@ import { isWatched } from "../../../lib/config/types.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import { randomSecret, SHORTEST_SECRET } from "../../../lib/instance/state-folder.ts";
 import { capitals } from "../../../lib/rpc/enums.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { jobPath } from "../jobs/paths.ts";
-import { refusal } from "../operations/paths.ts";
 import { cannotStore } from "../state/store.ts";
 import { FOLLOWERS, type Followers } from "../tokens/followers.ts";
 import { stateOf } from "../tokens/named.ts";
 import type { TokenStore } from "../tokens/store.ts";
 import type { Tokens } from "../tokens/tokens.ts";
+import { timeOf } from "./wire.ts";
 
 const SHORTEST_LIFE_MS = 1000;
 const LONGEST_LIFE_MS = 36_525 * 86_400_000;
@@ -38,10 +37,6 @@ interface TokenApiDeps {
   readonly tokens: Tokens;
   readonly tokenStore: TokenStore;
   readonly followers: Followers;
-}
-
-function invalid(reason: string, message: string): RpcError {
-  return new RpcError(Status.INVALID_ARGUMENT, reason, message);
 }
 
 function wantedBy(applied: AppliedConfig, request: CreateTokenRequest): Operator {
@@ -58,7 +53,7 @@ function wantedBy(applied: AppliedConfig, request: CreateTokenRequest): Operator
   if (pool === "") return { scope: readOnly ? "read" : "admin", ...terms };
   if (readOnly) throw invalid("TWO_SCOPES", "a token is either read-only or one pool's");
   if (applied.config.pools.some((known) => known.name === pool)) return { scope: "pool", pool, ...terms };
-  throw new RpcError(Status.NOT_FOUND, "NO_SUCH_POOL", `there is no pool named "${pool}"`);
+  throw notFound("NO_SUCH_POOL", `there is no pool named "${pool}"`);
 }
 
 function secretFor(given: string, isApart: boolean): string {
@@ -70,10 +65,6 @@ function secretFor(given: string, isApart: boolean): string {
   const secret = given === "" ? randomSecret() : given.trim();
   if (secret.length >= SHORTEST_SECRET && secret.length <= LONGEST_SECRET) return secret;
   throw invalid("BAD_SECRET", `the secret must have from ${SHORTEST_SECRET} to ${LONGEST_SECRET} characters`);
-}
-
-function timeOf(wallMs: number | undefined): Timestamp | undefined {
-  return wallMs === undefined ? undefined : timestampFromMs(wallMs);
 }
 
 function messageOf(tokens: Tokens, token: NamedToken): MessageInitShape<typeof NamedTokenSchema> {

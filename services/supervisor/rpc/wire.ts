@@ -30,6 +30,10 @@ export function wallMsOf(time: Timestamp | undefined): number | null {
   return time ? timestampMs(time) : null;
 }
 
+export function timeOf(wallMs: number | null | undefined): Timestamp | undefined {
+  return wallMs === null || wallMs === undefined ? undefined : timestampFromMs(wallMs);
+}
+
 export function exitOf(exit: Exit): MessageInitShape<typeof ExitSchema> {
   const killedAfter = toDuration(exit.killedAfterMs ?? null);
   if (exit.kind === "code") return { how: { case: "code", value: exit.code }, killedAfter };

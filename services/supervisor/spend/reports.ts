@@ -1,10 +1,10 @@
 import { setImmediate } from "node:timers/promises";
 import type { RecordSumsRequest, ReportSpendRequest } from "../../../gen/heartwood/supervisor/v1/spend_pb.ts";
 import { coalesce } from "../../../lib/async/coalesce.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid } from "../../../lib/rpc/refusals.ts";
 import { isTooLarge, parseUnits, reportProblem, unitsOf } from "../../../lib/spend/amount.ts";
 import { digest } from "../config/recipes.ts";
-import { cannotStore, type Store } from "../state/store.ts";
+import { requireSaved, type Store } from "../state/store.ts";
 import { chainOf, meterMeant, metersFedBy } from "./core/ledger.ts";
 import { advance, type Total } from "./core/series.ts";
 import type { Ledger } from "./ledger.ts";
@@ -41,7 +41,7 @@ export class Reports {
     { meter: given, amount, id }: Pick<ReportSpendRequest, "meter" | "amount" | "id">,
   ): Promise<boolean> {
     const problem = reportProblem(given, amount, id);
-    if (problem) throw new RpcError(Status.INVALID_ARGUMENT, "BAD_REPORT", problem);
+    if (problem) throw invalid("BAD_REPORT", problem);
     const spender = this.#ledger.spenderOf(path);
     const meter = meterMeant(this.#ledger.budget, spender, given);
     this.#checkRoom(spender, meter);
@@ -115,7 +115,7 @@ export class Reports {
     if (ledger.at(spender, meter) || chainOf(spender).some((path) => ledger.at(path, meter)?.limit)) return;
     if (ledger.accounts.filter(({ path }) => path === spender).length < MAX_METERS) return;
     const message = `${spender} has reported on ${MAX_METERS} meters, which is the most, and no limit names this one`;
-    throw new RpcError(Status.INVALID_ARGUMENT, "TOO_MANY_METERS", message);
+    throw invalid("TOO_MANY_METERS", message);
   }
 
   #count(spender: string, meter: string, units: bigint): void {
@@ -126,8 +126,6 @@ export class Reports {
 
   async #stored(): Promise<void> {
     await this.#sync();
-    const { unsaved } = this.#store;
-    if (unsaved !== undefined)
-      throw cannotStore(`the report counts, but a new supervisor would not know of it, because ${unsaved}`);
+    requireSaved(this.#store, "the report counts, but a new supervisor would not know of it");
   }
 }

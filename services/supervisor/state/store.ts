@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { messageOf } from "../../../lib/errors.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import type { RpcError } from "../../../lib/rpc/errors.ts";
+import { exhausted } from "../../../lib/rpc/refusals.ts";
 import { type SqlValue, type Statement, transaction } from "../../../lib/storage/database.ts";
 import { DatabaseFile } from "../../../lib/storage/database-file.ts";
 import { Reserve, readReserve } from "./reserve.ts";
@@ -108,8 +109,16 @@ export function reserveOf(database: string): string {
   return database.replace(/(\.db)?$/, ".reserve");
 }
 
+/** Throws unless all is stored. `consequence` says what follows from that, and ends where "because" comes. */
+export function requireSaved(
+  { unsaved }: { readonly unsaved: string | undefined },
+  consequence: string,
+): void {
+  if (unsaved !== undefined) throw cannotStore(`${consequence}, because ${unsaved}`);
+}
+
 export function cannotStore(message: string): RpcError {
-  return new RpcError(Status.RESOURCE_EXHAUSTED, "CANNOT_STORE", message);
+  return exhausted("CANNOT_STORE", message);
 }
 
 /** One stored value, kept in memory too. */

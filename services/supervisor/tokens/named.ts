@@ -1,6 +1,7 @@
 // The list of tokens that have names. Time is an argument, and nothing here does I/O.
 import type { NamedToken } from "../../../lib/access/token-file.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { exhausted, invalid } from "../../../lib/rpc/refusals.ts";
 
 export const MAX_VALID_TOKENS = 900;
 const MAX_ENDED_TOKENS = 100;
@@ -17,7 +18,7 @@ export function checkName(name: string): void {
   if (NAME.test(name)) return;
   const message =
     "a token's name must have 1 to 64 letters, digits and the signs . _ @ -, and begin with a letter or a digit";
-  throw new RpcError(Status.INVALID_ARGUMENT, "BAD_TOKEN_NAME", message);
+  throw invalid("BAD_TOKEN_NAME", message);
 }
 
 /** Forgets all but the latest of those that have ended. */
@@ -40,7 +41,7 @@ export function withAdded(tokens: readonly NamedToken[], added: NamedToken): Nam
   }
   if (valid.length >= MAX_VALID_TOKENS) {
     const message = `there are ${MAX_VALID_TOKENS} tokens with names already; revoke some`;
-    throw new RpcError(Status.RESOURCE_EXHAUSTED, "TOO_MANY_TOKENS", message);
+    throw exhausted("TOO_MANY_TOKENS", message);
   }
   return trimmed([...tokens, added], createdMs);
 }

@@ -11,7 +11,7 @@ import {
 } from "../../../lib/access/tokens.ts";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { randomSecret } from "../../../lib/instance/state-folder.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import { countBy } from "../../../lib/service/metrics.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { TreeReader } from "../state/driver.ts";
@@ -126,12 +126,7 @@ export class Tokens {
   redeem({ id: oldId, redeemable }: Terms): string {
     const { tokenStore } = this.#deps;
     const old = redeemable && this.named.find(({ id, revokedMs }) => id === oldId && revokedMs === undefined);
-    if (!old)
-      throw new RpcError(
-        Status.FAILED_PRECONDITION,
-        "NOT_REDEEMABLE",
-        "this token is not one to be redeemed",
-      );
+    if (!old) throw refusal("NOT_REDEEMABLE", "this token is not one to be redeemed");
     const { createdMs, creator, ...claims } = {
       ...old,
       id: tokenStore.nextRevision(),
@@ -148,8 +143,7 @@ export class Tokens {
     const { tokenStore } = this.#deps;
     checkName(name);
     const own = this.named.filter((token) => token.name === name);
-    if (own.length === 0)
-      throw new RpcError(Status.NOT_FOUND, "NO_SUCH_TOKEN", `there is no token named ${name}`);
+    if (own.length === 0) throw notFound("NO_SUCH_TOKEN", `there is no token named ${name}`);
     if (own.every(({ revokedMs }) => revokedMs !== undefined)) return;
     const tokens = withRevoked(this.named, Date.now(), name);
     tokenStore.force({ ...this.#state, revision: tokenStore.nextRevision(), tokens });
@@ -166,7 +160,7 @@ export class Tokens {
     const state = this.#state;
     if (state.retired.includes(secretName(secret))) {
       const message = "that secret has been replaced before, so it cannot be used again";
-      throw new RpcError(Status.INVALID_ARGUMENT, "BAD_SECRET", message);
+      throw invalid("BAD_SECRET", message);
     }
     const isRepeat = secret === state.secret;
     const revision = tokenStore.nextRevision();

@@ -1,5 +1,5 @@
 import { messageOf } from "../../../../lib/errors.ts";
-import { RpcError, Status } from "../../../../lib/rpc/errors.ts";
+import { invalid } from "../../../../lib/rpc/refusals.ts";
 import type { Range } from "./blocks.ts";
 import type { MatchRequest, Pattern, SkipRequest } from "./match.ts";
 
@@ -20,13 +20,12 @@ export interface LineFilter {
 }
 
 function check({ source }: Pattern): void {
-  const refusal = (why: string): RpcError => new RpcError(Status.INVALID_ARGUMENT, "BAD_PATTERN", why);
   if (source.length > MAX_PATTERN_CHARACTERS)
-    throw refusal(`the pattern is over ${MAX_PATTERN_CHARACTERS} characters`);
+    throw invalid("BAD_PATTERN", `the pattern is over ${MAX_PATTERN_CHARACTERS} characters`);
   try {
     new RegExp(source);
   } catch (error) {
-    throw refusal(`the pattern is not a JavaScript regular expression (${messageOf(error)})`);
+    throw invalid("BAD_PATTERN", `the pattern is not a JavaScript regular expression (${messageOf(error)})`);
   }
 }
 

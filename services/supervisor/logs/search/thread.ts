@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { formatDuration } from "../../../../lib/config/units.ts";
 import { entryFile, thisInstallation } from "../../../../lib/instance/installation.ts";
-import { RpcError, Status } from "../../../../lib/rpc/errors.ts";
+import { invalid } from "../../../../lib/rpc/refusals.ts";
 import type { Matcher } from "./filter.ts";
 import type { MatchRequest, SkipRequest } from "./match.ts";
 
@@ -48,8 +48,7 @@ export class SearchThread {
     } catch (error) {
       this.#stop();
       if (!overdue.signal.aborted) throw error;
-      throw new RpcError(
-        Status.INVALID_ARGUMENT,
+      throw invalid(
         "SLOW_PATTERN",
         `the pattern took over ${formatDuration(BLOCK_LIMIT_MS)} on one block of lines, so the search was ended; a repetition inside a repetition, as in (a+)+, is the usual cause`,
       );
