@@ -9,6 +9,7 @@ import {
 } from "../../gen/heartwood/pool/v1/pool_pb.ts";
 import { eachPage } from "../client/paging.ts";
 import { Retry } from "../client/retry.ts";
+import { groupBy } from "../group-by.ts";
 import type { Client } from "../rpc/client.ts";
 import { isNoAnswer, RpcError, Status } from "../rpc/errors.ts";
 import { toDuration } from "../rpc/time.ts";
@@ -156,10 +157,7 @@ export async function* changeInPages(
 
 async function* waitForSome(client: PoolClient, ids: string[], options: WaitOptions): AsyncGenerator<Task[]> {
   // Tasks that share an idempotency key share an id, so an id can have several places.
-  const placesOf = new Map<string, number[]>();
-  for (const [place, id] of ids.entries()) {
-    if (!placesOf.get(id)?.push(place)) placesOf.set(id, [place]);
-  }
+  const placesOf = groupBy(ids.keys(), (place) => ids[place] as string);
   const early = new Map<number, Task>();
   const retry = retryOf(options);
   const call = { signal: options.signal, onOpen: () => retry.reset() };

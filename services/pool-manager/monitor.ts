@@ -1,5 +1,6 @@
 import { Notifier } from "../../lib/async/notifier.ts";
 import { sleep } from "../../lib/async/wait.ts";
+import { counted } from "../../lib/wording.ts";
 import {
   type Assessment,
   assess,
@@ -9,7 +10,7 @@ import {
   type Observation,
   type Since,
 } from "./core/health.ts";
-import { countTasks, describeLoss } from "./core/loss.ts";
+import { describeLoss } from "./core/loss.ts";
 import { REFUSED_FOR_MS } from "./core/throttle.ts";
 import type { Pool } from "./pool/pool.ts";
 import type { Pools } from "./pool/pools.ts";
@@ -56,7 +57,7 @@ function stallOf(pool: Pool, { counts, overdue }: Reading): Cause | undefined {
     return { text, signature: "breaker" };
   }
   if (overdue > 0) {
-    const text = `${countTasks(overdue)} ${overdue === 1 ? "has" : "have"} been put off for over a day, and being put off again now costs an attempt; see \`heartwood task list ${pool.name} --state delayed\``;
+    const text = `${counted(overdue, "task has", "tasks have")} been put off for over a day, and being put off again now costs an attempt; see \`heartwood task list ${pool.name} --state delayed\``;
     return { text, signature: "overdue" };
   }
   if (lastingRefusal === undefined) return undefined;
@@ -127,7 +128,7 @@ export class Monitor {
     this.#records.update(name, { lost: undefined, left: undefined });
     await this.#records.save(name);
     return [lost, left, abandoned && { place: abandoned.place, count: abandoned.unfinished }]
-      .flatMap((each) => (each ? `up to ${countTasks(each.count)} in Redis at ${each.place}` : []))
+      .flatMap((each) => (each ? `up to ${counted(each.count, "task")} in Redis at ${each.place}` : []))
       .join(", and ");
   }
 

@@ -7,18 +7,13 @@ import {
   RestartService,
   type TroubleSchema,
 } from "../../gen/heartwood/restart/v1/restart_pb.ts";
+import { capitals } from "../../lib/rpc/enums.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { TROUBLE_KINDS, type TroubleKind, type Verdict } from "./core/health.ts";
 import type { Health, Monitor } from "./monitor.ts";
 
 type Request = MessageInitShape<typeof ReportTroublesRequestSchema>;
 
-const KINDS: Readonly<Record<TroubleKind, IncidentKind>> = {
-  dead_task: IncidentKind.DEAD_TASK,
-  pool_failing: IncidentKind.POOL_FAILING,
-  stranded_tasks: IncidentKind.STRANDED_TASKS,
-  tasks_lost: IncidentKind.TASKS_LOST,
-};
 const REMOVED: Verdict = { is: "well", resolution: "the pool was removed, and keeps no task", by: "person" };
 
 /** Turns each round's verdicts into what one stream has yet to hear. */
@@ -34,14 +29,14 @@ export class TroubleStream {
       const told = this.#told.get(pool) ?? {};
       for (const kind of TROUBLE_KINDS) {
         const [before, verdict] = [told[kind], round.get(pool)?.verdicts[kind] ?? REMOVED];
-        const subject = { path: `pools/${pool}`, kind: KINDS[kind] };
+        const subject = { path: `pools/${pool}`, kind: IncidentKind[capitals(kind)] };
         if (verdict.is === "undecided") {
           isDecided = false;
           continue;
         }
         told[kind] = verdict;
         if (verdict.is === "well") {
-          const resolvedBy = verdict.by === "person" ? ResolvedBy.PERSON : ResolvedBy.RECOVERY;
+          const resolvedBy = ResolvedBy[capitals(verdict.by)];
           if (before?.is !== "well")
             recoveries.push({ ...subject, resolution: verdict.resolution, resolvedBy });
         } else if (JSON.stringify(verdict) !== JSON.stringify(before)) {

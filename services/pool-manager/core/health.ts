@@ -1,6 +1,8 @@
 // What is wrong with a pool, judged from one observation and from what is remembered of earlier ones.
+
+import { counted } from "../../../lib/wording.ts";
 import type { Failure } from "./attempts.ts";
-import { countTasks, describeLoss, type LossRecord } from "./loss.ts";
+import { describeLoss, type LossRecord } from "./loss.ts";
 
 export const FAILING_FOR_MS = 10_000;
 export const UNATTENDED_FOR_MS = 60_000;
@@ -81,8 +83,7 @@ const recovered = (resolution: string): Verdict => ({ is: "well", resolution, by
 const endedByPerson = (resolution: string): Verdict => ({ is: "well", resolution, by: "person" });
 
 export function describeDeath({ id, name, attempts, failure }: DeadTask): string {
-  const tries = attempts === 1 ? "1 attempt" : `${attempts} attempts`;
-  return `task ${id} (${name}) is dead after ${tries}: ${failure?.message}`;
+  return `task ${id} (${name}) is dead after ${counted(attempts, "attempt")}: ${failure?.message}`;
 }
 
 /** Adds dead tasks to those whose disposition decides how the trouble ends. */
@@ -141,14 +142,14 @@ function judgeStranding(
   ];
   if (mode === "removed" && count > 0) {
     const remedy = `put it back, or run \`heartwood task move --pool ${pool} --all --to POOL\` or \`heartwood task cancel --pool ${pool} --all\``;
-    return wrong("removed", `the pool was removed with ${countTasks(count, "waiting")}; ${remedy}`);
+    return wrong("removed", `the pool was removed with ${counted(count, "waiting task")}; ${remedy}`);
   }
   const wasStranded = record.stranded === "removed" || record.stranded === "unattended";
   if (forMs !== undefined) {
     if (!wasStranded && forMs < UNATTENDED_FOR_MS) return [UNDECIDED, {}];
     return wrong(
       "unattended",
-      `the pool has ${countTasks(count, "waiting")}, and no outside worker connects`,
+      `the pool has ${counted(count, "waiting task")}, and no outside worker connects`,
     );
   }
   const hasWorker = mode !== "stopped" && (seen.isAttended || queue.servedElsewhere > 0);

@@ -1,4 +1,5 @@
 // Redis does not say when it has lost data, so each answer from it is compared with the one before.
+import { counted } from "../../../lib/wording.ts";
 
 /** What a pool's queue in Redis held at one moment. */
 export interface QueueSnapshot {
@@ -55,16 +56,12 @@ export function afterMove({ snapshot, lost, left }: LossRecord, place: string): 
   return { snapshot: undefined, lost: earlier || lost, left: { place: old, count, epoch } };
 }
 
-export function countTasks(count: number, adjective = ""): string {
-  return `${count} ${adjective && `${adjective} `}${count === 1 ? "task" : "tasks"}`;
-}
-
 /** What happened and what to do, for people. Empty if nothing is lost. */
 export function describeLoss(pool: string, { lost, left }: LossRecord): string {
   const parts = [
-    lost && `Redis at ${lost.place} has lost up to ${countTasks(lost.count)} that it had accepted`,
+    lost && `Redis at ${lost.place} has lost up to ${counted(lost.count, "task")} that it had accepted`,
     left &&
-      `\`queue\` no longer names Redis at ${left.place}, which held ${countTasks(left.count, "waiting or dead")}`,
+      `\`queue\` no longer names Redis at ${left.place}, which held ${counted(left.count, "waiting or dead task")}`,
   ].filter(Boolean);
   if (parts.length === 0) return "";
   const remedy = lost ? "submit again what is missing, and then" : "name it again, or";

@@ -12,16 +12,30 @@ export interface ThreadPlan {
 }
 
 export interface Delivery {
-  readonly leases: readonly Lease[];
+  leases: readonly Lease[];
   /** How many of the first leases start at once. The others are ahead. */
-  readonly starting: number;
-  readonly recall: boolean;
+  starting: number;
+  recall: boolean;
   readonly aborts: string[];
   readonly recorded: string[];
   readonly saved: { leaseId: string; refusal: string }[];
-  readonly threads: ThreadPlan | undefined;
+  /** Set only if the plan has changed. */
+  threads: ThreadPlan | undefined;
   /** Whether it is the last, because the worker has had all its tasks. */
-  readonly retired: boolean;
+  retired: boolean;
+}
+
+function emptyDelivery(retired = false): Delivery {
+  return {
+    leases: [],
+    starting: 0,
+    recall: false,
+    aborts: [],
+    recorded: [],
+    saved: [],
+    threads: undefined,
+    retired,
+  };
 }
 
 /** What waits to go down one Work stream. It holds at most one batch of leases. */
@@ -29,17 +43,10 @@ export class Outbox {
   readonly #notifier = new Notifier();
   readonly #closed = new AbortController();
   readonly #onRoom: () => void;
-  #leases: readonly Lease[] = [];
-  #starting = 0;
-  #recall = false;
-  #aborts: string[] = [];
-  #recorded: string[] = [];
-  #saved: Delivery["saved"] = [];
+  #next = emptyDelivery();
   #threads: ThreadPlan | undefined;
-  #threadsChanged = false;
   #receiptTimer: NodeJS.Timeout | undefined;
   #urgent = false;
-  #retired = false;
   #roomAwaited = false;
 
   /** `onRoom` is called when it can take leases again, after `hasRoom` has said no. */
@@ -53,50 +60,50 @@ export class Outbox {
   }
 
   hasRoom(): boolean {
-    this.#roomAwaited = this.#leases.length > 0;
+    this.#roomAwaited = this.#next.leases.length > 0;
     return !this.#roomAwaited && !this.closed.aborted;
   }
 
   recall(): void {
-    this.#recall = true;
+    this.#next.recall = true;
     this.#send();
   }
 
   lease(leases: readonly Lease[], starting: number): void {
-    this.#leases = leases;
-    this.#starting = starting;
+    this.#next.leases = leases;
+    this.#next.starting = starting;
     this.#send();
   }
 
   abort(lease: string): void {
-    this.#aborts.push(lease);
+    this.#next.aborts.push(lease);
     this.#send();
   }
 
   receipt(lease: string): void {
     if (this.closed.aborted) return;
-    if (this.#recorded.push(lease) > MAX_RECEIPTS) this.#closed.abort();
+    if (this.#next.recorded.push(lease) > MAX_RECEIPTS) this.#closed.abort();
     this.#receiptTimer ??= setTimeout(() => {
       this.#receiptTimer = undefined;
-      if (this.#recorded.length > 0) this.#send();
+      if (this.#next.recorded.length > 0) this.#send();
     }, RECEIPT_DELAY_MS);
   }
 
   saved(leaseId: string, refusal: string): void {
     if (this.closed.aborted) return;
-    if (this.#saved.push({ leaseId, refusal }) > MAX_RECEIPTS) this.#closed.abort();
+    if (this.#next.saved.push({ leaseId, refusal }) > MAX_RECEIPTS) this.#closed.abort();
     this.#send();
   }
 
   planThreads(plan: ThreadPlan): void {
     if (plan.count === this.#threads?.count && plan.maxTasksEach === this.#threads.maxTasksEach) return;
     this.#threads = plan;
-    this.#threadsChanged = true;
+    this.#next.threads = plan;
     this.#send();
   }
 
   retire(): void {
-    this.#retired = true;
+    this.#next.retired = true;
     this.#send();
   }
 
@@ -117,23 +124,8 @@ export class Outbox {
   }
 
   #take(): Delivery {
-    const threads = this.#threadsChanged ? this.#threads : undefined;
-    const delivery = {
-      leases: this.#leases,
-      starting: this.#starting,
-      recall: this.#recall,
-      aborts: this.#aborts,
-      recorded: this.#recorded,
-      saved: this.#saved,
-      threads,
-      retired: this.#retired,
-    };
-    this.#leases = [];
-    this.#recall = false;
-    this.#aborts = [];
-    this.#recorded = [];
-    this.#saved = [];
-    this.#threadsChanged = false;
+    const delivery = this.#next;
+    this.#next = emptyDelivery(delivery.retired);
     this.#urgent = false;
     if (this.#roomAwaited) queueMicrotask(this.#onRoom);
     this.#roomAwaited = false;

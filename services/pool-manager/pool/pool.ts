@@ -7,26 +7,18 @@ import { assignTasks, type Backlog, type Capacity } from "../core/dispatch.ts";
 import { type Effect, type Grant, Leases, type Worker } from "../core/leases.ts";
 import type { Settings } from "../core/settings.ts";
 import { type ProcessStatus, WorkerSet } from "../core/workers.ts";
-import {
-  type Claim,
-  type Counts,
-  type Lease,
-  type OpenLease,
-  type Settlement,
-  startable,
-} from "../store/store.ts";
+import { type Claim, type Counts, type Lease, type OpenLease, startable } from "../store/store.ts";
 import { CheckpointWriter } from "./checkpoint-writer.ts";
 import { FlowControl } from "./flow-control.ts";
 import { Outbox } from "./outbox.ts";
 import {
   type PoolContext,
   type Progress,
-  type Recorded,
   type WorkerReport,
   type WorkerStream,
   workerWithId,
 } from "./ports.ts";
-import { Recorder } from "./recorder.ts";
+import { type Entry, Recorder } from "./recorder.ts";
 import { WorkerStreams } from "./streams.ts";
 import { Ticker } from "./ticker.ts";
 
@@ -34,8 +26,6 @@ const BUSY_TICK_MS = 50;
 const IDLE_TICK_MS = 1000;
 /** The supervisor starts a worker within this time, unless something holds the pools back. */
 const SPAWN_MS = 1500;
-
-type Entry = Settlement & Recorded & { readonly worker: string };
 
 /** Whether a step is under way, and what has happened since it began. A returned lease must not be overtaken. */
 type Step = { kind: "reading" | "claiming"; since: "nothing" | "woken" | "lease_returned" };
@@ -47,7 +37,7 @@ export class Pool {
   readonly workers = new WorkerSet(randomUUID);
   readonly #context: PoolContext;
   readonly #leases: Leases;
-  readonly #recorder: Recorder<Entry>;
+  readonly #recorder: Recorder;
   readonly #streams: WorkerStreams;
   readonly #flow: FlowControl;
   readonly #checkpoints: CheckpointWriter;

@@ -1,6 +1,7 @@
 import { sleep } from "../../../lib/async/wait.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import type { Settlement, TaskStore } from "../store/store.ts";
+import type { Recorded } from "./ports.ts";
 
 const RETRY_MS = 500;
 /** The longest that an outcome waits for a `flush`. */
@@ -8,8 +9,10 @@ const LINGER_MS = 3;
 /** No more tasks are leased while this many outcomes wait for the disk. */
 const MAX_UNRECORDED = 20_000;
 
+export type Entry = Settlement & Recorded & { readonly worker: string };
+
 /** Gets outcomes into the store, however long it refuses them. */
-export class Recorder<Entry extends Settlement & { readonly worker: string }> {
+export class Recorder {
   readonly #store: TaskStore;
   readonly #signal: AbortSignal;
   readonly #onRecorded: (entries: readonly Entry[], applied: readonly boolean[]) => void;

@@ -1,6 +1,7 @@
 import { type PoolService, TaskAction } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import type { Change, Descriptions } from "../../../lib/service/audit.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
+import { counted } from "../../../lib/wording.ts";
 
 const DONE: Readonly<Partial<Record<TaskAction, string>>> = {
   [TaskAction.CANCEL]: "cancelled",
@@ -19,9 +20,8 @@ export const CHANGES: Descriptions<typeof PoolService> = {
   retryTask: ({ id }) => ofTask(id, "retried"),
   discardTask: ({ id }) => ofTask(id, "discarded"),
   changeTasks({ pool, action, toPool }, { count }) {
-    const tasks = count === 1 ? "1 task" : `${count} tasks`;
     const done = toPool ? `moved to pool ${toPool}` : DONE[action];
-    return count ? { path: `pools/${pool}`, text: `had ${tasks} ${done}` } : undefined;
+    return count ? { path: `pools/${pool}`, text: `had ${counted(count, "task")} ${done}` } : undefined;
   },
   discardLostTasks: ({ pool }) => ({ path: `pools/${pool}`, text: "had its lost tasks discarded" }),
 };

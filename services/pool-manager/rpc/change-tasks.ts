@@ -21,7 +21,7 @@ const STATES_BY_ACTION: Partial<Record<TaskAction, readonly State[]>> = {
   [TaskAction.DISCARD]: ["dead"],
 };
 
-interface Parts {
+export interface Parts {
   readonly store: Queues;
   readonly pools: Pools;
   readonly monitor: Monitor;

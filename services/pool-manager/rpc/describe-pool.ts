@@ -3,12 +3,11 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type PoolSchema, PoolState } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { PoolType } from "../../../gen/heartwood/supervisor/v1/workers_pb.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import type { Health } from "../monitor.ts";
 import type { Pool } from "../pool/pool.ts";
 import type { Counts } from "../store/store.ts";
-
-const TYPE_CODES = { prefork: PoolType.PREFORK, thread: PoolType.THREAD, async: PoolType.ASYNC } as const;
 
 /** Why queued tasks do not start although nothing is wrong, if there is such a reason. */
 function heldBackBy(pool: Pool, counts: Counts | undefined): string | undefined {
@@ -59,7 +58,7 @@ export function describePool(
   const { type, minWorkers, maxWorkers, maxPerGroup, rate, breakerFailures } = pool.settings;
   return {
     ...common,
-    type: TYPE_CODES[type],
+    type: PoolType[capitals(type)],
     workers,
     wantedWorkers,
     capacity,

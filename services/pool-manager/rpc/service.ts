@@ -7,15 +7,11 @@ import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { type Encoded, sizeOf } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { BATCH_BYTES, MAX_TASKS_PER_CALL } from "../../../lib/tasks/limits.ts";
-import type { PoolMetrics } from "../metrics.ts";
-import type { Monitor } from "../monitor.ts";
-import type { Pools } from "../pool/pools.ts";
-import type { Queues } from "../store/queues.ts";
 import { isEnd, type Refusal, STATES, type StoredTask, StoreError } from "../store/store.ts";
 import { noSuchTask, type Watchers } from "../watchers.ts";
 import { ACCESS } from "./access.ts";
 import { checkScope, mayUse, noSuchPool, openPool, supervisorView } from "./admission.ts";
-import { cancelTask, changeTasks, poolForRetry } from "./change-tasks.ts";
+import { cancelTask, changeTasks, type Parts, poolForRetry } from "./change-tasks.ts";
 import { describePool } from "./describe-pool.ts";
 import {
   checkLabel,
@@ -39,14 +35,6 @@ const REFUSAL_CODES: Readonly<Record<Refusal, Status>> = {
   STORE_FAILED: Status.UNAVAILABLE,
 };
 
-export interface Parts {
-  readonly store: Queues;
-  readonly pools: Pools;
-  readonly watchers: Watchers;
-  readonly metrics: PoolMetrics;
-  readonly monitor: Monitor;
-}
-
 function refuse(error: unknown): never {
   throw error instanceof StoreError
     ? new RpcError(REFUSAL_CODES[error.reason], error.reason, error.message)
@@ -58,7 +46,9 @@ function checkCount(field: string, { length }: readonly unknown[]): void {
   throw invalid("BAD_COUNT", `${field} must hold from 1 to ${MAX_TASKS_PER_CALL} items, not ${length}`);
 }
 
-export function poolService(parts: Parts): Implementation<typeof PoolService> {
+export function poolService(
+  parts: Parts & { readonly watchers: Watchers },
+): Implementation<typeof PoolService> {
   const { store, pools, watchers, monitor } = parts;
   const show = (task: StoredTask, payload?: Encoded, checkpoint?: Encoded) =>
     taskMessage(task, pools.mask, pools.get(task.pool)?.progressOf(task.id), payload, checkpoint);

@@ -1,4 +1,5 @@
 import { parseRedisUrl } from "../../../lib/config/queue.ts";
+import { groupBy } from "../../../lib/group-by.ts";
 import type { Encoded } from "../../../lib/tasks/data.ts";
 import { poolOfTask } from "../../../lib/tasks/id.ts";
 import { afterMove, afterSnapshot, type QueueSnapshot } from "../core/loss.ts";
@@ -177,11 +178,7 @@ export class Queues implements TaskStore {
 
   async settle(settlements: readonly Settlement[]): Promise<boolean[]> {
     if (!settlements.some(({ lease }) => isRedisId(lease))) return this.#local.settle(settlements);
-    const groups = new Map<TaskStore, Settlement[]>();
-    for (const settlement of settlements) {
-      const store = this.#holderOf(settlement.lease);
-      if (!groups.get(store)?.push(settlement)) groups.set(store, [settlement]);
-    }
+    const groups = groupBy(settlements, ({ lease }) => this.#holderOf(lease));
     const applied = new Set<Settlement>();
     const settleIn = async ([store, group]: [TaskStore, Settlement[]]): Promise<void> => {
       const answers = await store.settle(group).catch((error) => {

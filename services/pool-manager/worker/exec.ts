@@ -23,8 +23,6 @@ import { TaskOutput } from "./task-output.ts";
 /** EX_DATAERR and EX_TEMPFAIL, from sysexits.h. */
 const EXIT_CODES = { permanent: 65, tryLater: 75 } as const;
 const STDERR_TAIL_BYTES = 8192;
-/** How long a descendant that has shed both its process group and its mark may hold its output open. */
-const LINGER_MS = 1000;
 
 /** Bytes in give bytes out. Otherwise stdout is JSON if it parses, else a string if it is text, else bytes. */
 function resultOf(stdout: Buffer, payload: Encoded): Encoded {
@@ -94,19 +92,10 @@ export class ExecRunner implements Runner {
     stdin.write(typeof input.payload === "string" ? `${input.payload}\n` : input.payload, () =>
       stdin.destroy(),
     );
-    const outputsClosed = Promise.all(
-      [output, errors].map((stream) => new Promise((resolve) => stream.on("close", resolve))),
-    );
 
-    const closeAll = (): void => {
-      for (const stream of streams) stream.destroy();
-    };
     const finish = async (exit: Exit): Promise<Result> => {
       await this.#subprocesses.end({ mark, pids: [] });
-      // Timers run before reads, so what is already in the pipes gets one more turn.
-      const linger = setTimeout(() => setImmediate(closeAll), LINGER_MS);
-      await outputsClosed;
-      clearTimeout(linger);
+      await piped.drain();
       const afterMs = files?.close() ?? 0;
       if (stdoutBytes > MAX_DATA_BYTES) return failure(tooLarge("its output so far", stdoutBytes), "", true);
       if (exit.kind === "code" && exit.code === 0)
@@ -124,7 +113,7 @@ export class ExecRunner implements Runner {
       return failure(message, tail, code === EXIT_CODES.permanent, later);
     };
     const result = group.ended.then(finish, cannotStart).finally(() => {
-      closeAll();
+      piped.close();
       files?.close();
     });
     return { result, abort };

@@ -13,11 +13,12 @@ import { Attempts } from "./attempts.ts";
 import { ExecRunner } from "./exec.ts";
 import { OrphanSweeper } from "./orphan-sweeper.ts";
 import { type PythonOptions, PythonProcess, startFailure } from "./python/process.ts";
-import { PythonProcesses } from "./python/processes.ts";
+import { pythonThread } from "./python/thread.ts";
 import { failure, failureFrom, type Result, type Runner } from "./runner.ts";
 import { WorkSession } from "./session.ts";
 import { TaskModule } from "./task-module.ts";
-import { Threads } from "./thread/threads.ts";
+import { workerThreads } from "./thread/thread.ts";
+import { type Thread, type ThreadEvents, ThreadPool } from "./thread-pool.ts";
 
 /** The drain is over by the time of a SIGTERM, so this is only for aborted tasks to clean up. */
 const LEAVE_MS = 2000;
@@ -33,7 +34,7 @@ function variable(name: string): string {
 
 /** A lone process shares the worker's fate, so that the pool-manager can find which of its tasks killed it. */
 async function pythonRunner(type: WorkerLaunch["type"], options: PythonOptions): Promise<Runner> {
-  if (type === "thread") return firstReady(new PythonProcesses(options, fail));
+  if (type === "thread") return threadPoolOf((events) => pythonThread(options, events));
   const python = new PythonProcess(options);
   if (!(await python.ready)) fail(startFailure(await python.ended));
   void python.ended.then(({ message, stderr }) => {
@@ -44,9 +45,11 @@ async function pythonRunner(type: WorkerLaunch["type"], options: PythonOptions):
   return python;
 }
 
-function firstReady(runner: Required<Pick<Runner, "threads">> & Runner): Promise<Runner> {
+/** Resolves once the first thread is ready. */
+function threadPoolOf(spawn: (events: ThreadEvents) => Thread): Promise<Runner> {
+  const pool = new ThreadPool(spawn, fail);
   return new Promise((resolve) => {
-    runner.threads.onChange = () => resolve(runner);
+    pool.onChange = () => resolve(pool);
   });
 }
 
@@ -64,8 +67,7 @@ async function runnerFor({ pool, type, source }: WorkerLaunch): Promise<Runner> 
     });
   }
   if (type !== "thread") return TaskModule.load(source.module, pool, new Attempts(type === "async"));
-  const entry = entryFile(thisInstallation(), "worker-thread");
-  return firstReady(new Threads({ entry, module: source.module, pool, onFailedStart: fail }));
+  return threadPoolOf(workerThreads(entryFile(thisInstallation(), "worker-thread"), source.module, pool));
 }
 
 const launch = JSON.parse(variable(WORKER_LAUNCH_VARIABLE)) as WorkerLaunch;

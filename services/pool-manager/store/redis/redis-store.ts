@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { Notifier } from "../../../../lib/async/notifier.ts";
 import { sleep } from "../../../../lib/async/wait.ts";
 import type { RedisAddress } from "../../../../lib/config/queue.ts";
+import { groupBy } from "../../../../lib/group-by.ts";
 import { type Encoded, sizeOf } from "../../../../lib/tasks/data.ts";
 import { batchLength } from "../../../../lib/tasks/limits.ts";
 import { describeRedisError } from "../../../../lib/tasks/redis.ts";
@@ -142,13 +143,7 @@ export class RedisStore implements TaskStore {
       ...pack(payload),
     }));
     const { maxQueued, requestId, requestDigest, allowVolatile } = terms;
-    const input = {
-      tasks: packed,
-      maxQueued,
-      requestId,
-      requestDigest,
-      allowVolatile,
-    };
+    const input = { tasks: packed, maxQueued, requestId, requestDigest, allowVolatile };
     const known = this.#snapshots.get(pool);
     let reply: AddReply;
     try {
@@ -404,8 +399,8 @@ export class RedisStore implements TaskStore {
       for (const lease of lost.map((index) => leases[index] ?? "")) {
         if (this.held.delete(lease)) for (const listener of this.#listeners) listener.voided?.(lease);
       }
-      for (const host of new Set(orphans.map(([host]) => host))) {
-        const own = orphans.flatMap(([other, fields]) => (other === host ? leaseOf(pool, fields) : []));
+      for (const ofHost of groupBy(orphans, ([host]) => host).values()) {
+        const own = ofHost.map(([, fields]) => leaseOf(pool, fields));
         this.#options.warn(
           `a host stopped renewing ${own.length} of pool ${pool}'s leases, and has lost them`,
         );

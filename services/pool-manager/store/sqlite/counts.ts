@@ -1,15 +1,6 @@
-import { type Counts, STATES, type State } from "../store.ts";
+import { COUNTED, type Counts, STATES, type State } from "../store.ts";
 
-const none = (): Counts => ({
-  queued: 0,
-  isolated: 0,
-  blocked: 0,
-  delayed: 0,
-  running: 0,
-  succeeded: 0,
-  dead: 0,
-  cancelled: 0,
-});
+const NONE = Object.fromEntries(COUNTED.map((state) => [state, 0])) as Readonly<Counts>;
 
 /** How many tasks each pool has in each state, kept in memory and rolled back with the database. */
 export class TaskCounts {
@@ -18,7 +9,7 @@ export class TaskCounts {
   readonly #joined = { queued: new Set<string>(), delayed: new Set<string>() };
 
   of(pool: string): Counts {
-    return { ...(this.#counts.get(pool) ?? none()) };
+    return { ...(this.#counts.get(pool) ?? NONE) };
   }
 
   pools(): string[] {
@@ -28,7 +19,7 @@ export class TaskCounts {
   }
 
   add(pool: string, state: State | "blocked", isolated: boolean, amount: number): void {
-    const counts = this.#counts.get(pool) ?? none();
+    const counts = this.#counts.get(pool) ?? { ...NONE };
     if (!this.#before.has(pool)) {
       this.#before.set(pool, { ...counts });
       this.#counts.set(pool, counts);

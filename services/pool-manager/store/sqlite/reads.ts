@@ -16,15 +16,20 @@ import {
 
 const TASKS_PER_READ = 1000;
 
+type DataColumn = "payload" | "checkpoint";
+
 function prepare(database: Database) {
   const inState = `SELECT ${TASK_FIELDS} FROM tasks INDEXED BY tasks_in_line WHERE pool = ? AND state = ?`;
+  const data = (column: DataColumn) =>
+    database.prepare<{ data: Encoded | null }>(
+      `SELECT ${column} AS data FROM tasks JOIN ${column}s USING (seq) WHERE seq = ? AND tag = ? AND pool = ?`,
+    );
   return {
     task: database.prepare<TaskRow>(
       `SELECT ${TASK_FIELDS}, result FROM tasks WHERE seq = ? AND tag = ? AND pool = ?`,
     ),
-    payload: database.prepare<{ payload: Encoded | null }>(
-      "SELECT payload FROM tasks JOIN payloads USING (seq) WHERE seq = ? AND tag = ? AND pool = ?",
-    ),
+    payload: data("payload"),
+    checkpoint: data("checkpoint"),
     byAge: database.prepare<TaskRow>(
       `SELECT ${TASK_FIELDS} FROM tasks INDEXED BY tasks_by_age WHERE pool = ? AND seq > ? ORDER BY seq LIMIT ?`,
     ),
@@ -41,9 +46,6 @@ function prepare(database: Database) {
     >(
       `SELECT seq, tag, fence, attempts AS attempt, alone AS isolation, suspected, worker, started_ms AS startedAtMs,
          postponed_ms AS postponedAtMs FROM tasks WHERE pool = ? AND state = 'running'`,
-    ),
-    checkpoint: database.prepare<{ checkpoint: Encoded | null }>(
-      "SELECT checkpoint FROM tasks JOIN checkpoints USING (seq) WHERE seq = ? AND tag = ? AND pool = ?",
     ),
     postponed: database.prepare<{ count: number }>(
       "SELECT count(*) AS count FROM tasks INDEXED BY tasks_postponed WHERE pool = +? AND postponed_ms <= +?",
@@ -97,10 +99,10 @@ export class Reads {
     return tasks;
   }
 
-  payload(id: string): Encoded | undefined {
+  data(id: string, column: DataColumn): Encoded | undefined {
     const { seq, tag, pool } = keyOf(id);
-    const row = this.#sql.payload.get(seq, tag, pool);
-    return row && dataOf(row.payload);
+    const row = this.#sql[column].get(seq, tag, pool);
+    return row && dataOf(row.data);
   }
 
   page(pool: string, { state, size, token }: PageQuery): { tasks: StoredTask[]; token: string } {
@@ -119,12 +121,6 @@ export class Reads {
     const tasks = fitting.map((row) => taskOf(pool, row));
     const last = tasks.at(-1);
     return { tasks, token: last && rows.length > tasks.length ? `${last.rank}:${last.seq}` : "" };
-  }
-
-  checkpoint(id: string): Encoded | undefined {
-    const { seq, tag, pool } = keyOf(id);
-    const row = this.#sql.checkpoint.get(seq, tag, pool);
-    return row && dataOf(row.checkpoint);
   }
 
   countPostponed(pool: string, untilMs: number): number {

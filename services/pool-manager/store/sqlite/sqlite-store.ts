@@ -141,11 +141,11 @@ export class SqliteStore implements TaskStore {
   }
 
   async payload(id: string): Promise<Encoded | undefined> {
-    return this.#reads.payload(id);
+    return this.#reads.data(id, "payload");
   }
 
   async checkpoint(id: string): Promise<Encoded | undefined> {
-    return this.#commits.whenSynced(this.#reads.checkpoint(id));
+    return this.#commits.whenSynced(this.#reads.data(id, "checkpoint"));
   }
 
   async list(pool: string, query: PageQuery): Promise<{ tasks: StoredTask[]; token: string }> {

@@ -26,7 +26,7 @@ import {
 } from "./protocol.ts";
 
 const STDERR_TAIL_BYTES = 8192;
-/** For an aborted task to end its subprocesses, for the process to run its exit handlers, and for its pipes to close. */
+/** For an aborted task to end its subprocesses, and for the process to run its exit handlers. */
 const GRACE_MS = 1000;
 /**
  * An event loop that leaves an abort unanswered for this long is blocked. It is below the pool-manager's grace, which
@@ -62,6 +62,14 @@ function resultOf(ended: Ended): Result {
   return "size" in value
     ? failure(tooLarge("its result", value.size), "", true)
     : { value: encodedOf(value) };
+}
+
+/** Resolves once a checkpoint or a report of spending is on disk. */
+async function store(message: FromPython & { kind: "save" | "spend" }, reporter: Reporter): Promise<void> {
+  if (message.kind === "spend")
+    return sendForTask(spendReportOf(message.meter, message.amount, { id: message.id ?? undefined }));
+  if ("size" in message.value) throw new Error(tooLarge("the checkpoint", message.value.size));
+  return reporter.save(encodedOf(message.value));
 }
 
 /** Why a process that died before it was ready could not start. The last line of a traceback has the error. */
@@ -139,9 +147,8 @@ export class PythonProcess implements Runner {
     };
     const argv = [python, join(thisInstallation().folder, "python-worker", "main.py"), JSON.stringify(setup)];
     this.#piped = spawnPiped(os, argv, { ...(process.env as Environment), [MARK_VARIABLE]: this.#mark });
-    const { group, streams } = this.#piped;
+    const { group, streams, drain, close } = this.#piped;
     const [, stdout, stderr] = streams;
-    const closed = Promise.all([stdout, stderr].map((each) => new Promise((done) => each.on("close", done))));
     createInterface({ input: stdout })
       .on("line", (line) => this.#read(line))
       .on("error", () => {});
@@ -151,21 +158,15 @@ export class PythonProcess implements Runner {
       stderr.pause();
       process.stderr.write(chunk, () => stderr.resume());
     });
-    const closeAll = (): void => {
-      for (const stream of streams) stream.destroy();
-    };
     try {
       const exit = await group.ended;
       await this.#subprocesses.end({ mark: this.#mark, pids: [] });
-      // Timers run before reads, so what is already in the pipes gets one more turn.
-      const linger = setTimeout(() => setImmediate(closeAll), GRACE_MS);
-      await closed;
-      clearTimeout(linger);
+      await drain();
       // The tasks whose results came last must be seen to have ended.
       await nextTurn();
       return `its Python process ${this.#isHung ? "had its event loop blocked" : describeExit(exit)}`;
     } finally {
-      closeAll();
+      close();
     }
   }
 
@@ -215,21 +216,10 @@ export class PythonProcess implements Runner {
     const { reporter, mark } = attempt;
     if (message.kind === "progress")
       reporter.progress(message.fraction, clip(message.message, MAX_PROGRESS_CHARACTERS));
-    else if (message.kind === "save") {
-      const { save, value } = message;
-      const answer = (error?: string): void => this.#send({ kind: "saved", number, save, error });
-      if ("size" in value) answer(tooLarge("the checkpoint", value.size));
-      else
-        reporter.save(encodedOf(value)).then(
-          () => answer(),
-          (error) => answer(messageOf(error)),
-        );
-    } else if (message.kind === "spend") {
-      const { save, meter, amount, id } = message;
-      const answer = (error?: string): void => this.#send({ kind: "saved", number, save, error });
-      const send = async (): Promise<void> =>
-        sendForTask(spendReportOf(meter, amount, { id: id ?? undefined }));
-      send().then(
+    else if (message.kind === "save" || message.kind === "spend") {
+      const answer = (error?: string): void =>
+        this.#send({ kind: "saved", number, save: message.save, error });
+      store(message, reporter).then(
         () => answer(),
         (error) => answer(messageOf(error)),
       );

@@ -1,8 +1,8 @@
 // What the accounts call for: rests, problems and incidents.
 import { formatDuration } from "../../../../lib/config/units.ts";
+import { groupBy } from "../../../../lib/group-by.ts";
 import { formatAmount, numberOf } from "../../../../lib/spend/amount.ts";
 import { type Account, isUnreported, spentOf, UNREPORTED_AFTER_MS } from "./account.ts";
-import { groupBy } from "./group-by.ts";
 
 export interface Finding {
   readonly path: string;

@@ -1,7 +1,7 @@
 // All the accounts, and what a report, a reset and a new config do to them.
 import type { SpendLimit } from "../../../../lib/config/types.ts";
+import { groupBy } from "../../../../lib/group-by.ts";
 import { type Account, cleared, judged, newAccount, withLimit, withReport } from "./account.ts";
-import { groupBy } from "./group-by.ts";
 import { compact } from "./window.ts";
 
 /** Past this many accounts with no limit, those that were fed longest ago are dropped. */
