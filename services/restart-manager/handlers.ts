@@ -11,15 +11,26 @@ import { invalid } from "../../lib/rpc/refusals.ts";
 import { toDuration, toMs } from "../../lib/rpc/time.ts";
 import type { Service } from "../../lib/service/service.ts";
 import { ACCESS } from "./access.ts";
-import { countOf, type Decision, decide, grantFor, type Policy, type Report } from "./core/decide.ts";
-import type { Histories } from "./histories.ts";
+import {
+  countOf,
+  type Decision,
+  decide,
+  grantFor,
+  type History,
+  NO_HISTORY,
+  type Policy,
+  type Report,
+} from "./core/decide.ts";
 import { incidentHandlers } from "./incidents/handlers.ts";
 import type { Incidents } from "./incidents/incidents.ts";
 import { onCallHandlers } from "./incidents/on-call-handlers.ts";
 import type { Outbox } from "./incidents/outbox.ts";
+import type { Store } from "./store.ts";
 
 type WireDecision = MessageInitShape<typeof DecisionSchema>;
 
+/** Children come and go through the API, so past this many the one that failed longest ago is forgotten. */
+const MAX_HISTORIES = 25_000;
 /** The most that a google.protobuf.Duration may hold. */
 const MAX_DURATION_MS = 315_576_000_000_000;
 
@@ -61,10 +72,12 @@ function toWire(path: string, run: number, decision: Decision | null): WireDecis
 
 export function restartImplementation(
   service: Service,
-  histories: Histories,
+  store: Store,
   incidents: Incidents,
   outbox: Outbox,
 ): Implementation<typeof RestartService> {
+  const histories = store.table<History>("histories");
+  const historyOf = (path: string): History => histories.rows.get(path) ?? NO_HISTORY;
   const decisions = service.metrics.counter(
     "heartwood_restart_decisions_total",
     "Failures by what was decided. `undecided` ones were restarted while this service did not answer.",
@@ -73,9 +86,10 @@ export function restartImplementation(
   for (const action of ["restart", "park", "escalate", "undecided"]) decisions.inc({ action }, 0);
 
   const answer = (wire: WireReport): WireDecision => {
-    const before = histories.get(wire.path);
+    const before = historyOf(wire.path);
     const { history, decision } = decide(before, reportOf(wire), policyOf(wire), Math.random());
     if (history !== before) histories.set(wire.path, history);
+    histories.keepNewest(MAX_HISTORIES);
     if (history.last !== before.last || history.undecided !== before.undecided)
       decisions.inc({ action: decision?.action ?? "undecided" });
     if (decision) incidents.noteFailure(wire.path, decision.action === "restart" ? decision.delayMs : null);
@@ -89,7 +103,8 @@ export function restartImplementation(
       ...incidentHandlers(incidents),
       ...onCallHandlers(incidents, outbox),
       listHistories(request) {
-        const { items, nextPageToken } = pageOf(histories.list(), request);
+        const byPath = [...histories.rows].sort(([a], [b]) => (a < b ? -1 : 1));
+        const { items, nextPageToken } = pageOf(byPath, request);
         const listed = items.map(([path, { restarts, last, undecided }]) => ({
           path,
           restartsInWindow: countOf(restarts),
@@ -101,10 +116,11 @@ export function restartImplementation(
       async *decide(requests) {
         for await (const { reports, questions } of requests) {
           const answers = reports.map(answer);
-          histories.save();
+          // A history has to outlive a killed process, not a power cut, so a decision waits for no sync.
+          store.save();
           const grants = questions.flatMap((wire) => {
             const { path, run } = wire;
-            const grant = grantFor(histories.get(path), reportOf(wire), policyOf(wire));
+            const grant = grantFor(historyOf(path), reportOf(wire), policyOf(wire));
             return grant ? [{ path, run, reason: grant.reason, untilAge: toDuration(grant.untilAgeMs) }] : [];
           });
           yield { decisions: answers, grants };

@@ -2,7 +2,7 @@ import { everyTick } from "../../lib/async/ticks.ts";
 import { runService } from "../../lib/service/run.ts";
 import { CHANGES } from "./audit.ts";
 import { restartImplementation } from "./handlers.ts";
-import { Histories } from "./histories.ts";
+
 import { Incidents, TICK_MS } from "./incidents/incidents.ts";
 import { addIncidentMetrics } from "./incidents/metrics.ts";
 import { Outbox } from "./incidents/outbox.ts";
@@ -20,7 +20,7 @@ await runService("restart-manager", async (service) => {
   const outbox = new Outbox(store, log, send);
   const incidents: Incidents = new Incidents(store, outbox, log);
   addIncidentMetrics(service.metrics, incidents, outbox);
-  const implementation = restartImplementation(service, new Histories(store), incidents, outbox);
+  const implementation = restartImplementation(service, store, incidents, outbox);
   await service.listen(service.audit.around(implementation, CHANGES));
   const stopTicking = everyTick(TICK_MS, () => incidents.tick());
   return async () => {

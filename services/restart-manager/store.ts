@@ -73,6 +73,14 @@ export class Table<T> {
     else this.#unsaved.delete(key);
   }
 
+  /** Deletes the rows that were set longest ago, until at most this many are left. */
+  keepNewest(most: number): void {
+    for (const oldest of this.#rows.keys()) {
+      if (this.#rows.size <= most) return;
+      this.delete(oldest);
+    }
+  }
+
   write(): void {
     const put = this.#database.prepare(`INSERT OR REPLACE INTO ${this.#name} (key, value) VALUES (?, ?)`);
     const remove = this.#database.prepare(`DELETE FROM ${this.#name} WHERE key = ?`);

@@ -2,8 +2,10 @@
 import { formatDuration } from "../../../lib/config/units.ts";
 import { excerptOf } from "../../../lib/excerpt.ts";
 import { type ChatMessage, withInstance } from "../../../lib/incidents/chat-message.ts";
+import { counted, listed } from "../../../lib/wording.ts";
 import type { Alert, OpenEvent } from "./chat-alerts.ts";
-import type { Incident, Kind } from "./incidents.ts";
+import type { Incident } from "./incidents.ts";
+import { wordingOf } from "./kinds.ts";
 import { type Dependencies, dependentsOf, type Outage, withoutReplica } from "./outages.ts";
 
 const LINES_QUOTED = 5;
@@ -13,42 +15,6 @@ const PREFIXES: Readonly<Record<OpenEvent, string>> = {
   opened: "",
   update: "Update: ",
   reminder: "Still open: ",
-};
-
-/** What follows the path in a title, and the command to run if that is not `why`. NAME stands for the pool or job. */
-const WORDING: Readonly<Record<Kind, readonly [phrase: string, command?: string]>> = {
-  parked: ["is down"],
-  setup_failed: ["failed to set up"],
-  escalated: ["gave up"],
-  flapping: ["keeps failing"],
-  failed: ["has failed"],
-  blocked: ["is blocked"],
-  replacement_failed: ["could not be replaced by its new run"],
-  long_rest: ["has only rested for a day"],
-  stalling: ["keeps stalling"],
-  restart_loop: ["keeps restarting itself"],
-  roll_halted: ["has a halted rolling restart"],
-  not_accepting: ["accepts no connections"],
-  limit_breached: ["went over a limit"],
-  spend_limit: ["has reached its spending limit"],
-  spend_warning: ["is near its spending limit"],
-  component_failed: ["has a failed component"],
-  dead_task: ["has dead tasks", "task list NAME --state dead"],
-  pool_failing: ["is failing", "pools"],
-  stranded_tasks: ["has tasks that nothing runs", "pools"],
-  tasks_lost: ["has lost tasks", "pools"],
-  job_failed: ["failed", "jobs NAME"],
-  job_overdue: ["is overdue", "jobs NAME"],
-  job_hung: ["is hung", "jobs NAME"],
-  job_missed: ["missed its run", "job run NAME"],
-  job_unknown: ["may not have succeeded", "jobs NAME"],
-  undeclared_sender: ["sends heartbeats that nobody watches", "sweep"],
-  no_owner: ["has no owner", "sweep"],
-  disk_full: ["cannot write to its disk", "check"],
-  state_lost: ["has lost stored state", "check"],
-  heartbeats_overdue: ["cannot tell whether children hang", "check"],
-  service_down: ["is down", "check"],
-  delivery_lost: ["could not deliver an alert", "sinks"],
 };
 
 export interface Context {
@@ -65,11 +31,11 @@ function nameOf({ path }: Incident): string {
 }
 
 function headlineOf(incident: Incident): string {
-  return `${nameOf(incident)} ${WORDING[incident.kind][0]}`;
+  return `${nameOf(incident)} ${wordingOf(incident.kind)[0]}`;
 }
 
 function commandOf({ path, kind }: Incident): string {
-  const command = WORDING[kind][1]?.replace("NAME", () => path.split("/")[1] ?? "");
+  const command = wordingOf(kind)[1]?.replace("NAME", () => path.split("/")[1] ?? "");
   return `heartwood ${command ?? `why ${path}`}`;
 }
 
@@ -80,8 +46,7 @@ function spanOf(ms: number): string {
 /** No line at all if there are no items. */
 function listLine(label: string, items: readonly string[]): string[] {
   const unique = [...new Set(items)];
-  const more = unique.length > LISTED ? ` and ${unique.length - LISTED} more` : "";
-  return unique.length > 0 ? [`${label}: ${unique.slice(0, LISTED).join(", ")}${more}`] : [];
+  return unique.length > 0 ? [`${label}: ${listed(unique, LISTED)}`] : [];
 }
 
 function outputOf({ lastLines }: Incident, count: number): string[] {
@@ -109,8 +74,7 @@ function outageMessage(outage: Outage, event: OpenEvent, context: Context): Chat
   const others = otherNamesOf(outage);
   const named = new Set(affected.map(({ path }) => withoutReplica(path)));
   const dependents = dependentsOf(lead.path, context.dependencies).filter((path) => !named.has(path));
-  const more =
-    others.length > 0 ? `, and ${others.length} more ${others.length === 1 ? "is" : "are"} affected` : "";
+  const more = others.length > 0 ? `, and ${counted(others.length, "more is", "more are")} affected` : "";
   return {
     tone: "alert",
     title: `${PREFIXES[event]}${headlineOf(lead)}${more}`,
@@ -151,10 +115,7 @@ function resolvedMessage({ incidents, neverSent, stillOpen }: Alert & { type: "r
   const byHand = incidents[0]?.resolved?.by === "person" ? " by hand" : "";
   const [first, ...others] = new Set(incidents.map(nameOf));
   const more = others.length > 0 ? ` and ${others.length} more` : "";
-  const but =
-    stillOpen.length > 0
-      ? `, but ${stillOpen.length} ${stillOpen.length === 1 ? "is" : "are"} still open`
-      : "";
+  const but = stillOpen.length > 0 ? `, but ${counted(stillOpen.length, "is", "are")} still open` : "";
   return {
     tone: "resolved",
     title: `Resolved${byHand}: ${first}${more}${but}`,

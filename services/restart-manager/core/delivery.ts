@@ -1,6 +1,7 @@
 // Decides which sinks get an incident, and how long to wait before a failed delivery is tried again.
 import { isRoutedTo, type Sink } from "../../../lib/incidents/sink.ts";
-import type { Kind, Subject } from "./incidents.ts";
+import type { Subject } from "./incidents.ts";
+import type { Kind } from "./kinds.ts";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 60_000;

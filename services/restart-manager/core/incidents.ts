@@ -1,42 +1,6 @@
 // Which incidents open, change and resolve when a service reports what is wrong now.
 import { type Causes, withCause, withDeferredSent } from "./causes.ts";
-
-export const KINDS = [
-  "parked",
-  "setup_failed",
-  "escalated",
-  "flapping",
-  "dead_task",
-  "pool_failing",
-  "job_failed",
-  "job_overdue",
-  "limit_breached",
-  "spend_limit",
-  "spend_warning",
-  "component_failed",
-  "undeclared_sender",
-  "no_owner",
-  "stranded_tasks",
-  "tasks_lost",
-  "job_hung",
-  "blocked",
-  "disk_full",
-  "service_down",
-  "heartbeats_overdue",
-  "failed",
-  "roll_halted",
-  "delivery_lost",
-  "state_lost",
-  "long_rest",
-  "stalling",
-  "restart_loop",
-  "not_accepting",
-  "replacement_failed",
-  "job_missed",
-  "job_unknown",
-] as const;
-
-export type Kind = (typeof KINDS)[number];
+import type { Kind } from "./kinds.ts";
 
 export const KEPT_RESOLVED = 1000;
 export const KEPT_RESOLVED_MS = 30 * 86_400_000;

@@ -1,6 +1,7 @@
 // Finds which open incidents share a cause. An outage is the incident that is nearest to that cause, which leads it,
 // and the incidents that it explains.
-import type { Incident, Kind } from "./incidents.ts";
+import type { Incident } from "./incidents.ts";
+import type { Kind } from "./kinds.ts";
 
 /** The kinds that can explain another incident, the most telling first. */
 const CAUSES: readonly Kind[] = ["parked", "failed", "setup_failed", "blocked", "escalated", "flapping"];

@@ -21,31 +21,20 @@ import { incidentMessage, kindOf, resolvedByOf, stateOf } from "./wire.ts";
 
 type IncidentHandlers = Pick<Handlers<typeof RestartService>, "listIncidents" | "reportTroubles">;
 
-function settingsOf({
-  sinks,
-  owners,
-  hiddenValues,
-  dependencies,
-  remind,
-  instance,
-}: IncidentSettings): Settings {
+function settingsOf({ sinks, dependencies, remind, ...rest }: IncidentSettings): Settings {
   return {
+    ...rest,
     sinks: sinks.map(sinkOf),
-    owners,
-    hiddenValues,
     dependencies: new Map(dependencies.map(({ path, dependsOn }) => [path, dependsOn])),
     remindMs: toMs(remind),
-    instance,
   };
 }
 
 function troubleReportOf({
-  source,
   troubles,
   recoveries,
-}: ReportTroublesRequest): Omit<RawTroubleReport, "all"> {
+}: ReportTroublesRequest): Omit<RawTroubleReport, "source" | "all"> {
   return {
-    source,
     troubles: troubles.flatMap(({ path, kind: code, count, owner, cause, lastLines, signature, culprit }) => {
       const kind = kindOf(code);
       return kind ? [{ path, kind, count, owner, cause, lastLines, signature, culprit }] : [];

@@ -16,14 +16,14 @@ import {
   type Incident,
   inListOrder,
   keyOf,
+  type Subject,
   type Trouble,
   type TroubleReport,
 } from "../core/incidents.ts";
-import { type Mute, muteOf } from "../core/mutes.ts";
+import { hasEnded, type Mute, muteOf } from "../core/mutes.ts";
 import { type Dependencies, leadsOf } from "../core/outages.ts";
 import type { Store, Table } from "../store.ts";
 import { Dispatcher } from "./dispatcher.ts";
-import { Mutes } from "./mutes.ts";
 import type { LostDelivery, Outbox } from "./outbox.ts";
 
 /** How often `tick` is to be called. */
@@ -37,14 +37,6 @@ const MAX_CAUSE_CHARACTERS = 1000;
 const MAX_LINES = 20;
 const MAX_LINE_CHARACTERS = 500;
 const DELIVERY_LOST = { path: "system/restart-manager", kind: "delivery_lost" } as const;
-
-/** The base of a report about this service's own troubles and recoveries. */
-export const EMPTY_OWN_REPORT = {
-  source: "restart-manager",
-  troubles: [],
-  recoveries: [],
-  all: null,
-} as const;
 
 export interface Settings {
   readonly sinks: readonly Sink[];
@@ -76,7 +68,8 @@ export class Incidents {
   readonly #table: Table<Incident>;
   readonly #open = new Map<string, Incident>();
   readonly #configured = new Notifier();
-  readonly #mutes: Mutes;
+  /** By path. */
+  readonly #mutes: Table<Mute>;
   readonly #dispatcher: Dispatcher;
   /** Until when each process counts as restarting, by the wall clock. */
   readonly #restartingUntilMs = new Map<string, number>();
@@ -90,7 +83,7 @@ export class Incidents {
     this.#outbox = outbox;
     this.#log = log;
     this.#table = store.table("incidents");
-    this.#mutes = new Mutes(store);
+    this.#mutes = store.table("mutes");
     this.#dispatcher = new Dispatcher(store, outbox);
     for (const incident of this.#table.rows.values())
       if (!incident.resolved) this.#open.set(keyOf(incident), incident);
@@ -124,8 +117,11 @@ export class Incidents {
     return this.#store.problem;
   }
 
+  /** Those that have not ended, ordered by path. */
   get mutes(): Mute[] {
-    return this.#mutes.active(Date.now());
+    return [...this.#mutes.rows.values()]
+      .filter((mute) => !hasEnded(mute, Date.now()))
+      .sort((a, b) => (a.path < b.path ? -1 : 1));
   }
 
   /** The likely cause of each open incident that has one, by its id. */
@@ -170,6 +166,18 @@ export class Incidents {
     this.#commit(changesOf(this.#open, { ...report, troubles }, Date.now(), randomUUID));
   }
 
+  /** Opens or updates an incident that this service has found itself. */
+  raise(subject: Subject, cause: string, signature: string, count = 1): void {
+    const troubles = [{ ...subject, count, owner: "", cause, lastLines: [], signature }];
+    this.apply({ source: "restart-manager", troubles, recoveries: [], all: null });
+  }
+
+  /** Resolves an incident that `raise` opened. */
+  recover(subject: Subject, why: string): void {
+    const recoveries = [{ ...subject, why, by: "recovery" as const }];
+    this.apply({ source: "restart-manager", troubles: [], recoveries, all: null });
+  }
+
   /** Returns the incidents as they are now. */
   acknowledge(open: readonly Incident[], note: string): Incident[] {
     const incidents = open.map((incident) => acknowledged(incident, note, Date.now()));
@@ -180,7 +188,7 @@ export class Incidents {
 
   mute(mute: Mute): void {
     this.#log.info(`${mute.path} is muted until ${new Date(mute.endMs).toISOString()}`);
-    this.#mutes.set(mute);
+    this.#mutes.set(mute.path, mute);
     this.#notifyAndSave({ synced: true });
   }
 
@@ -213,10 +221,7 @@ export class Incidents {
     this.#prune();
     const hasCaughtUp = this.#outbox.status.every(({ waiting }) => waiting === 0);
     if (hasCaughtUp && this.#open.has(keyOf(DELIVERY_LOST)))
-      this.apply({
-        ...EMPTY_OWN_REPORT,
-        recoveries: [{ ...DELIVERY_LOST, why: "the sinks take deliveries again", by: "recovery" }],
-      });
+      this.recover(DELIVERY_LOST, "the sinks take deliveries again");
   }
 
   #reportLostDelivery({ sink, id, body, problem }: LostDelivery): void {
@@ -225,10 +230,7 @@ export class Incidents {
     this.#log.error({ id }, cause);
     const count = (this.#open.get(keyOf(DELIVERY_LOST))?.count ?? 0) + 1;
     // With one signature the sinks are told once, so a sink that refuses this too makes no more deliveries.
-    this.apply({
-      ...EMPTY_OWN_REPORT,
-      troubles: [{ ...DELIVERY_LOST, count, owner: "", cause, lastLines: [], signature: DELIVERY_LOST.kind }],
-    });
+    this.raise(DELIVERY_LOST, cause, DELIVERY_LOST.kind, count);
   }
 
   #put(incident: Incident): void {
@@ -253,10 +255,14 @@ export class Incidents {
   /** Every change ends here, so that it shares one commit with the deliveries that follow from it. */
   #notifyAndSave({ synced }: { synced: boolean }): void {
     const wallMs = Date.now();
-    for (const { path } of this.#mutes.takeEnded(wallMs)) this.#log.info(`the mute of ${path} has ended`);
+    for (const [path, mute] of this.#mutes.rows) {
+      if (!hasEnded(mute, wallMs)) continue;
+      this.#mutes.delete(path);
+      this.#log.info(`the mute of ${path} has ended`);
+    }
     for (const [path, untilMs] of this.#restartingUntilMs)
       if (untilMs <= wallMs) this.#restartingUntilMs.delete(path);
-    const mutes = this.#mutes.active(wallMs);
+    const mutes = [...this.#mutes.rows.values()];
     let hasChanged = false;
     if (this.#settings) {
       const { sinks, dependencies, remindMs, instance } = this.#settings;

@@ -1,5 +1,5 @@
 import { countBy, type Metrics } from "../../../lib/service/metrics.ts";
-import { KINDS } from "../core/incidents.ts";
+import { KINDS } from "../core/kinds.ts";
 import { muteOf } from "../core/mutes.ts";
 import type { Incidents } from "./incidents.ts";
 import type { Outbox } from "./outbox.ts";

@@ -5,7 +5,7 @@ import { childController, sleep } from "../../../lib/async/wait.ts";
 import { type Attempt, failed } from "../../../lib/incidents/attempt.ts";
 import type { Notification } from "../../../lib/incidents/notification.ts";
 import { nextSendAtMs, rateLimitOf } from "../../../lib/incidents/rate-limits.ts";
-import { type Sink, type SinkType, typeOf } from "../../../lib/incidents/sink.ts";
+import { type Sink, typeOf } from "../../../lib/incidents/sink.ts";
 import { retryDelayMs } from "../core/delivery.ts";
 import type { Store, Table } from "../store.ts";
 import type { Send } from "./send.ts";
@@ -38,18 +38,7 @@ interface SinkQueue {
   readonly outcomes: Record<Attempt["outcome"] | "dropped", number>;
 }
 
-export interface SinkStatus {
-  readonly index: number;
-  readonly type: SinkType | undefined;
-  readonly owners: readonly string[];
-  readonly deliveredAtMs: number | undefined;
-  readonly waiting: number;
-  readonly oldestQueuedAtMs: number | undefined;
-  readonly problem: string | undefined;
-  readonly outcomes: Readonly<SinkQueue["outcomes"]>;
-}
-
-export type SinkTest = Pick<SinkStatus, "index" | "type" | "problem">;
+export type SinkTest = Pick<Outbox["status"][number], "index" | "type" | "problem">;
 
 /** A delivery that a sink refused, and that was dropped. `sink` is its name for users. */
 export interface LostDelivery extends Notification {
@@ -90,7 +79,7 @@ export class Outbox {
     this.#deliveries = store.table("outbox");
   }
 
-  get status(): SinkStatus[] {
+  get status() {
     return this.#inConfigOrder().map(({ sink, index, waiting, problem, deliveredAtMs, outcomes }) => ({
       index,
       type: typeOf(sink),

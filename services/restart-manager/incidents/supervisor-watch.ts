@@ -1,5 +1,5 @@
 import { formatDuration } from "../../../lib/config/units.ts";
-import { EMPTY_OWN_REPORT, type Incidents } from "./incidents.ts";
+import type { Incidents } from "./incidents.ts";
 
 /** A supervisor that is killed or upgraded is back much sooner. */
 const ABSENCE_MS = 15_000;
@@ -16,19 +16,13 @@ export class SupervisorWatch {
 
   onConnect(): void {
     clearTimeout(this.#timer);
-    this.#incidents.apply({
-      ...EMPTY_OWN_REPORT,
-      recoveries: [{ ...SUBJECT, why: "it is back", by: "recovery" }],
-    });
+    this.#incidents.recover(SUBJECT, "it is back");
   }
 
   onDisconnect(): void {
     const cause = `${SUBJECT.path} has been away for ${formatDuration(ABSENCE_MS)}, so no child that fails is restarted; launcher.log in its state folder may say why`;
-    const trouble = { ...SUBJECT, count: 1, owner: "", cause, lastLines: [], signature: "" };
+
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(
-      () => this.#incidents.apply({ ...EMPTY_OWN_REPORT, troubles: [trouble] }),
-      ABSENCE_MS,
-    ).unref();
+    this.#timer = setTimeout(() => this.#incidents.raise(SUBJECT, cause, ""), ABSENCE_MS).unref();
   }
 }

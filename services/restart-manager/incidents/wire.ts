@@ -10,7 +10,8 @@ import {
   ResolvedBy as WireResolvedBy,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
 import { capitals, wordOf } from "../../../lib/rpc/enums.ts";
-import { causeCountOf, type Incident, KINDS, type Kind, type ResolvedBy } from "../core/incidents.ts";
+import { causeCountOf, type Incident, type ResolvedBy } from "../core/incidents.ts";
+import { KINDS, type Kind } from "../core/kinds.ts";
 import type { Mute } from "../core/mutes.ts";
 
 export function resolvedByOf(code: WireResolvedBy): ResolvedBy | undefined {
