@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { codeOf, messageOf } from "../errors.ts";
+import { attempt, codeOf, messageOf } from "../errors.ts";
 import { type Lookup, parseEnvFile } from "./env-file.ts";
 import { resolveIn } from "./paths.ts";
 import { readText } from "./text.ts";
@@ -69,13 +69,8 @@ export function availableEnvironment(
   layers: readonly EnvLayer[],
 ): Environment {
   const env: Record<string, string> = { ...base };
-  const add = (read: () => Environment): void => {
-    try {
-      Object.assign(env, read());
-    } catch {
-      // Whoever needs one of its variables reports that it is not set.
-    }
-  };
+  // Whoever needs a variable that is left out reports that it is not set.
+  const add = (read: () => Environment) => Object.assign(env, attempt(read));
   for (const layer of layers) {
     if ("file" in layer) add(() => readEnvFile(folder, layer.file, env));
     else for (const [name, text] of Object.entries(layer.values)) add(() => ({ [name]: fillIn(text, env) }));

@@ -2,7 +2,7 @@
 import { availableEnvironment, type Environment, fillSecret } from "./environment.ts";
 import { fieldsOf, type Input } from "./key.ts";
 import { incidentKeys, sinkKeys, telegramKeys } from "./keys/incidents.ts";
-import { resolveEnvironment, type Scope } from "./resolve-common.ts";
+import { resolveEnvironment, type Scope, within } from "./resolve-common.ts";
 import type { Config, IncidentsConfig, Problem, SinkConfig } from "./types.ts";
 import { isHttpUrl, suggestion } from "./values.ts";
 
@@ -21,29 +21,21 @@ const TYPES = {
 } as const;
 const TYPE_KEYS = Object.keys(TYPES) as (keyof typeof TYPES)[];
 
-function resolveSink(
-  { top, report, invalid }: Scope,
-  input: Input<typeof sinkKeys>,
-  index: number,
-): SinkConfig {
-  const at = (...keys: string[]): Problem["at"] => ["incidents", "sinks", index, ...keys];
+function resolveSink(scope: Scope, input: Input<typeof sinkKeys>, index: number): SinkConfig {
+  const { top, report, invalid } = within(scope, "incidents", "sinks", index);
   const { slack, discord, ntfy, telegram, webhook, command, pool, owners = [] } = input;
   const given = TYPE_KEYS.filter((type) => input[type] !== undefined);
   // It keeps the places of the sinks after it, whose errors are yet to be found.
   const placeholder = { kind: "pool", pool: "", task: String(index), owners } as const;
   if (given.length !== 1) {
     const message = `must have exactly one of ${TYPE_KEYS.map((type) => `\`${type}\``).join(", ")}`;
-    report(
-      at(),
-      message,
-      TYPE_KEYS.map((type) => at(type)),
-    );
+    report([], message, ...TYPE_KEYS);
     return placeholder;
   }
   for (const type of TYPE_KEYS) {
     const extra = TYPES[type];
     if (extra && input[extra] !== undefined && !given.includes(type))
-      report(at(extra), `belongs to a sink with \`${type}\``);
+      report(extra, `belongs to a sink with \`${type}\``);
   }
   if (slack !== undefined) return { kind: "slack", url: slack, owners };
   if (discord !== undefined) return { kind: "discord", url: discord, owners };
@@ -54,13 +46,13 @@ function resolveSink(
   if (pool !== undefined) {
     const pools = Object.keys(top.worker_pools ?? {});
     if (!pools.includes(pool) && !invalid.covers(["worker_pools", pool]))
-      report(at("pool"), `"${pool}" is not in worker_pools${suggestion(pool, pools)}`);
+      report("pool", `"${pool}" is not in worker_pools${suggestion(pool, pools)}`);
     return { kind: "pool", pool, task: input.task ?? sinkKeys.task.defaultValue, owners };
   }
   const { token, chat, url = telegramKeys.url.defaultValue } = telegram ?? {};
   if (token !== undefined && chat !== undefined) return { kind: "telegram", url, token, chat, owners };
   for (const name of ["token", "chat"] as const)
-    if (telegram?.[name] === undefined) report(at("telegram"), `needs a \`${name}\``, [at("telegram", name)]);
+    if (telegram?.[name] === undefined) report("telegram", `needs a \`${name}\``, ["telegram", name]);
   return placeholder;
 }
 
@@ -78,7 +70,7 @@ export function resolveIncidents(scope: Scope): IncidentsConfig {
   const sinks = inputs.map((input, index) => {
     const sink = resolveSink(scope, input, index);
     if (seen.has(identityOf(sink)))
-      scope.report(["incidents", "sinks", index], "repeats an earlier sink", [["incidents", "sinks"]]);
+      scope.report(["incidents", "sinks", index], "repeats an earlier sink", ["incidents", "sinks"]);
     seen.add(identityOf(sink));
     return sink;
   });

@@ -58,18 +58,16 @@ export function resolveResourceControls(
   if (isKnown && own?.profile !== undefined && builtIn !== "none" && !profile) {
     const hint = scope.suggest(own.profile, () => [...BUILT_IN.keys(), ...Object.keys(inFile)]);
     scope.report(
-      ["limits"],
+      "limits",
       `"${own.profile}" is neither a built-in profile nor one in isolation.resource_limits${hint}`,
     );
   } else if (isKnown && own?.on_limit !== undefined && !limits) {
-    scope.report(["limits", "on_limit"], "has no effect without a limit, such as max_memory_mb", [
-      ["limits"],
-    ]);
+    scope.report(["limits", "on_limit"], "has no effect without a limit, such as max_memory_mb", "limits");
   } else if (isKnown && own?.cpu_window !== undefined && limits?.caps.cpu === undefined) {
-    scope.report(["limits", "cpu_window"], "has no effect without max_cpu_percent", [["limits"]]);
+    scope.report(["limits", "cpu_window"], "has no effect without max_cpu_percent", "limits");
   }
   const { priority = keys.priority, affinity } = input;
-  if (affinity?.length === 0) scope.report(["affinity"], "must name at least one core");
+  if (affinity?.length === 0) scope.report("affinity", "must name at least one core");
   return { ...(limits && { limits }), ...(priority && { priority }), ...(affinity && { affinity }) };
 }
 

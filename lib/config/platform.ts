@@ -10,24 +10,20 @@ export function problemsOnWindows({ root, pools, jobs }: Config): Problem[] {
   return all.flatMap(([at, settings]) => {
     const { user, logs } = settings;
     const problems: Problem[] = [];
+    const report = (keys: string[], message: string) => problems.push({ at: [...at, ...keys], message });
     if ("listen" in settings && settings.listen.length > 0)
-      problems.push({
-        at: [...at, "listen"],
-        message: "cannot be set on Windows, where programs have no way to be handed a socket; use `port`",
-      });
+      report(
+        ["listen"],
+        "cannot be set on Windows, where programs have no way to be handed a socket; use `port`",
+      );
     if ("ready" in settings && settings.ready.kind === "notify")
-      problems.push({
-        at: [...at, "ready"],
-        message:
-          "cannot be notify on Windows, which has no Unix datagram sockets; use heartbeat, log or a probe",
-      });
+      report(
+        ["ready"],
+        "cannot be notify on Windows, which has no Unix datagram sockets; use heartbeat, log or a probe",
+      );
     if (user !== null)
-      problems.push({
-        at: [...at, "user"],
-        message: "cannot be set on Windows, where every child runs as the user who runs Heartwood",
-      });
-    if (logs.file?.startsWith("/dev/"))
-      problems.push({ at: [...at, "logs", "file"], message: "names a device that Windows does not have" });
+      report(["user"], "cannot be set on Windows, where every child runs as the user who runs Heartwood");
+    if (logs.file?.startsWith("/dev/")) report(["logs", "file"], "names a device that Windows does not have");
     return problems;
   });
 }

@@ -7,12 +7,12 @@ const NETWORK_PROBES = ["tcp", "http", "grpc"] as const;
 export function checkReplace(scope: Scope, input: ProgramInput): void {
   if (input.replace !== "start_first") return;
   const { ready, pid_file: pidFile, stop, stdin } = input;
-  if (ready?.exit) scope.report(["replace"], "does not apply to a set-up step, which is done when it exits");
+  if (ready?.exit) scope.report("replace", "does not apply to a set-up step, which is done when it exits");
   if (stdin === "attach")
-    scope.report(["replace"], "does not apply with `stdin: attach`, where each client gets one run");
+    scope.report("replace", "does not apply with `stdin: attach`, where each client gets one run");
   if (pidFile !== undefined && !pidFile.includes("HEARTWOOD_RUN"))
     scope.report(
-      ["pid_file"],
+      "pid_file",
       "would be shared by the old run and the new with `replace: start_first`; put ${HEARTWOOD_RUN} in it",
     );
   if (stop?.command !== undefined && !/HEARTWOOD_(RUN|PID)/.test(String(stop.command)))

@@ -4,36 +4,32 @@ import type { ApiConfig } from "./api.ts";
 import { fieldsOf } from "./key.ts";
 import { apiKeys } from "./keys/top.ts";
 import { resolveIn } from "./paths.ts";
-import type { Scope } from "./resolve-common.ts";
+import { type Scope, within } from "./resolve-common.ts";
+import type { Problem } from "./types.ts";
 
-export function resolveApi({ top, report }: Scope, folder: string): ApiConfig {
+export function resolveApi(scope: Scope, folder: string): ApiConfig {
+  const { top, report } = within(scope, "api");
   const { port, bind } = fieldsOf(apiKeys, top.api);
   const { host, insecure, tls } = top.api ?? {};
   if (!isLoopback(bind) && !tls && !insecure) {
     report(
-      ["api", "bind"],
+      "bind",
       "would send tokens over the network unencrypted; set `tls` beside it, or `insecure: true` to accept that",
-      [
-        ["api", "tls"],
-        ["api", "insecure"],
-      ],
+      "tls",
+      "insecure",
     );
   }
   if (!tls) return { port, bind, host, insecure };
-  if (insecure) report(["api", "insecure"], "cannot be set beside tls");
+  if (insecure) report("insecure", "cannot be set beside tls");
   const file = (path: string | undefined): string | undefined => path && resolveIn(folder, path);
   const [cert = "", key = ""] = [file(tls.cert), file(tls.key)];
-  if (!cert || !key)
-    report(["api", "tls"], "needs both cert and key", [
-      ["api", "tls", "cert"],
-      ["api", "tls", "key"],
-    ]);
+  if (!cert || !key) report("tls", "needs both cert and key", ["tls", "cert"], ["tls", "key"]);
   const [ca, clientCert, clientKey] = [tls.ca, tls.client_cert, tls.client_key].map(file);
   return { port, bind, host, tls: { cert, key, ca, mutual: tls.mutual, clientCert, clientKey } };
 }
 
 /** Reads the files, so it is for a config that is being loaded and not for one that is resumed. */
-export function checkApi(api: ApiConfig): { at: string[]; message: string }[] {
+export function checkApi(api: ApiConfig): Problem[] {
   try {
     if (api.tls) checkTls(api.tls);
     return [];

@@ -13,14 +13,24 @@ export interface Scope {
   /** As `suggestion`. Each is a search, so only a file's first errors get one. */
   readonly suggest: (word: string, known: () => Iterable<string>) => string;
   /** `absent` are the keys whose absence makes it an error. If one was written but is invalid, nothing is reported. */
-  readonly report: (keys: Problem["at"], message: string, absent?: readonly Problem["at"][]) => void;
+  readonly report: (at: Place, message: string, ...absent: Place[]) => void;
 }
 
-export function within(scope: Scope, ...keys: string[]): Scope {
-  const outer = (inner: Problem["at"]): Problem["at"] => [...keys, ...inner];
+/** One key of the entry, or the keys that lead to a value inside it. */
+type Place = string | Problem["at"];
+
+export function within(scope: Scope, ...keys: Problem["at"]): Scope {
+  const outer = (inner: Place): Problem["at"] => [keys, inner].flat();
   return {
     ...scope,
-    report: (inner, message, absent) => scope.report(outer(inner), message, absent?.map(outer)),
+    report: (at, message, ...absent) => scope.report(outer(at), message, ...absent.map(outer)),
+  };
+}
+
+/** Returns what reports each of some keys that the entry has set to anything but `false`. */
+export function refuserOf<Entry extends object>(scope: Scope, input: Entry) {
+  return (keys: readonly (keyof Entry & string)[], message: string, ...absent: Place[]): void => {
+    for (const key of keys) if ((input[key] ?? false) !== false) scope.report(key, message, ...absent);
   };
 }
 

@@ -1,7 +1,7 @@
 import { fieldsOf } from "./key.ts";
 import type { ProgramInput } from "./keys/child.ts";
 import { progressKeys, restKeys } from "./keys/guardrails.ts";
-import type { Scope } from "./resolve-common.ts";
+import { refuserOf, type Scope, within } from "./resolve-common.ts";
 import type { HeartbeatConfig, ProgramConfig, ProgressConfig, RestConfig } from "./types.ts";
 import { formatDuration } from "./units.ts";
 
@@ -13,15 +13,19 @@ function resolveProgress(
   const progress = fieldsOf(progressKeys, input);
   const { output, file, tasks, timeoutMs } = progress;
   if (!output && file === null && !tasks)
-    scope.report(
-      ["progress"],
+    within(scope, "progress").report(
+      [],
       "needs `output: true`, `file` or `tasks: true`",
-      ["output", "file", "tasks"].map((key) => ["progress", key]),
+      "output",
+      "file",
+      "tasks",
     );
   if (tasks && !heartbeat)
-    scope.report(["progress", "tasks"], "needs `heartbeat`, since heartbeats carry the counts of tasks", [
-      ["heartbeat"],
-    ]);
+    scope.report(
+      ["progress", "tasks"],
+      "needs `heartbeat`, since heartbeats carry the counts of tasks",
+      "heartbeat",
+    );
   else if (tasks && heartbeat && timeoutMs <= heartbeat.intervalMs)
     scope.report(
       ["progress", "timeout"],
@@ -33,11 +37,7 @@ function resolveProgress(
 function resolveRest(scope: Scope, input: NonNullable<ProgramInput["rest"]>): RestConfig {
   const rest = fieldsOf(restKeys, input);
   if (rest.exitCodes.length === 0 && rest.log === null)
-    scope.report(
-      ["rest"],
-      "needs `exit_codes` or `log`",
-      ["exit_codes", "log"].map((key) => ["rest", key]),
-    );
+    within(scope, "rest").report([], "needs `exit_codes` or `log`", "exit_codes", "log");
   if (rest.log !== null && new RegExp(rest.log).test(""))
     scope.report(["rest", "log"], "matches an empty line, so any output could make it rest");
   return rest;
@@ -45,12 +45,15 @@ function resolveRest(scope: Scope, input: NonNullable<ProgramInput["rest"]>): Re
 
 export function resolveGuardrails(
   scope: Scope,
-  { progress, rest, stdin }: ProgramInput,
+  input: ProgramInput,
   heartbeat: HeartbeatConfig | null,
 ): Pick<ProgramConfig, "progress" | "rest"> {
-  for (const [key, value] of Object.entries({ progress, rest }))
-    if (value && stdin === "attach")
-      scope.report([key], "does not apply with `stdin: attach`, where each client gets one run");
+  const { progress, rest, stdin } = input;
+  if (stdin === "attach")
+    refuserOf(scope, input)(
+      ["progress", "rest"],
+      "does not apply with `stdin: attach`, where each client gets one run",
+    );
   return {
     ...(progress && { progress: resolveProgress(scope, progress, heartbeat) }),
     ...(rest && { rest: resolveRest(scope, rest) }),

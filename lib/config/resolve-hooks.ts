@@ -13,7 +13,7 @@ export function resolveHooks(scope: Scope, { hooks = {} }: ProgramInput): Pick<P
   const entries = HOOK_NAMES.flatMap((name) => {
     if (!hooks[name]) return [];
     const { command, timeout = TIMEOUTS_MS[name] } = hooks[name];
-    if (command === undefined) scope.report(["hooks", name], "needs `command`", [["hooks", name, "command"]]);
+    if (command === undefined) scope.report(["hooks", name], "needs `command`", ["hooks", name, "command"]);
     return [[name, { command: command ?? "", timeoutMs: timeout }] as const];
   });
   return entries.length > 0 ? { hooks: Object.fromEntries(entries) } : {};

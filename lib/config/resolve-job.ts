@@ -3,7 +3,14 @@ import { AT_START, cronProblem, isAtStart } from "./cron.ts";
 import { fieldsOf } from "./key.ts";
 import { type JobInput, jobKeys } from "./keys/job.ts";
 import { resolveResourceControls } from "./limits.ts";
-import { resolveEnvironment, resolveLogs, resolveStop, type Scope, within } from "./resolve-common.ts";
+import {
+  refuserOf,
+  resolveEnvironment,
+  resolveLogs,
+  resolveStop,
+  type Scope,
+  within,
+} from "./resolve-common.ts";
 import { resolveSpend } from "./resolve-spend.ts";
 import { isWatched, type JobConfig, type JobTask } from "./types.ts";
 
@@ -26,27 +33,19 @@ function resolveTask(scope: Scope, input: NonNullable<JobInput["task"]>): JobTas
   const { pool = "", name = "", data: json = "null", group = "", priority = 0 } = input;
   const pools = Object.keys(scope.top.worker_pools ?? {});
   if (!pool || !name)
-    scope.report([], "needs both pool and name, as in {pool: reports, name: digest}", [["pool"], ["name"]]);
+    scope.report([], "needs both pool and name, as in {pool: reports, name: digest}", "pool", "name");
   else if (!pools.includes(pool) && !scope.invalid.covers(["worker_pools", pool]))
-    scope.report(["pool"], `"${pool}" is not in worker_pools${scope.suggest(pool, () => pools)}`);
+    scope.report("pool", `"${pool}" is not in worker_pools${scope.suggest(pool, () => pools)}`);
   const bytes = Buffer.byteLength(json);
-  if (bytes > MAX_DATA_BYTES) scope.report(["data"], `is too large: ${tooLarge("it", bytes)}`);
+  if (bytes > MAX_DATA_BYTES) scope.report("data", `is too large: ${tooLarge("it", bytes)}`);
   return { pool, name, json, group, priority };
 }
 
 function resolveJob(scope: Scope, name: string, input: JobInput): JobConfig {
-  const refuse = (keys: readonly (keyof JobInput)[], why: string, ...absent: (keyof JobInput)[]): void => {
-    for (const key of keys)
-      if (input[key] !== undefined)
-        scope.report(
-          [key],
-          why,
-          absent.map((each) => [each]),
-        );
-  };
+  const refuse = refuserOf(scope, input);
   const { command = null, schedule = null } = input;
   const problem = schedule !== null && cronProblem(schedule);
-  if (problem) scope.report(["schedule"], problem);
+  if (problem) scope.report("schedule", problem);
   if (schedule === null)
     refuse(["timezone", "catch_up", "grace"], "has no effect without `schedule`", "schedule");
   if (isAtStart(schedule)) refuse(["timezone", "catch_up"], `has no effect with ${AT_START}`, "schedule");
@@ -89,6 +88,6 @@ function resolveJob(scope: Scope, name: string, input: JobInput): JobConfig {
 
 export function resolveJobs(scope: Scope): JobConfig[] {
   const inputs = Object.entries(scope.top.jobs ?? {});
-  if (inputs.length > MAX_JOBS) scope.report(["jobs"], `holds more than ${MAX_JOBS} jobs`);
+  if (inputs.length > MAX_JOBS) scope.report("jobs", `holds more than ${MAX_JOBS} jobs`);
   return inputs.map(([name, input]) => resolveJob(within(scope, "jobs", name), name, input));
 }

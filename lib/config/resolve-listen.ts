@@ -32,10 +32,10 @@ function isShared({ replicas, replace }: ProgramConfig): boolean {
 
 function checkProgram(scope: Scope, program: ProgramConfig, addresses: readonly SocketAddress[]): void {
   const { ready, health, port, stdin } = program;
-  if (port !== null) scope.report(["port"], "cannot go with `listen`, which sets PORT itself");
-  if (ready.kind === "exit") scope.report(["listen"], "does not apply to a set-up step");
+  if (port !== null) scope.report("port", "cannot go with `listen`, which sets PORT itself");
+  if (ready.kind === "exit") scope.report("listen", "does not apply to a set-up step");
   if (stdin === "attach")
-    scope.report(["listen"], "does not apply with `stdin: attach`, where it runs only for a client");
+    scope.report("listen", "does not apply with `stdin: attach`, where it runs only for a client");
   const probes = [
     ["ready", ready.kind === "probe" ? ready.probe : undefined],
     ["health", health?.probe],

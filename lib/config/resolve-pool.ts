@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { fieldsOf } from "./key.ts";
 import { autoscaleKeys, breakerKeys, type PoolInput, poolKeys, retryKeys } from "./keys/pool.ts";
 import { resolveResourceControls } from "./limits.ts";
-import { resolveEnvironment, resolveLogs, type Scope } from "./resolve-common.ts";
+import { refuserOf, resolveEnvironment, resolveLogs, type Scope, within } from "./resolve-common.ts";
 import { resolveSpend } from "./resolve-spend.ts";
 import type { PoolConfig } from "./types.ts";
 
@@ -23,10 +23,7 @@ function defaultRange(type: PoolConfig["type"], source: PoolConfig["source"]): [
 function resolveRate(scope: Scope, { rate }: PoolInput): PoolConfig["rate"] {
   if (!rate) return null;
   if (rate.max !== undefined && rate.per !== undefined) return { max: rate.max, perMs: rate.per };
-  scope.report(["rate"], "needs both max and per, as in {max: 50, per: 1m}", [
-    ["rate", "max"],
-    ["rate", "per"],
-  ]);
+  within(scope, "rate").report([], "needs both max and per, as in {max: 50, per: 1m}", "max", "per");
   return null;
 }
 
@@ -48,47 +45,42 @@ export function resolvePool(scope: Scope, name: string, input: PoolInput): PoolC
   const { type, scaleUpThreshold, scaleDownThreshold } = fields;
   const source = sourceOf(input);
   const [first, second] = SOURCES.filter((key) => input[key] !== undefined);
-  if (second) scope.report([second], `cannot go with ${first}; choose one`);
+  if (second) scope.report(second, `cannot go with ${first}; choose one`);
   else if (type === "thread" && first && first !== "module")
-    scope.report([first], "cannot run in a thread; a thread pool takes `module`");
+    scope.report(first, "cannot run in a thread; a thread pool takes `module`");
   if (input.python !== undefined && (input.module === undefined || /\.[cm]?[jt]s$/i.test(input.module)))
-    scope.report(["python"], "applies only to a pool whose `module` is a Python file", [["module"]]);
+    scope.report("python", "applies only to a pool whose `module` is a Python file", "module");
   if (source.kind === "external") {
-    for (const key of ["cwd", "env", "env_file", "user", "logs", "limits", "priority", "affinity"] as const) {
-      if (input[key])
-        scope.report(
-          [key],
-          "has no effect: with no module, exec or command, workers connect from outside",
-          SOURCES.map((each) => [each]),
-        );
-    }
+    refuserOf(scope, input)(
+      ["cwd", "env", "env_file", "user", "logs", "limits", "priority", "affinity"],
+      "has no effect: with no module, exec or command, workers connect from outside",
+      ...SOURCES,
+    );
     for (const [meter, { otel }] of Object.entries(input.spend ?? {}))
       if (otel !== undefined)
         scope.report(
           ["spend", meter, "otel"],
           "has no effect: workers that connect from outside report by the call ReportSpend",
-          SOURCES.map((each) => [each]),
+          ...SOURCES,
         );
   }
   if (type !== "async" && input.max_concurrency !== undefined) {
-    scope.report(["max_concurrency"], "applies only to `pool_type: async`; use max_workers", [["pool_type"]]);
+    scope.report("max_concurrency", "applies only to `pool_type: async`; use max_workers", "pool_type");
   }
   if (input.allow_volatile_queue && input.queue === undefined)
-    scope.report(["allow_volatile_queue"], "applies only to a pool whose `queue` names a Redis", [["queue"]]);
+    scope.report("allow_volatile_queue", "applies only to a pool whose `queue` names a Redis", "queue");
 
   const [defaultMin, defaultMax] = defaultRange(type, source);
   const maxWorkers = input.max_workers ?? Math.max(defaultMax, input.min_workers ?? 0);
   const minWorkers = input.min_workers ?? Math.min(defaultMin, maxWorkers);
-  if (minWorkers > maxWorkers) scope.report(["min_workers"], "must not be more than max_workers");
+  if (minWorkers > maxWorkers) scope.report("min_workers", "must not be more than max_workers");
   if (scaleDownThreshold >= scaleUpThreshold) {
     const { scale_down_threshold: down, scale_up_threshold: up } = autoscaleKeys;
-    scope.report(
-      ["autoscale"],
+    within(scope, "autoscale").report(
+      [],
       `needs scale_down_threshold (by default ${down.defaultValue}) below scale_up_threshold (by default ${up.defaultValue})`,
-      [
-        ["autoscale", "scale_up_threshold"],
-        ["autoscale", "scale_down_threshold"],
-      ],
+      "scale_up_threshold",
+      "scale_down_threshold",
     );
   }
   return {

@@ -9,7 +9,14 @@ import {
 } from "./keys/child.ts";
 import { resolveResourceControls } from "./limits.ts";
 import { checkReplace } from "./replace.ts";
-import { resolveEnvironment, resolveLogs, resolveStop, type Scope, within } from "./resolve-common.ts";
+import {
+  refuserOf,
+  resolveEnvironment,
+  resolveLogs,
+  resolveStop,
+  type Scope,
+  within,
+} from "./resolve-common.ts";
 import { resolveGuardrails } from "./resolve-guardrails.ts";
 import { resolveHooks } from "./resolve-hooks.ts";
 import type { HealthConfig, HeartbeatConfig, Probe, ProgramConfig, Readiness } from "./types.ts";
@@ -21,16 +28,13 @@ const READY_KINDS = [...PROBE_KINDS, "log", "after", "exit", "heartbeat", "notif
 function needOne(
   scope: Scope,
   key: string,
-  input: Readonly<Record<string, unknown>>,
+  input: object,
   kinds: readonly string[],
-  alsoAbsent: readonly string[][] = [],
+  ...alsoAbsent: string[]
 ): void {
-  const [first, second] = kinds.filter((kind) => input[kind] !== undefined && input[kind] !== false);
-  if (!first)
-    scope.report([key], `needs one of ${kinds.join(", ")}`, [
-      ...kinds.map((kind) => [key, kind]),
-      ...alsoAbsent,
-    ]);
+  const [first, second] = kinds.filter((kind) => (Reflect.get(input, kind) ?? false) !== false);
+  const absent = [...kinds.map((kind) => [key, kind]), ...alsoAbsent];
+  if (!first) scope.report(key, `needs one of ${kinds.join(", ")}`, ...absent);
   else if (second) scope.report([key, second], `cannot go with ${first}; choose one`);
 }
 
@@ -48,20 +52,19 @@ function resolveReady(program: Scope, { ready, pid_file, listen }: ProgramInput)
   if (!ready) return { kind: "spawn", timeoutMs: pid_file ? READY_TIMEOUT_MS : null };
   const timeoutMs = ready.timeout ?? READY_TIMEOUT_MS;
   const probe = probeOf(ready);
-  for (const key of ["interval", "delay"] as const)
-    if (!probe && ready[key] !== undefined)
-      scope.report(
-        [key],
-        `applies only to ${PROBE_KINDS.join(", ")}`,
-        PROBE_KINDS.map((kind) => [kind]),
-      );
+  if (!probe)
+    refuserOf(scope, ready)(
+      ["interval", "delay"],
+      `applies only to ${PROBE_KINDS.join(", ")}`,
+      ...PROBE_KINDS,
+    );
   // A pid file or a held socket is itself a sign of readiness, so a timeout alone has a meaning.
   if ((pid_file || listen?.length) && READY_KINDS.every((kind) => ready[kind] === undefined))
     return { kind: listen?.length ? "listen" : "spawn", timeoutMs };
-  needOne(program, "ready", ready, READY_KINDS, [["pid_file"], ["listen"]]);
+  needOne(program, "ready", ready, READY_KINDS, "pid_file", "listen");
   if (probe) {
     const { delay = 0, timeout = delay + READY_TIMEOUT_MS } = ready;
-    if (timeout <= delay) scope.report(["timeout"], "must be longer than `delay`");
+    if (timeout <= delay) scope.report("timeout", "must be longer than `delay`");
     return {
       kind: "probe",
       probe,
@@ -73,7 +76,7 @@ function resolveReady(program: Scope, { ready, pid_file, listen }: ProgramInput)
   if (ready.log !== undefined) return { kind: "log", pattern: ready.log, timeoutMs };
   if (ready.after !== undefined) {
     if (ready.timeout !== undefined && ready.timeout <= ready.after)
-      scope.report(["timeout"], "must be longer than `after`");
+      scope.report("timeout", "must be longer than `after`");
     return {
       kind: "after",
       afterMs: ready.after,
@@ -101,7 +104,7 @@ export function resolveHeartbeat(scope: Scope, own: Input<typeof heartbeatKeys>)
   const fitting = top.interval !== undefined && top.interval < timeoutMs ? top.interval : undefined;
   const intervalMs =
     own.interval ?? fitting ?? Math.min(heartbeatKeys.interval.defaultValue, Math.round(timeoutMs / 3));
-  if (intervalMs >= timeoutMs) scope.report(["interval"], "must be shorter than the timeout");
+  if (intervalMs >= timeoutMs) scope.report("interval", "must be shorter than the timeout");
   return { intervalMs, timeoutMs };
 }
 
@@ -111,24 +114,24 @@ export function resolveProgram(
   input: ProgramInput,
 ): Omit<ProgramConfig, "kind" | "path" | "restart" | "dependsOn" | "owner"> {
   if (input.command === undefined)
-    scope.report([], "needs `command` to be a program, or `children` to be a supervisor", [
-      ["command"],
-      ["children"],
-    ]);
+    scope.report(
+      [],
+      "needs `command` to be a program, or `children` to be a supervisor",
+      "command",
+      "children",
+    );
   const ready = resolveReady(scope, input);
   let heartbeat: HeartbeatConfig | null = null;
   if (input.heartbeat)
     heartbeat = resolveHeartbeat(within(scope, "heartbeat"), input.heartbeat === true ? {} : input.heartbeat);
   else if (ready.kind === "heartbeat") heartbeat = { ...resolveHeartbeat(scope, {}), timeoutMs: null };
 
-  const refuse = (keys: readonly (keyof ProgramInput)[], why: string): void => {
-    for (const key of keys) if (input[key]) scope.report([key], why);
-  };
+  const refuse = refuserOf(scope, input);
   const unfilled = "cannot hold a ${VAR}, since it is used outside any one run";
-  if (input.watch?.some((path) => path.includes("${"))) scope.report(["watch"], unfilled);
-  if (input.watch_ignore?.some((path) => path.includes("${"))) scope.report(["watch_ignore"], unfilled);
+  if (input.watch?.some((path) => path.includes("${"))) scope.report("watch", unfilled);
+  if (input.watch_ignore?.some((path) => path.includes("${"))) scope.report("watch_ignore", unfilled);
   if (input.watch_ignore?.length && !input.watch?.length)
-    scope.report(["watch_ignore"], "has no effect without `watch`", [["watch"]]);
+    scope.report("watch_ignore", "has no effect without `watch`", "watch");
   if (input.logs?.file?.includes("${")) scope.report(["logs", "file"], unfilled);
   if (/^\/(dev\/(stdout|stderr|fd\/)|proc\/)/.test(input.logs?.file ?? "")) {
     scope.report(
@@ -146,29 +149,29 @@ export function resolveProgram(
       ["pid_file", "watch", "restart"],
       "does not apply with `stdin: attach`, where each client gets one run",
     );
-    if (ready.kind === "exit") scope.report(["stdin"], "cannot be attach in a set-up step");
+    if (ready.kind === "exit") scope.report("stdin", "cannot be attach in a set-up step");
   }
   if (input.tty && (input.stdin === "open" || input.stdin === "attach"))
     scope.report(
-      ["stdin"],
+      "stdin",
       "cannot go with `tty`, where the terminal is its stdin and `attach` types into that",
     );
   if (input.tty && input.pid_file)
     scope.report(
-      ["pid_file"],
+      "pid_file",
       "cannot go with `tty`, which hangs up when the first process exits; run the program in the foreground",
     );
   const { max_clients: maxClients = 1 } = input;
   if (maxClients > 1 && input.stdin !== "attach")
-    scope.report(["max_clients"], "applies only with `stdin: attach`", [["stdin"]]);
+    scope.report("max_clients", "applies only with `stdin: attach`", "stdin");
   if (maxClients > 1 && input.replicas !== undefined)
-    scope.report(["replicas"], "cannot go with `max_clients`, which already gives each client a copy");
+    scope.report("replicas", "cannot go with `max_clients`, which already gives each client a copy");
   // Each client's run is a replica that runs on demand.
   const replicas = input.replicas ?? (maxClients > 1 ? maxClients : null);
   if ((input.port ?? 0) + (replicas ?? 1) > 65536)
-    scope.report(["port"], "leaves too few ports for the replicas");
+    scope.report("port", "leaves too few ports for the replicas");
   if ((input.replicas ?? 0) > 1 && input.pid_file && !input.pid_file.includes("${")) {
-    scope.report(["pid_file"], "would be shared by the replicas; put ${HEARTWOOD_REPLICA} in it");
+    scope.report("pid_file", "would be shared by the replicas; put ${HEARTWOOD_REPLICA} in it");
   }
   checkReplace(scope, input);
   return {

@@ -1,6 +1,6 @@
 import type { Input } from "./key.ts";
 import type { spend } from "./keys/spend.ts";
-import type { Scope } from "./resolve-common.ts";
+import { type Scope, within } from "./resolve-common.ts";
 import type { SpendConfig, SpendLimit } from "./types.ts";
 
 const MAX_LIMITS = 16;
@@ -12,13 +12,15 @@ export function resolveSpend(
   isUnderOtel = false,
 ): SpendConfig {
   const written = Object.entries(input.spend ?? {});
-  if (written.length > MAX_LIMITS) scope.report(["spend"], `holds more than ${MAX_LIMITS} meters`);
+  if (written.length > MAX_LIMITS) scope.report("spend", `holds more than ${MAX_LIMITS} meters`);
   const limits = written.flatMap(([meter, { max, per, otel = null }]): SpendLimit[] => {
     if (max !== undefined && per !== undefined) return [{ meter, max, perMs: per, otel }];
-    scope.report(["spend", meter], "needs both max and per, as in {max: 20, per: 1d}", [
-      ["spend", meter, "max"],
-      ["spend", meter, "per"],
-    ]);
+    within(scope, "spend", meter).report(
+      [],
+      "needs both max and per, as in {max: 20, per: 1d}",
+      "max",
+      "per",
+    );
     return [];
   });
   return {

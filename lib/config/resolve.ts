@@ -60,7 +60,7 @@ function resolveStrategy(
   if (!entry && !type && !scope.invalid.covers(["supervision", "strategies", strategy])) {
     const hint = scope.suggest(strategy, () => [...STRATEGIES, ...Object.keys(strategies)]);
     scope.report(
-      ["strategy"],
+      "strategy",
       `must be one of ${STRATEGIES.join(", ")}, or a name in supervision.strategies${hint}`,
     );
   }
@@ -133,11 +133,8 @@ function resolveRoot(scope: Scope): SupervisorConfig {
   const input = scope.top.supervision?.root_supervisor;
   const { strategy, maxRestarts, windowMs } = fieldsOf(rootKeys, input);
   if (maxRestarts === null && input?.time_window !== undefined) {
-    within(scope, "supervision", "root_supervisor").report(
-      ["time_window"],
-      "has no effect without max_restarts",
-      [["max_restarts"]],
-    );
+    const root = within(scope, "supervision", "root_supervisor");
+    root.report("time_window", "has no effect without max_restarts", "max_restarts");
   }
   return {
     kind: "supervisor",
@@ -199,8 +196,8 @@ export function resolvePartially(
     top,
     invalid,
     suggest: (word, known) => (suggestions++ < MAX_SUGGESTIONS ? suggestion(word, [...known()]) : ""),
-    report(at, message, absent = []) {
-      if (!absent.some((keys) => invalid.touches(keys))) problems.push({ at, message });
+    report(at, message, ...absent) {
+      if (!absent.some((keys) => invalid.touches([keys].flat()))) problems.push({ at: [at].flat(), message });
     },
   };
   resolveHeartbeat(within(scope, "heartbeat"), top.heartbeat ?? {});

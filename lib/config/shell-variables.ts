@@ -1,5 +1,7 @@
 // Finds the variables that a config takes from whoever starts it. It reads the file's own shape, so
 // that it covers every key that is filled in.
+
+import { attempt } from "../errors.ts";
 import type { Lookup } from "./env-file.ts";
 import { type Environment, readEnvFile } from "./environment.ts";
 import { isMap } from "./values.ts";
@@ -23,12 +25,8 @@ export function variablesFromShell(written: unknown, folder: string, shell: Envi
       if (inFile === undefined && !own.has(name) && Object.hasOwn(shell, name)) taken.add(name);
       return inFile;
     };
-    try {
-      return Object.keys(readEnvFile(folder, String(file), shell, lookUp));
-    } catch {
-      // A set-up step may write it later.
-      return [];
-    }
+    // A set-up step may write the file later.
+    return Object.keys(attempt(() => readEnvFile(folder, String(file), shell, lookUp)) ?? {});
   };
   const visit = (value: unknown, outer: ReadonlySet<string>): void => {
     if (typeof value === "string") scan(value, FILLED_IN, outer);

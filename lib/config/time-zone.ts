@@ -1,6 +1,7 @@
 // Time zones, in the spellings that the C library takes for TZ. Node.js knows only the names: it reads a rule as UTC, and
 // a file as a zone with no summer time.
 import { readFileSync, realpathSync, statSync } from "node:fs";
+import { attempt } from "../errors.ts";
 
 /** How far the local clock is ahead of UTC at an instant, in milliseconds. */
 export type Zone = (wallMs: number) => number;
@@ -50,12 +51,8 @@ function zoneOfRule(rule: string): Zone | undefined {
 }
 
 function zoneOfName(timeZone: string): Zone | undefined {
-  try {
-    const format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
-    return (wallMs) => msOf(/GMT([+-][\d:]+)/.exec(format.format(wallMs))?.[1] ?? "0");
-  } catch {
-    return undefined;
-  }
+  const format = attempt(() => new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }));
+  return format && ((wallMs) => msOf(/GMT([+-][\d:]+)/.exec(format.format(wallMs))?.[1] ?? "0"));
 }
 
 /** A name such as Europe/Paris, also as its file's path; an offset such as +05:30; or a POSIX rule. */

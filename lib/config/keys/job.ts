@@ -1,3 +1,4 @@
+import { attempt } from "../../errors.ts";
 import { MAX_NAME_CHARACTERS } from "../../tasks/limits.ts";
 import { type Input, key, section } from "../key.ts";
 import { zoneNamed } from "../time-zone.ts";
@@ -12,14 +13,11 @@ const timezone = scalar("a time zone such as Europe/Paris or UTC", (value) =>
 
 /** Undefined for what YAML can hold and JSON cannot: .inf, .nan, and an alias that contains itself. */
 function jsonOf(value: unknown): string | undefined {
-  try {
-    return JSON.stringify(value, (_, inner: unknown) => {
-      if (typeof inner === "number" && !Number.isFinite(inner)) throw new RangeError("it is not finite");
-      return inner;
-    });
-  } catch {
-    return undefined;
-  }
+  const finite = (_: string, inner: unknown): unknown => {
+    if (typeof inner === "number" && !Number.isFinite(inner)) throw new RangeError("it is not finite");
+    return inner;
+  };
+  return attempt(() => JSON.stringify(value, finite));
 }
 
 const label = refined(
