@@ -3,6 +3,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "../../lib/async/wait.ts";
+import { attempt } from "../../lib/errors.ts";
 import { STOP_FILE } from "../../lib/instance/launcher-protocol.ts";
 import type { StateFolder } from "../../lib/instance/state-folder.ts";
 import { isLocked } from "./find.ts";
@@ -11,29 +12,20 @@ import { isLocked } from "./find.ts";
 const WAIT = { tries: 160, pauseMs: 50 } as const;
 
 function holdsLock(pid: string, file: string): boolean {
-  try {
-    return readdirSync(`/proc/${pid}/fd`).some(
-      (fd) =>
-        readlinkSync(`/proc/${pid}/fd/${fd}`) === file &&
-        /^lock:.* FLOCK .* WRITE /m.test(readFileSync(`/proc/${pid}/fdinfo/${fd}`, "utf8")),
-    );
-  } catch {
-    // It has ended, or is another user's.
-    return false;
-  }
+  const isLock = (fd: string): boolean =>
+    readlinkSync(`/proc/${pid}/fd/${fd}`) === file &&
+    /^lock:.* FLOCK .* WRITE /m.test(readFileSync(`/proc/${pid}/fdinfo/${fd}`, "utf8"));
+  // It may have ended, or be another user's.
+  return attempt(() => readdirSync(`/proc/${pid}/fd`).some(isLock)) ?? false;
 }
 
 /** Linux shows who holds a lock, so even a frozen launcher can be ended. */
 function killHolders(folder: StateFolder): void {
   if (process.platform !== "linux" || !existsSync(folder.lockFile)) return;
   const file = realpathSync.native(folder.lockFile);
-  for (const pid of readdirSync("/proc").filter((name) => /^\d+$/.test(name) && holdsLock(name, file))) {
-    try {
-      process.kill(Number(pid), "SIGKILL");
-    } catch {
-      // It has just ended.
-    }
-  }
+  // One may have just ended.
+  for (const pid of readdirSync("/proc").filter((name) => /^\d+$/.test(name) && holdsLock(name, file)))
+    attempt(() => process.kill(Number(pid), "SIGKILL"));
 }
 
 /** Returns whether the lock is free. */

@@ -2,6 +2,7 @@
 // the same origin hand it to each other, so that it need not be stored anywhere that outlasts them.
 import { Code } from "@connectrpc/connect";
 import { useEffect, useState } from "preact/hooks";
+import { attempt } from "../../lib/errors.ts";
 import { hashOf, routeOf } from "../model/route.ts";
 import { claimsOf } from "../model/token.ts";
 import { createApi, hasCode, READ_TIMEOUT_MS } from "./api.ts";
@@ -25,15 +26,6 @@ export interface Session {
   readonly isAccepted?: boolean;
   /** Someone who has signed out is not signed in again by another tab. */
   readonly hasLeft?: boolean;
-}
-
-/** With storage switched off, the token lasts until the page is reloaded. */
-function withStorage<T>(use: (storage: Storage) => T): T | null {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
 }
 
 /** The token of a sign-in link: `#token=…`, or any page's address with `token` among its parameters. */
@@ -79,7 +71,7 @@ function tellOtherTabs(message: Message): void {
 export function useSession() {
   const [session, setSession] = useState(() => {
     const given = takeFromAddress("");
-    const stored = sessionOf(withStorage((storage) => storage.getItem(KEY)));
+    const stored = sessionOf(attempt(() => sessionStorage.getItem(KEY)) ?? null);
     return given === undefined ? stored : withGiven(stored, given);
   });
   const { token, link, isAccepted, hasLeft } = session;
@@ -96,7 +88,8 @@ export function useSession() {
 
   useEffect(() => {
     if (link !== undefined) return;
-    withStorage((storage) => (token === null ? storage.removeItem(KEY) : storage.setItem(KEY, token)));
+    // With storage switched off, the token lasts until the page is reloaded.
+    attempt(() => (token === null ? sessionStorage.removeItem(KEY) : sessionStorage.setItem(KEY, token)));
     const tabs = new BroadcastChannel(KEY);
     const offer = (): void =>
       void (token !== null && isAccepted && tabs.postMessage({ type: "offer", token }));

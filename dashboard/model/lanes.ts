@@ -7,6 +7,7 @@ import {
   JobOutcome,
   Role,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { groupBy } from "../../lib/group-by.ts";
 import { msOf } from "./format.ts";
 import type { Tone } from "./status.ts";
 import type { Tree } from "./tree.ts";
@@ -87,12 +88,11 @@ function laneOf(tree: Tree, path: string, events: readonly Event[], fromMs: numb
 
 /** A lane for each child that failed, restarted or was parked in the window, the most troubled first. */
 export function lanesOf(tree: Tree, events: readonly Event[], fromMs: number, toMs: number): Lane[] {
-  const byPath = new Map<string, Event[]>();
-  for (const event of events) {
-    // A job's runs share its lane.
-    const path = event.role === Role.JOB_RUN ? event.path.slice(0, event.path.lastIndexOf("/")) : event.path;
-    if (path && !byPath.get(path)?.push(event)) byPath.set(path, [event]);
-  }
+  // A job's runs share its lane.
+  const byPath = groupBy(events, ({ role, path }) =>
+    role === Role.JOB_RUN ? path.slice(0, path.lastIndexOf("/")) : path,
+  );
+  byPath.delete("");
   return [...byPath]
     .map(([path, own]) => laneOf(tree, path, own, fromMs, toMs))
     .filter(

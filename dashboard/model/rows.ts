@@ -1,7 +1,9 @@
 // The rows of the tree's view: summed, filtered, sorted and folded.
 import { type Problem, ProblemKind } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
 import { type Child, ChildKind, ChildState, Role } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
-import { childStatus, type Status, wordsOf } from "./status.ts";
+import { groupBy } from "../../lib/group-by.ts";
+import { wordsOf } from "../../lib/wording.ts";
+import { childStatus, type Status } from "./status.ts";
 import { isProcess, type Tree } from "./tree.ts";
 
 /** A larger set of replicas is folded until it is opened, or has a problem. */
@@ -40,14 +42,6 @@ export interface Arrangement {
   readonly sort: Sort;
   /** What has been opened or folded by hand. A filter looks inside what is folded. */
   readonly opened: ReadonlyMap<string, boolean>;
-}
-
-function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
-  }
-  return groups;
 }
 
 export function rowsOf(

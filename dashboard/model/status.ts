@@ -2,6 +2,7 @@
 import { type Problem, ProblemKind, Severity } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
 import { type Child, ChildState } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { isWithin } from "../../lib/tree-path.ts";
+import { wordsOf } from "../../lib/wording.ts";
 
 /** How a state is coloured. Colour never stands alone: the state's name is always beside it. */
 export type Tone = "good" | "busy" | "warn" | "bad" | "idle";
@@ -18,11 +19,6 @@ const CALM_TONES: Partial<Record<ChildState, Tone>> = {
   [ChildState.BACKOFF]: "busy",
   [ChildState.RUNNING]: "good",
 };
-
-/** A generated enum's value as the commands print it, such as "dead tasks". */
-export function wordsOf(names: Readonly<Record<number, string>>, value: number): string {
-  return names[value]?.toLowerCase().replaceAll("_", " ") ?? "unknown";
-}
 
 /** A severity that only a newer version knows is worse than those that this one knows. */
 export function toneOf(severity: Severity): Tone {

@@ -9,11 +9,12 @@ import {
   JobOutcome,
   Role,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { wordsOf } from "../../lib/wording.ts";
 import { msOf } from "./format.ts";
 import { endingOf, type Link, linkOfIncident, wordingOf } from "./incidents.ts";
 import { isFailure, isRestart } from "./lanes.ts";
 import { outputLink, tasksLink } from "./route.ts";
-import { type Status, type Tone, wordsOf } from "./status.ts";
+import type { Status, Tone } from "./status.ts";
 
 export interface Entry extends Status {
   readonly key: string;

@@ -1,3 +1,5 @@
+import { attempt } from "../../lib/errors.ts";
+
 export interface Claims {
   readonly scope: "admin" | "read";
   readonly redeemable?: boolean;
@@ -6,10 +8,8 @@ export interface Claims {
 /** What a token says of itself, if it is one that can read. Only the services can tell whether it is true. */
 export function claimsOf(token: string): Claims | undefined {
   const text = /^hw1\.([\w-]+)\.[\w-]+$/.exec(token)?.[1] ?? "";
-  try {
-    const claims = JSON.parse(atob(text.replaceAll("-", "+").replaceAll("_", "/"))) as Claims;
-    return ["admin", "read"].includes(claims.scope) ? claims : undefined;
-  } catch {
-    return undefined;
-  }
+  const claims = attempt(
+    () => JSON.parse(atob(text.replaceAll("-", "+").replaceAll("_", "/"))) as Claims | null,
+  );
+  return claims && ["admin", "read"].includes(claims.scope) ? claims : undefined;
 }

@@ -4,7 +4,8 @@ import {
   type ProcessVerdict,
   VerdictStatus,
 } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import { type Status, type Tone, wordsOf } from "./status.ts";
+import { wordsOf } from "../../lib/wording.ts";
+import type { Status, Tone } from "./status.ts";
 
 const TONES: Partial<Record<VerdictStatus, Tone>> = {
   [VerdictStatus.OK]: "good",

@@ -7,6 +7,7 @@ import {
   type JobRun,
 } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { toMs } from "../../lib/rpc/time.ts";
+import { wordsOf } from "../../lib/wording.ts";
 import { type Actions, useActions } from "../data/actions.ts";
 import { runToEnd } from "../data/jobs.ts";
 import type { Live } from "../data/live.ts";
@@ -15,7 +16,7 @@ import { JOBS } from "../data/queries.ts";
 import { formatCount, formatSpan, msOf } from "../model/format.ts";
 import { reportOfRun } from "../model/reports.ts";
 import { childLink, outputLink } from "../model/route.ts";
-import { problemStatus, type Status, type Tone, wordsOf, worstFirst } from "../model/status.ts";
+import { problemStatus, type Status, type Tone, worstFirst } from "../model/status.ts";
 import { ActionButton, ActionReport } from "./actions.tsx";
 import { Badge, Empty, Facts, Freshness, More, NextLink, Sentence, Time } from "./parts.tsx";
 import { ProblemList } from "./problems.tsx";

@@ -2,6 +2,7 @@
 import { useMemo } from "preact/hooks";
 import { type Data, type Task, TaskState } from "../../gen/heartwood/pool/v1/pool_pb.ts";
 import { inert } from "../../lib/inert.ts";
+import { wordsOf } from "../../lib/wording.ts";
 import type { Actions } from "../data/actions.ts";
 import { setParams } from "../data/address.ts";
 import type { Live } from "../data/live.ts";
@@ -9,7 +10,7 @@ import { usePolled } from "../data/polled.ts";
 import { formatCount, msOf, plainText } from "../model/format.ts";
 import type { Report } from "../model/reports.ts";
 import { outputLink } from "../model/route.ts";
-import { type Status, type Tone, wordsOf } from "../model/status.ts";
+import type { Status, Tone } from "../model/status.ts";
 import { describeData } from "../model/task-data.ts";
 import { ActionButton } from "./actions.tsx";
 import { Badge, Facts, Freshness, NextLink, Sentence, Time } from "./parts.tsx";

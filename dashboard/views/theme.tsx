@@ -22,12 +22,8 @@ function toggle(): void {
   const next = (document.documentElement.style.colorScheme || systemTheme()) === "dark" ? "light" : "dark";
   const chosen = next === systemTheme() ? null : next;
   applyTheme(chosen);
-  try {
-    if (chosen) localStorage.setItem(KEY, chosen);
-    else localStorage.removeItem(KEY);
-  } catch {
-    // With storage switched off, the choice lasts until the page is reloaded.
-  }
+  // With storage switched off, the choice lasts until the page is reloaded.
+  attempt(() => (chosen ? localStorage.setItem(KEY, chosen) : localStorage.removeItem(KEY)));
 }
 
 export function ThemeButton() {

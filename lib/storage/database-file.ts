@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { SECOND_MS, untilTickMs } from "../async/ticks.ts";
-import { messageOf } from "../errors.ts";
+import { attempt, messageOf } from "../errors.ts";
 import { compact } from "./compact.ts";
 import { loadCopy } from "./copy.ts";
 import { connect, type Database, isDamage, prepareForUse, type Statement } from "./database.ts";
@@ -172,11 +172,8 @@ export class DatabaseFile implements Database {
   }
 
   close(): void {
-    try {
-      if (!this.#isClosed && this.#isFolderInPlace) this.replaceIfDamaged();
-    } catch {
-      // The disk is full. The next start finds what is missing.
-    }
+    // If the disk is too full for this, the next start finds what is missing.
+    if (!this.#isClosed && this.#isFolderInPlace) attempt(() => this.replaceIfDamaged());
     if (this.#isClosed) return;
     compact(this.#database);
     this.#disconnect();
@@ -193,12 +190,10 @@ export class DatabaseFile implements Database {
 
   /** The table is no part of the format, since an older version may ignore it. On a full disk it waits for the next start. */
   #prepareCounting(): Statement | undefined {
-    try {
+    return attempt(() => {
       this.exec("CREATE TABLE IF NOT EXISTS stamp (id INTEGER PRIMARY KEY, commits INTEGER NOT NULL)");
       return this.prepare("INSERT OR REPLACE INTO stamp VALUES (1, ?)");
-    } catch {
-      return undefined;
-    }
+    });
   }
 
   #writing<T>(work: () => T): T {

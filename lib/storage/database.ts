@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
+import { attempt } from "../errors.ts";
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
 
@@ -111,11 +112,8 @@ export function transaction<T>(database: Database, work: () => T): T {
     database.exec("COMMIT");
     return result;
   } catch (error) {
-    try {
-      database.exec("ROLLBACK");
-    } catch {
-      // On a full disk SQLite has already rolled back by itself.
-    }
+    // On a full disk SQLite has already rolled back by itself.
+    attempt(() => database.exec("ROLLBACK"));
     throw error;
   }
 }

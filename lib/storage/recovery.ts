@@ -2,6 +2,7 @@
 
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { attempt } from "../errors.ts";
 import { connect, connectBriefly, type Database, pragma, tablesOf } from "./database.ts";
 import { headerOf, isDatabaseHeader, isWalHeader, PAGE_BYTES, sizeOf } from "./headers.ts";
 import { recordLoss } from "./losses.ts";
@@ -83,11 +84,8 @@ export function tryToOpen(file: string, schema: Schema, hasExisted: boolean): Da
 
 /** Has the next start rebuild the file, in case the error ends this process first. */
 export function markDamaged(file: string): void {
-  try {
-    writeFileSync(`${file}.damaged`, "");
-  } catch {
-    // The folder is gone, and the file with it.
-  }
+  // If this fails, the folder is gone, and the file with it.
+  attempt(() => writeFileSync(`${file}.damaged`, ""));
 }
 
 /** Says that the draft is complete. `loss` is empty if there is none. */

@@ -1,5 +1,6 @@
 import { closeSync, constants, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { attempt } from "../errors.ts";
 
 const DIGITS = 16;
 
@@ -16,35 +17,23 @@ export class Stamp {
 
   /** Undefined if it was never written. One that is damaged reads as 0. */
   read(): number | undefined {
-    try {
-      const text = readFileSync(this.#file, "latin1");
-      return new RegExp(`^\\d{${DIGITS}}`).test(text) ? Number(text.slice(0, DIGITS)) : 0;
-    } catch {
-      return undefined;
-    }
+    const text = attempt(() => readFileSync(this.#file, "latin1"));
+    if (text === undefined) return undefined;
+    return new RegExp(`^\\d{${DIGITS}}`).test(text) ? Number(text.slice(0, DIGITS)) : 0;
   }
 
-  /** Does nothing while the disk is full or the folder is gone. */
+  /** Does nothing while the disk is full or the folder is gone: a stamp may lag behind its database. */
   write(value: number): void {
-    try {
-      const fd = openSync(this.#file, constants.O_WRONLY | constants.O_CREAT, 0o600);
-      try {
-        writeSync(fd, String(value).padStart(DIGITS, "0"), 0);
-      } finally {
-        closeSync(fd);
-      }
-    } catch {
-      // A stamp is allowed to lag behind its database.
-    }
+    const fd = attempt(() => openSync(this.#file, constants.O_WRONLY | constants.O_CREAT, 0o600));
+    if (fd === undefined) return;
+    attempt(() => writeSync(fd, String(value).padStart(DIGITS, "0"), 0));
+    attempt(() => closeSync(fd));
   }
 
   /** As `write`, and makes its folder too. */
   create(value: number): void {
-    try {
-      mkdirSync(dirname(this.#file), { mode: 0o700 });
-    } catch {
-      // It exists, or `write` fails too.
-    }
+    // If this fails, the folder exists or `write` fails too.
+    attempt(() => mkdirSync(dirname(this.#file), { mode: 0o700 }));
     this.write(value);
   }
 }

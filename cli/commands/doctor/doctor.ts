@@ -7,7 +7,7 @@ import {
   Means,
 } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import type { Config } from "../../../lib/config/types.ts";
-import { messageOf } from "../../../lib/errors.ts";
+import { attempt, messageOf } from "../../../lib/errors.ts";
 import type { Finding } from "../../../lib/instance/diagnosis.ts";
 import type { ConfigFiles } from "../../../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../../../lib/os/load.ts";
@@ -64,19 +64,10 @@ async function checkConfig(
 ): Promise<{ config?: Config; findings: Finding[] }> {
   if (files === undefined) return { findings: [] };
   const file = nameOfConfig(files);
-  try {
-    const { config } = (await import("../../../lib/config/load.ts")).loadConfig(
-      files.configFile,
-      files.overlays,
-    );
-    return { config, findings: [{ name: "config", holds: "yes", how: `${file} is valid` }] };
-  } catch {
-    return {
-      findings: [
-        { name: "config", holds: "no", how: `${file} is not valid; \`heartwood validate\` says why` },
-      ],
-    };
-  }
+  const { loadConfig } = await import("../../../lib/config/load.ts");
+  const config = attempt(() => loadConfig(files.configFile, files.overlays).config);
+  const how = config ? `${file} is valid` : `${file} is not valid; \`heartwood validate\` says why`;
+  return { config, findings: [{ name: "config", holds: config ? "yes" : "no", how }] };
 }
 
 function checkSinks({ incidents }: Config): Finding {

@@ -1,14 +1,11 @@
+import { attempt } from "../../../lib/errors.ts";
 import { addressOf } from "../../../lib/instance/endpoints.ts";
 import { PEERS_VARIABLE, parsePeers } from "../../../lib/instance/remote.ts";
 
 function leadsToParent(env: NodeJS.ProcessEnv): boolean {
-  try {
-    const peers = parsePeers(env[PEERS_VARIABLE] ?? "");
-    const gateway = peers.gateway && addressOf({ bind: "", basePort: 0, peers }, "gateway", "http");
-    return gateway !== undefined && gateway === env.HEARTWOOD_ADDRESS;
-  } catch {
-    return false;
-  }
+  const peers = attempt(() => parsePeers(env[PEERS_VARIABLE] ?? ""));
+  const gateway = peers?.gateway && addressOf({ bind: "", basePort: 0, peers }, "gateway", "http");
+  return gateway !== undefined && gateway === env.HEARTWOOD_ADDRESS;
 }
 
 /**

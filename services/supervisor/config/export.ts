@@ -6,6 +6,7 @@ import { describeProblem } from "../../../lib/config/resolve.ts";
 import { attempt } from "../../../lib/errors.ts";
 import { inert } from "../../../lib/inert.ts";
 import { ownConfigFile } from "../../../lib/instance/registry.ts";
+import { listed } from "../../../lib/wording.ts";
 import { effectiveOf, type Settings, withChanges } from "./settings.ts";
 import { withVariables } from "./shell-values.ts";
 
@@ -15,11 +16,6 @@ export interface Exported {
   readonly yaml: string;
   readonly notes: string[];
   readonly addedPaths: string[];
-}
-
-function listed(paths: readonly string[]): string {
-  const more = paths.length - NAMED_PATHS;
-  return paths.slice(0, NAMED_PATHS).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
 export function exportConfig(settings: Settings): Exported {
@@ -45,11 +41,11 @@ export function exportConfig(settings: Settings): Exported {
       JSON.stringify(settings.written) !== '{"children":{}}' &&
       `This includes what is in ${settings.file}, where paths start from that file's folder. Remove what the new config should not share with your own instance, such as api.port.`,
     fromShell.length > 0 &&
-      `The environment that \`add\` took from its shell is left out for ${listed(fromShell)}. Put what is needed, such as a virtual environment's PATH, in env or an env_file.`,
+      `The environment that \`add\` took from its shell is left out for ${listed(fromShell, NAMED_PATHS)}. Put what is needed, such as a virtual environment's PATH, in env or an env_file.`,
     used.size > 0 &&
       `Set these variables, whose values were in what was added: ${[...used].sort().join(", ")}.`,
     dormant.size > 0 &&
-      `These were added but no longer fit the config, and are left out: ${listed([...dormant.keys()])}.`,
+      `These were added but no longer fit the config, and are left out: ${listed([...dormant.keys()], NAMED_PATHS)}.`,
   ].filter((note) => note !== false);
   const header = notes.map((note) => `# ${inert(note).replaceAll("\n", " ")}\n`).join("");
   return {

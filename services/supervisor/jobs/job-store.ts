@@ -4,22 +4,16 @@ import type { Change, JobState, PastRun, Trouble } from "./core/model.ts";
 
 export const KEPT_RUNS = 50;
 
-/** `over` holds the troubles that have ended, and `why` says how. */
-export type JobTroubleListener = (
-  name: string,
-  over: readonly Trouble[],
-  why: string,
-  by: "recovery" | "person",
-) => void;
-
 /** Each job's state and history. A write is stored by the next flush, with whatever step that holds. */
 export class JobStore {
   readonly changed = new Notifier();
+  /** Called when a job's troubles have changed. `over` holds those that have ended, and `why` says how. */
+  onTroubles: (name: string, over: readonly Trouble[], why: string, by: "recovery" | "person") => void =
+    () => {};
   readonly #storedPast: StoredMap<PastRun>;
   readonly #states: StoredMap<JobState>;
   /** In the order in which they ended. */
   readonly #past = new Map<string, PastRun[]>();
-  readonly #listeners: JobTroubleListener[] = [];
 
   constructor(store: Store) {
     this.#states = new StoredMap(store, "job");
@@ -42,10 +36,6 @@ export class JobStore {
     return this.#past.get(name) ?? [];
   }
 
-  onTroubles(listener: JobTroubleListener): void {
-    this.#listeners.push(listener);
-  }
-
   apply(name: string, { state, past }: Change): void {
     const before = this.#states.rows.get(name);
     if (state === before) return;
@@ -54,12 +44,8 @@ export class JobStore {
     if (before && before.troubles !== state.troubles) {
       const hasSucceeded = past.some(({ outcome }) => outcome === "succeeded");
       const why = hasSucceeded ? "it succeeded" : "it was stopped by hand, disabled or resting";
-      this.#tell(
-        name,
-        state.troubles.length === 0 ? before.troubles : [],
-        why,
-        hasSucceeded ? "recovery" : "person",
-      );
+      const over = state.troubles.length === 0 ? before.troubles : [];
+      this.onTroubles(name, over, why, hasSucceeded ? "recovery" : "person");
     }
     this.changed.notify();
   }
@@ -69,12 +55,8 @@ export class JobStore {
     for (const { number } of this.pastOf(name)) this.#storedPast.set(`${name} ${number}`, undefined);
     this.#past.delete(name);
     this.#states.set(name, undefined);
-    this.#tell(name, troubles, "it was removed", "person");
+    this.onTroubles(name, troubles, "it was removed", "person");
     this.changed.notify();
-  }
-
-  #tell(...news: Parameters<JobTroubleListener>): void {
-    for (const listener of this.#listeners) listener(...news);
   }
 
   /** Skips in a row are counted in one entry, or one long run would push all the others out. */

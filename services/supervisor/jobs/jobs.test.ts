@@ -76,7 +76,7 @@ test("stopping a job ends its trouble, and a failure that it pings while stopped
   expect(jobs.stateOf(job).troubles).toMatchObject([{ kind: "job_failed" }]);
 
   const told = [];
-  jobs.jobStore.onTroubles((_, over, why) => told.push(...over.map(({ kind }) => `${kind}: ${why}`)));
+  jobs.jobStore.onTroubles = (_, over, why) => told.push(...over.map(({ kind }) => `${kind}: ${why}`));
   driver.dispatch({ type: "stop", path: "jobs/digest", what: "`stop` was asked for" });
   jobs.tick(job);
   expect(told).toEqual(["job_failed: it was stopped by hand, disabled or resting"]);

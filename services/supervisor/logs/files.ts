@@ -2,6 +2,7 @@
 // is renamed twice, and the names sort in the order of their lines.
 import { readdirSync } from "node:fs";
 import { basename, dirname, extname, join } from "node:path";
+import { attempt } from "../../../lib/errors.ts";
 
 /** Each line in a file begins with an ISO 8601 time and a space. */
 export const STAMP_LENGTH = "2000-01-01T00:00:00.000Z ".length;
@@ -24,11 +25,7 @@ export function rotatedName(file: string, sequence: number): string {
 }
 
 export function namesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder);
-  } catch {
-    return [];
-  }
+  return attempt(() => readdirSync(folder)) ?? [];
 }
 
 /** The numbers of the file's rotated copies, oldest first. */

@@ -1,6 +1,7 @@
 // A child's log files as a reader finds them, which rotation may rename or remove while it reads.
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { dirname } from "node:path";
+import { attempt } from "../../../lib/errors.ts";
 import { namesIn, rotatedName, rotatedSequences } from "./files.ts";
 
 /** A file as it was when the read began. It may have been rotated since, so it has two possible names. */
@@ -18,13 +19,9 @@ function segmentsOf(file: string, names: readonly string[]): Segment[] {
     [file, rotatedName(file, (sequences.at(-1) ?? 0) + 1)],
   ];
   return all.flatMap((names) => {
-    try {
-      const stats = statSync(names[0] ?? file, { throwIfNoEntry: false, bigint: true });
-      return stats?.isFile() ? [{ names, inode: stats.ino, sizeBytes: Number(stats.size) }] : [];
-    } catch {
-      // One log that cannot be reached must not hide the others. `status` warns of it.
-      return [];
-    }
+    // One log that cannot be reached must not hide the others. `status` warns of it.
+    const stats = attempt(() => statSync(names[0] ?? file, { throwIfNoEntry: false, bigint: true }));
+    return stats?.isFile() ? [{ names, inode: stats.ino, sizeBytes: Number(stats.size) }] : [];
   });
 }
 
@@ -36,12 +33,8 @@ export function readBlock(segment: Segment, start: number, end: number): string 
 /** Empty if rotation has removed the file. Given `scratch`, the result is a part of that. */
 export function readBytes(segment: Segment, start: number, end: number, scratch?: Buffer): Buffer {
   for (const name of segment.names) {
-    let fd: number;
-    try {
-      fd = openSync(name, "r");
-    } catch {
-      continue;
-    }
+    const fd = attempt(() => openSync(name, "r"));
+    if (fd === undefined) continue;
     try {
       if (fstatSync(fd, { bigint: true }).ino !== segment.inode) continue;
       const block = scratch ?? Buffer.allocUnsafe(end - start);

@@ -13,6 +13,7 @@ import { messageOf } from "../../../lib/errors.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
+import { counted } from "../../../lib/wording.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { type Difference, differenceOf } from "../config/difference.ts";
 import { planOf } from "../config/plan.ts";
@@ -270,8 +271,8 @@ export async function reload(
   const what = `the config was reloaded${byToken(token)}`;
   const { failures, kills } = await deps.changes.carryOut({ what }, waiting, () => {
     apply(deps, settings, next, what, token);
-    const count = `${differences.length} ${differences.length === 1 ? "change" : "changes"}`;
-    journal.notice(`${what}, with ${count}`, "", { token });
+
+    journal.notice(`${what}, with ${counted(differences.length, "change")}`, "", { token });
     const begun = differences.filter(({ kind }) => kind === "added" || kind === "restarted");
     return {
       // A supervisor whose own settings changed has nothing to wait for.

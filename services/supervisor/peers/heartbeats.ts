@@ -182,18 +182,10 @@ export class Heartbeats {
       .takeBeats()
       .filter(({ path }) => this.#watched.has(path))
       .map(({ path, run, busyMs }) => ({ path, run, heartbeat: { busySeconds: busyMs / 1000 } }));
-    if (
-      !(
-        hasNewValues ||
-        beats.length > 0 ||
-        unsent.watches.size > 0 ||
-        unsent.endedRuns.length > 0 ||
-        unsent.probe > 0
-      )
-    )
+    const { complete, watches, endedRuns, probe } = unsent;
+    if (!hasNewValues && probe === 0 && beats.length + watches.size + endedRuns.length === 0)
       return undefined;
     this.#sentSecrets = hidden;
-    const { complete, watches, endedRuns, probe } = unsent;
     Object.assign(unsent, { complete: false, watches: new Map(), endedRuns: [], probe: 0 });
     return {
       complete,

@@ -60,10 +60,10 @@ export class TroubleReporter {
       this.#changed.notifySoon();
     };
     troubles.listener = { onChange, onRecovery: (...recovery) => this.#recovered(...recovery) };
-    jobs.jobStore.onTroubles((name, over, why, by) => {
+    jobs.jobStore.onTroubles = (name, over, why, by) => {
       for (const { kind } of over) this.#recovered(jobPath(name), kind, { why, by });
       onChange(jobPath(name));
-    });
+    };
     keepStreamTo(service, driver, "restart-manager", (signal) =>
       this.#report(service.peer("restart-manager").client(RestartService), signal),
     );

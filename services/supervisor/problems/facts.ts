@@ -4,6 +4,7 @@ import { statfsSync } from "node:fs";
 import { Level } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import type { HookName, Readiness } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
+import { attempt } from "../../../lib/errors.ts";
 import { describeBreach } from "../limits/core/breach.ts";
 import type { Limiter } from "../limits/limiter.ts";
 import type { Logs } from "../logs/logs.ts";
@@ -62,13 +63,11 @@ export function describeHook(hook: HookName): string {
 
 /** A file system that cannot say how full it is, or reports no size, shows a full disk only by a failed write. */
 function isDiskFull(folder: string): boolean {
-  try {
-    const { bsize, blocks, bfree, bavail, files, ffree } = statfsSync(folder);
-    const freeBlocks = process.geteuid?.() === 0 ? bfree : bavail;
-    return (blocks > 0 && freeBlocks * bsize < LEAST_FREE_BYTES) || (files > 0 && ffree === 0);
-  } catch {
-    return false;
-  }
+  const stats = attempt(() => statfsSync(folder));
+  if (!stats) return false;
+  const { bsize, blocks, bfree, bavail, files, ffree } = stats;
+  const freeBlocks = process.geteuid?.() === 0 ? bfree : bavail;
+  return (blocks > 0 && freeBlocks * bsize < LEAST_FREE_BYTES) || (files > 0 && ffree === 0);
 }
 
 export class LocalFacts {

@@ -13,9 +13,9 @@ import type { Journal } from "../state/journal.ts";
 import type { Followers } from "../tokens/followers.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
 import { COLLECTOR, describeOverdue, lossApart } from "./core/rules.ts";
-import { isStreakKind } from "./core/streaks.ts";
+import { STREAK_KINDS } from "./core/streaks.ts";
 import { treeProblems } from "./core/tree.ts";
-import { FLAPPING } from "./core/troubles.ts";
+import { byPerson, byRecovery, FLAPPING } from "./core/troubles.ts";
 import type { LocalFacts } from "./facts.ts";
 import type { Troubles } from "./troubles.ts";
 
@@ -24,6 +24,9 @@ const TICKS_PER_TREE_SCAN = 10;
 const SERVICE_DOWN_MS = 20_000;
 /** How long writes must succeed before a full disk counts as over. A nearly full one fills and frees as logs rotate. */
 const STORAGE_CALM_MS = 5000;
+
+/** The problems whose trouble has the same name. That of any other is `blocked`. */
+const KEPT_KINDS = ["roll_halted", "not_accepting", "replacement_failed", ...STREAK_KINDS] as const;
 
 interface LastingDeps {
   readonly service: Service;
@@ -79,7 +82,7 @@ export class LastingTroubles {
     const { facts, troubles } = this.#deps;
     if (!facts.isSteady || troubles.histories.size > 0) this.#scanTree();
     if (process.uptime() * 1000 >= FLAPPING.calmMs)
-      troubles.resolve(SUPERVISOR_PATH, "flapping", { why: "it has stayed up", by: "recovery" });
+      troubles.resolve(SUPERVISOR_PATH, "flapping", byRecovery("it has stayed up"));
   }
 
   #scanTree(): void {
@@ -87,20 +90,11 @@ export class LastingTroubles {
     const facts = this.#deps.facts.ofTree();
     for (const path of [...facts.histories.keys()])
       if (facts.tree.nodes.get(path)?.phase.kind === "running" && !facts.runAt(path).socketFault)
-        troubles.resolve(path, "not_accepting", { why: "no connection is waiting any more", by: "recovery" });
+        troubles.resolve(path, "not_accepting", byRecovery("no connection is waiting any more"));
     for (const { path, kind, text, needsIncident } of treeProblems(facts)) {
-      if (needsIncident)
-        troubles.keepOpen(
-          path,
-          kind === "roll_halted" ||
-            kind === "not_accepting" ||
-            kind === "replacement_failed" ||
-            isStreakKind(kind)
-            ? kind
-            : "blocked",
-          text,
-          runner.at(path)?.run.streams.lastLines,
-        );
+      if (!needsIncident) continue;
+      const ownKind = KEPT_KINDS.find((each) => each === kind);
+      troubles.keepOpen(path, ownKind ?? "blocked", text, runner.at(path)?.run.streams.lastLines);
     }
   }
 
@@ -111,10 +105,7 @@ export class LastingTroubles {
       this.#storageFailedAtMs = nowMs;
       troubles.keepOpen(SUPERVISOR_PATH, "disk_full", problem);
     } else if (nowMs - this.#storageFailedAtMs >= STORAGE_CALM_MS) {
-      troubles.resolve(SUPERVISOR_PATH, "disk_full", {
-        why: "everything is being stored again",
-        by: "recovery",
-      });
+      troubles.resolve(SUPERVISOR_PATH, "disk_full", byRecovery("everything is being stored again"));
     }
   }
 
@@ -127,17 +118,13 @@ export class LastingTroubles {
     if (nowMs - (this.#overdueSinceMs ?? nowMs) >= SERVICE_DOWN_MS)
       troubles.keepOpen(COLLECTOR, "heartbeats_overdue", describeOverdue(paths));
     else if (paths.length === 0 && troubles.histories.has(COLLECTOR) && facts.heartbeats.hasHeardAll)
-      troubles.resolve(COLLECTOR, "heartbeats_overdue", {
-        why: "every child is heard again",
-        by: "recovery",
-      });
+      troubles.resolve(COLLECTOR, "heartbeats_overdue", byRecovery("every child is heard again"));
   }
 
   #checkLosses(path: string, losses: readonly string[]): void {
     const { troubles } = this.#deps;
     const latest = losses.at(-1);
-    if (latest === undefined)
-      troubles.resolve(path, "state_lost", { why: "its note was deleted", by: "person" });
+    if (latest === undefined) troubles.resolve(path, "state_lost", byPerson("its note was deleted"));
     else troubles.keepOpen(path, "state_lost", latest, losses.slice(0, -1), latest);
   }
 
@@ -152,7 +139,7 @@ export class LastingTroubles {
     else if (!this.#downSinceMs.has(name)) this.#downSinceMs.set(name, nowMs);
     const direct = name === "restart-manager" ? this.#direct : undefined;
     if (isUp) {
-      troubles.resolve(path, "service_down", { why: "it answers again", by: "recovery" });
+      troubles.resolve(path, "service_down", byRecovery("it answers again"));
       direct?.resolve("it answers again");
     }
     if (nowMs - (this.#downSinceMs.get(name) ?? nowMs) < SERVICE_DOWN_MS) return;

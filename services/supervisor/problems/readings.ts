@@ -8,7 +8,7 @@ import {
   type Mute,
   RestartService,
 } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
-import { allPages } from "../../../lib/client/paging.ts";
+import { allItems, allPages } from "../../../lib/client/paging.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { Peer } from "../../../lib/rpc/client.ts";
@@ -35,13 +35,8 @@ async function ask<T>(
 ): Promise<Reading<T>> {
   const node = driver.tree.nodes.get(`system/${name}`);
   if (node && node.phase.kind !== "running") {
-    const { cause } = node;
-    return {
-      failure:
-        cause.kind === "failure"
-          ? `${describeFault(cause.failure.fault)} and is not back yet`
-          : "is not running yet",
-    };
+    if (node.cause.kind !== "failure") return { failure: "is not running yet" };
+    return { failure: `${describeFault(node.cause.failure.fault)} and is not back yet` };
   }
   const peer = service.peer(name);
   try {
@@ -53,15 +48,15 @@ async function ask<T>(
 
 export function askForPools(deps: ReadingDeps): Promise<PoolsReading> {
   return ask(deps, "pool-manager", async (peer) => {
-    const pages = await allPages((pageToken) => peer.client(PoolService).listPools({ pageToken }, CALL));
-    return pages
-      .flatMap((page) => page.pools)
-      .map((pool) => ({
-        ...pool,
-        failure: pool.state === PoolState.FAILING ? pool.detail : undefined,
-        isRemoved: pool.state === PoolState.REMOVED,
-        waiting: pool.queued + pool.delayed + pool.running,
-      }));
+    const pools = await allItems("pools", (pageToken) =>
+      peer.client(PoolService).listPools({ pageToken }, CALL),
+    );
+    return pools.map((pool) => ({
+      ...pool,
+      failure: pool.state === PoolState.FAILING ? pool.detail : undefined,
+      isRemoved: pool.state === PoolState.REMOVED,
+      waiting: pool.queued + pool.delayed + pool.running,
+    }));
   });
 }
 
@@ -74,14 +69,8 @@ async function readSweep(peer: Peer, mask: (text: string) => string): Promise<Sw
     .flatMap((page) => page.verdicts)
     .flatMap(({ path, component, status }) => {
       if (!component || component.healthy) return [];
-      return [
-        {
-          path,
-          name: component.name,
-          error: mask(component.lastError),
-          lasting: status === VerdictStatus.FAILING,
-        },
-      ];
+      const lasting = status === VerdictStatus.FAILING;
+      return { path, name: component.name, error: mask(component.lastError), lasting };
     });
   const { sweep } = pages[0];
   const gaps = pages.flatMap((page) => page.gaps);

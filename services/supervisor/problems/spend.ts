@@ -1,15 +1,15 @@
 import type { Finding } from "../spend/core/findings.ts";
 import type { Change } from "../spend/ledger.ts";
-import type { Resolution } from "./core/troubles.ts";
+import { byPerson, byRecovery, type Resolution } from "./core/troubles.ts";
 import type { Troubles } from "./troubles.ts";
 
 const KINDS = ["spend_limit", "spend_warning"] as const;
-const HAS_ROOM: Resolution = { why: "its window has room again", by: "recovery" };
+const HAS_ROOM: Resolution = byRecovery("its window has room again");
 const RESOLUTIONS: Readonly<Record<Change, Resolution>> = {
   report: HAS_ROOM,
   time: HAS_ROOM,
-  config: { why: "its limit was changed", by: "person" },
-  reset: { why: "its spending was cleared", by: "person" },
+  config: byPerson("its limit was changed"),
+  reset: byPerson("its spending was cleared"),
 };
 
 /** Keeps a trouble open for each limit that is reached or near, and for no other. */

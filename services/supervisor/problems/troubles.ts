@@ -5,15 +5,17 @@ import type { BreachReport } from "../limits/limiter.ts";
 import type { TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
 import { type Store, StoredMap } from "../state/store.ts";
-import type { Note, Tree } from "../tree/model.ts";
-import { originOf } from "../tree/model.ts";
+import { type Note, originOf, type Tree } from "../tree/model.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
-import type { Kind, Resolution } from "./core/troubles.ts";
 import {
   afterNote,
+  byPerson,
+  byRecovery,
   EMPTY,
   type FailureLookup,
   FLAPPING,
+  type Kind,
+  type Resolution,
   review,
   type TroubleHistory,
   withFailure,
@@ -80,7 +82,7 @@ export class Troubles {
   /** A new supervisor has begun. `failure` says how the last one ended, unless a person asked for this one. */
   onSupervisorStart(failure: string | undefined): void {
     if (failure === undefined) {
-      this.resolve(SUPERVISOR_PATH, "flapping", { why: "it was started afresh", by: "person" });
+      this.resolve(SUPERVISOR_PATH, "flapping", byPerson("it was started afresh"));
       this.#put(SUPERVISOR_PATH, { ...this.#get(SUPERVISOR_PATH), failures: [] });
       return;
     }
@@ -165,10 +167,7 @@ export class Troubles {
   /** Resolves a job's breach of a limit. The troubles of its runs are kept with the job, and not here. */
   #onJobSuccess(path: string, run: number): void {
     if (this.#get(path).troubles.some((trouble) => trouble.kind === "limit_breached" && trouble.run < run))
-      this.resolve(path, "limit_breached", {
-        why: "a later run succeeded within its limits",
-        by: "recovery",
-      });
+      this.resolve(path, "limit_breached", byRecovery("a later run succeeded within its limits"));
   }
 
   #get(path: string): TroubleHistory {

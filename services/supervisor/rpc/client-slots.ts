@@ -1,6 +1,7 @@
 // A child with `max_clients` is a set of replicas that run on demand, and each client is given one of them.
 
 import { refusal } from "../../../lib/rpc/refusals.ts";
+import { counted } from "../../../lib/wording.ts";
 import {
   childrenOf,
   hasFailedForGood,
@@ -20,9 +21,9 @@ export function slotFor(tree: Tree, node: Node, isTaken: (path: string) => boole
   // One that has failed is a problem until it is used again. One that is still stopping would keep the client waiting.
   const slot = free.find(hasFailedForGood) ?? free.find(({ phase }) => !isLive(phase)) ?? free[0];
   if (slot) return slot;
-  const clients = `${usable.length} ${usable.length === 1 ? "client" : "clients"}`;
+
   throw refusal(
     "ALREADY_ATTACHED",
-    `${node.spec.path} already has ${clients}, and takes no more; wait for one to leave, or raise \`max_clients\``,
+    `${node.spec.path} already has ${counted(usable.length, "client")}, and takes no more; wait for one to leave, or raise \`max_clients\``,
   );
 }

@@ -6,7 +6,7 @@ import { type SpendSchema, SpendState } from "../../../gen/heartwood/supervisor/
 import type { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { byToken, type Caller, termsOf } from "../../../lib/access/tokens.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
-import { pageOf } from "../../../lib/rpc/paging.ts";
+import { type PageRequest, pageOf } from "../../../lib/rpc/paging.ts";
 import { denied, invalid, refusal } from "../../../lib/rpc/refusals.ts";
 import { toDuration } from "../../../lib/rpc/time.ts";
 import { numberOf } from "../../../lib/spend/amount.ts";
@@ -103,7 +103,7 @@ export function spendHandlers({
     return spender;
   };
 
-  const list = (scope: string, page: { pageSize: number; pageToken: string }) => {
+  const list = (scope: string, page: PageRequest) => {
     const above = chainOf(scope);
     const accounts = ledger.accounts
       .filter(

@@ -12,16 +12,12 @@ export type Round = ReadonlyMap<string, Figures>;
 /** A path that has two runs uses what both do. */
 export function addFigures(round: Map<string, Figures>, path: string, figures: Figures): void {
   const other = round.get(path);
-  round.set(
-    path,
-    other
-      ? {
-          cpuPercent: other.cpuPercent + figures.cpuPercent,
-          memoryBytes: other.memoryBytes + figures.memoryBytes,
-          handles: other.handles + figures.handles,
-        }
-      : figures,
-  );
+  const sum = other && {
+    cpuPercent: other.cpuPercent + figures.cpuPercent,
+    memoryBytes: other.memoryBytes + figures.memoryBytes,
+    handles: other.handles + figures.handles,
+  };
+  round.set(path, sum ?? figures);
 }
 
 /** The figures that differ from the earlier round's. Undefined if a path has come or gone, when all must be sent. */

@@ -45,7 +45,6 @@ export const SEVERITIES = {
 } as const;
 
 export type Kind = keyof typeof SEVERITIES;
-export type Severity = (typeof SEVERITIES)[Kind];
 
 export const KINDS = Object.keys(SEVERITIES) as readonly Kind[];
 

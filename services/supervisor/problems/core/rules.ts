@@ -1,5 +1,6 @@
 // The one answer to "what is wrong now". Every command, page and metric that says so gets it from here.
 
+import { counted, listed } from "../../../../lib/wording.ts";
 import type { JobState } from "../../jobs/core/model.ts";
 import { jobPath } from "../../jobs/paths.ts";
 import type { Finding } from "../../spend/core/findings.ts";
@@ -58,18 +59,12 @@ export interface Facts extends TreeFacts {
   readonly gateway: Reading<unknown>;
 }
 
-function tasks(count: number, adjective: string): string {
-  return `${count} ${adjective} ${count === 1 ? "task" : "tasks"}`;
-}
-
 export function lossApart(service: string, note: string): string {
   return `On the host of system/${service}, ${note}`;
 }
 
 export function describeOverdue(paths: readonly string[]): string {
-  const more = paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : "";
-  const whom = `${paths.slice(0, PATHS_NAMED).join(", ")}${more}`;
-  return `Heartbeats from ${whom} are overdue, and Heartwood is too slow to tell a hang from its own delay, so it restarts nothing for that; the machine may be overloaded`;
+  return `Heartbeats from ${listed(paths, PATHS_NAMED)} are overdue, and Heartwood is too slow to tell a hang from its own delay, so it restarts nothing for that; the machine may be overloaded`;
 }
 
 function poolProblems({ name, failure, isRemoved, dead, lastDeath, stranded, loss }: PoolFacts): Problem[] {
@@ -79,10 +74,10 @@ function poolProblems({ name, failure, isRemoved, dead, lastDeath, stranded, los
   const found: (Omit<Problem, "path"> | false)[] = [
     failure !== undefined && { kind: "pool_failing", text: `${path} is failing: ${failure}` },
     loss !== "" && { kind: "tasks_lost", text: `${path}: ${loss}` },
-    dead > 0 && { kind: "dead_tasks", text: `${path} has ${tasks(dead, "dead")}${last}` },
+    dead > 0 && { kind: "dead_tasks", text: `${path} has ${counted(dead, "dead task")}${last}` },
     stranded > 0 && {
       kind: "stranded_tasks",
-      text: `${path} ${why}, and nothing runs its ${tasks(stranded, "waiting")}`,
+      text: `${path} ${why}, and nothing runs its ${counted(stranded, "waiting task")}`,
     },
   ];
   return found.flatMap((problem) => (problem ? [{ ...problem, path }] : []));

@@ -176,8 +176,12 @@ function holdOn(tree: Tree, node: Node): Node["held"] {
   return [node, ...ancestorsOf(tree, node)].find((each) => each.held)?.held ?? null;
 }
 
-function byRecovery(why: string): Resolution {
+export function byRecovery(why: string): Resolution {
   return { why, by: "recovery" };
+}
+
+export function byPerson(why: string): Resolution {
+  return { why, by: "person" };
 }
 
 /** A supervisor has recovered when nothing under it is failing, and what brought it down has stayed up or is gone. */
@@ -191,10 +195,7 @@ function groupResolution(
   if (subtreeOf(tree, group).some((node) => isFailing(node) && !holdOn(tree, node))) return undefined;
   const culprit = tree.nodes.get(trouble.culprit);
   if (!culprit || holdOn(tree, culprit))
-    return {
-      why: `${trouble.culprit} was ${culprit ? "stopped" : "removed"}, and the rest has stayed up`,
-      by: "person",
-    };
+    return byPerson(`${trouble.culprit} was ${culprit ? "stopped" : "removed"}, and the rest has stayed up`);
   const hasEnded = culprit.phase.kind === "done" || hasRole(culprit, "on_demand");
   return hasEnded || upForMs(culprit, nowMs) >= calmMs ? byRecovery("it has stayed up") : undefined;
 }
@@ -214,16 +215,12 @@ function resolutionOf(
   withinLimitsMs: number,
 ): Resolution | undefined {
   const { kind } = trouble;
-  if (!node) return { why: "it was removed", by: "person" };
+  if (!node) return byPerson("it was removed");
   // The ledger ends these, whatever the child does.
   if (kind === "spend_limit" || kind === "spend_warning") return undefined;
   if (kind === "blocked" && (node.phase.kind === "stopping" || isBeingReplaced(node))) return undefined;
   const held = holdOn(tree, node);
-  if (held)
-    return {
-      why: held.by === "hand" ? "it was stopped by hand" : "it was disabled in the config",
-      by: "person",
-    };
+  if (held) return byPerson(held.by === "hand" ? "it was stopped by hand" : "it was disabled in the config");
   // The tree knows nothing of connections, so `LastingTroubles` ends this one.
   if (kind === "not_accepting") return undefined;
   if (isStreakKind(kind)) {
@@ -231,11 +228,11 @@ function resolutionOf(
     return why === undefined ? undefined : byRecovery(why);
   }
   if (kind === "roll_halted")
-    return node.rollHalt || node.roll ? undefined : { why: "the roll was finished or undone", by: "person" };
+    return node.rollHalt || node.roll ? undefined : byPerson("the roll was finished or undone");
   if (kind === "replacement_failed")
     return node.failedReplacement || isBeingReplaced(node)
       ? undefined
-      : { why: "it was replaced, or the change was undone", by: "person" };
+      : byPerson("it was replaced, or the change was undone");
   if (node.phase.kind === "done" && node.phase.ok) return byRecovery("it ran and succeeded");
   if (kind === "blocked") return node.phase.kind === "running" ? byRecovery("it is running") : undefined;
   // An idle job proves nothing: it takes a later run that succeeds.
