@@ -2,14 +2,11 @@ import type { Command } from "commander";
 import { bareNamesIn } from "../../lib/config/bare-names.ts";
 import { cronWarnings } from "../../lib/config/cron.ts";
 import { keysOf, programsOf } from "../../lib/config/types.ts";
+import { counted } from "../../lib/wording.ts";
 import { findConfigFiles, loadConfigOrExit } from "../load-config.ts";
 import { type LocateOptions, nameOfConfig } from "../locate.ts";
 import { withLocateOptions } from "../options.ts";
 import { inert, print } from "../output/terminal.ts";
-
-function counted(count: number, one: string, many: string): string {
-  return `${count} ${count === 1 ? one : many}`;
-}
 
 export function validateCommand(program: Command): void {
   const command = program.command("validate").description("check the config, and start nothing");
@@ -28,7 +25,7 @@ export function validateCommand(program: Command): void {
       for (const text of schedule ? cronWarnings(schedule) : [])
         console.error(inert(`warning: jobs.${name}.${text}`));
     const processes = programsOf(root).reduce((sum, { replicas }) => sum + (replicas ?? 1), 0);
-    const parts = `${counted(processes, "process", "processes")}, ${counted(pools.length, "pool", "pools")}`;
-    print(`${inert(nameOfConfig(files))} is valid: ${parts} and ${counted(jobs.length, "job", "jobs")}.`);
+    const parts = `${counted(processes, "process", "processes")}, ${counted(pools.length, "pool")}`;
+    print(`${inert(nameOfConfig(files))} is valid: ${parts} and ${counted(jobs.length, "job")}.`);
   });
 }

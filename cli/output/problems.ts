@@ -1,4 +1,5 @@
 import { type Problem, ProblemKind, Severity } from "../../gen/heartwood/supervisor/v1/problems_pb.ts";
+import { counted, wordsOf } from "../../lib/wording.ts";
 import { inert, paint, type Style, terminalWidth } from "./terminal.ts";
 import { wrap } from "./width.ts";
 
@@ -11,8 +12,7 @@ type Shown = Pick<Problem, "kind" | "severity" | "text" | "owner">;
 
 /** A heading, and each problem whole: its kind, and then its sentence, folded to fit a terminal. */
 export function renderProblems(problems: readonly Shown[]): string {
-  const nameOf = ({ kind }: Shown): string =>
-    (ProblemKind[kind] ?? "unknown").toLowerCase().replaceAll("_", " ");
+  const nameOf = ({ kind }: Shown): string => wordsOf(ProblemKind, kind);
   const width = problems.reduce((most, problem) => Math.max(most, nameOf(problem).length), 0) + 2;
   const lines = problems.flatMap((problem) => {
     const { text, owner, severity } = problem;
@@ -25,8 +25,5 @@ export function renderProblems(problems: readonly Shown[]): string {
       ...rest.map((line) => " ".repeat(width + 2) + line),
     ];
   });
-  return [
-    paint("bold", `${problems.length} ${problems.length === 1 ? "problem" : "problems"}:`),
-    ...lines,
-  ].join("\n");
+  return [paint("bold", `${counted(problems.length, "problem")}:`), ...lines].join("\n");
 }

@@ -1,11 +1,10 @@
 import { emitKeypressEvents, type Key } from "node:readline";
-import { paint } from "./terminal.ts";
+import { paint, restoreAtEnd } from "./terminal.ts";
 import { wrap } from "./width.ts";
 
 /** The alternate screen, with no cursor, on which a line that is too long is cut rather than wrapped. */
 const ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE = "\x1b[?7h\x1b[?25h\x1b[?1049l";
-const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 
 export interface View {
   /** The first line is a header, which stays while the others scroll. It is asked again after a resize. */
@@ -22,13 +21,7 @@ export class Screen {
 
   constructor(onQuit: () => void) {
     this.#onQuit = onQuit;
-    process.on("exit", () => this.#leave());
-    for (const signal of ENDING_SIGNALS) {
-      process.once(signal, () => {
-        this.#leave();
-        process.kill(process.pid, signal);
-      });
-    }
+    restoreAtEnd(() => this.#leave());
     if (process.platform !== "win32") process.once("SIGTSTP", this.#suspend);
     process.stdout.on("resize", () => this.#draw());
     if (!process.stdin.isTTY) return;

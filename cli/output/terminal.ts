@@ -78,6 +78,16 @@ export function printJson<Schema extends DescMessage>(
   print(jsonOf(schema, message, 2));
 }
 
+/** Calls `restore` however the process ends. */
+export function restoreAtEnd(restore: () => void): void {
+  process.on("exit", restore);
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])
+    process.once(signal, () => {
+      restore();
+      process.kill(process.pid, signal);
+    });
+}
+
 /** A few lines of a child's output, set off from our own words. */
 export function quoted(lines: readonly string[], indent = "  "): string[] {
   return lines.map((line) => `${indent}${paint("dim", "|")} ${inert(line)}`);

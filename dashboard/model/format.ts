@@ -1,17 +1,14 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { drawLine } from "./terminal.ts";
 
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const MINUTE = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" });
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
-const COUNT = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 });
+const formatClock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" }).format;
+export const formatMinute = new Intl.DateTimeFormat(undefined, { timeStyle: "short", hourCycle: "h23" })
+  .format;
+export const formatDay = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" }).format;
+export const formatCount = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 }).format;
 
 export function msOf(time: Timestamp | undefined): number {
   return time ? timestampMs(time) : 0;
-}
-
-export function formatCount(count: number): string {
-  return COUNT.format(count);
 }
 
 /** "1 task", "2 tasks". */
@@ -40,18 +37,10 @@ export function formatSpan(ms: number): string {
   return hours < 24 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
 }
 
-export function formatDay(wallMs: number): string {
-  return DAY.format(wallMs);
-}
-
-export function formatMinute(wallMs: number): string {
-  return MINUTE.format(wallMs);
-}
-
 /** The local time, with the day unless that is the day of `nowMs`. */
 export function formatTime(wallMs: number, nowMs: number): string {
   const today = new Date(wallMs).toDateString() === new Date(nowMs).toDateString();
-  return today ? CLOCK.format(wallMs) : `${DAY.format(wallMs)} ${CLOCK.format(wallMs)}`;
+  return today ? formatClock(wallMs) : `${formatDay(wallMs)} ${formatClock(wallMs)}`;
 }
 
 /** What a terminal would show of a line, with the characters that could hide or reorder text spelled out. */

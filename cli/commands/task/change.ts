@@ -7,6 +7,7 @@ import {
   TaskAction,
 } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
 import { messageOf } from "../../../lib/errors.ts";
+import { capitals } from "../../../lib/rpc/enums.ts";
 import { changeInPages } from "../../../lib/tasks/client.ts";
 import { CommandError, EXIT, exitCodeOf } from "../../exit.ts";
 import type { ClientOptions } from "../../options.ts";
@@ -28,6 +29,12 @@ const WORDS = {
   [TaskAction.DISCARD]: { state: "dead", done: "discarded" },
   [TaskAction.MOVE]: { state: "waiting", done: "moved" },
 } as const;
+
+const ONE = {
+  cancel: CancelTaskResponseSchema,
+  retry: RetryTaskResponseSchema,
+  discard: DiscardTaskResponseSchema,
+};
 
 function refuse(message: string): never {
   throw new CommandError(message, EXIT.usage);
@@ -75,28 +82,18 @@ async function discardLost(options: ChangeOptions): Promise<void> {
     );
 }
 
-export async function cancel(id: string | undefined, options: ChangeOptions): Promise<void> {
-  if (id === undefined) return changeAll(TaskAction.CANCEL, options);
+/** Changes the task with this id, or else all that the options select. */
+export async function change(
+  verb: keyof typeof ONE,
+  id: string | undefined,
+  options: ChangeOptions,
+): Promise<void> {
+  const action = TaskAction[capitals(verb)];
+  if (id === undefined) return options.lost ? discardLost(options) : changeAll(action, options);
   checkOnlyId(options);
-  const response = await withPoolClient(options, (client) => client.cancelTask({ id }));
-  if (options.json) printJson(CancelTaskResponseSchema, response);
-  else print(`${id} is cancelled`);
-}
-
-export async function retry(id: string | undefined, options: ChangeOptions): Promise<void> {
-  if (id === undefined) return changeAll(TaskAction.RETRY, options);
-  checkOnlyId(options);
-  const response = await withPoolClient(options, (client) => client.retryTask({ id }));
-  if (options.json) printJson(RetryTaskResponseSchema, response);
-  else print(`${id} is queued again`);
-}
-
-export async function discard(id: string | undefined, options: ChangeOptions): Promise<void> {
-  if (id === undefined) return options.lost ? discardLost(options) : changeAll(TaskAction.DISCARD, options);
-  checkOnlyId(options);
-  const response = await withPoolClient(options, (client) => client.discardTask({ id }));
-  if (options.json) printJson(DiscardTaskResponseSchema, response);
-  else print(`${id} is discarded`);
+  const response = await withPoolClient<object>(options, (client) => client[`${verb}Task`]({ id }));
+  if (options.json) printJson(ONE[verb], response);
+  else print(`${id} is ${WORDS[action].done}`);
 }
 
 export function move(options: ChangeOptions): Promise<void> {

@@ -15,7 +15,7 @@ import { fromData } from "../../../lib/tasks/data.ts";
 import { clip } from "../../../lib/tasks/limits.ts";
 import type { ClientOptions } from "../../options.ts";
 import { printStreamJson } from "../../output/stream-json.ts";
-import { type Cell, StreamedTable } from "../../output/table.ts";
+import { type Cell, type Column, StreamedTable } from "../../output/table.ts";
 import { inert, paint, print, printJson, type Style, write } from "../../output/terminal.ts";
 import { attemptLines } from "./attempt-log.ts";
 import { withPoolClient } from "./client.ts";
@@ -73,13 +73,8 @@ export async function get(id: string, options: ClientOptions): Promise<void> {
     log: (await attemptLines(task, options)).join("\n"),
   };
   for (const [label, text] of Object.entries(fields)) {
-    if (text)
-      print(
-        `${paint("dim", label.padEnd(11))}${text
-          .split("\n")
-          .map(inert)
-          .join(`\n${" ".repeat(11)}`)}`,
-      );
+    const lines = text ? text.split("\n").map(inert) : [];
+    if (text) print(paint("dim", label.padEnd(11)) + lines.join(`\n${" ".repeat(11)}`));
   }
 }
 
@@ -97,14 +92,14 @@ function rowOf(task: Task): Cell[] {
   ];
 }
 
-const COLUMNS = [
-  { title: "ID" },
-  { title: "NAME" },
-  { title: "STATE" },
+const COLUMNS: readonly Column[] = [
+  "ID",
+  "NAME",
+  "STATE",
   { title: "ATTEMPTS", align: "right" },
   { title: "AGE", align: "right" },
-  { title: "DETAIL" },
-] as const;
+  "DETAIL",
+];
 
 async function* pagesOf(
   client: PoolClient,

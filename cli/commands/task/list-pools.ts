@@ -38,7 +38,7 @@ export async function listPools(options: ClientOptions): Promise<void> {
   if (options.json) return printJson(ListPoolsResponseSchema, { pools });
   if (pools.length === 0) return print("The config has no worker_pools.");
   const columns: Column[] = [
-    ...["POOL", "TYPE", "STATE", "WORKERS"].map((title) => ({ title })),
+    ...["POOL", "TYPE", "STATE", "WORKERS"],
     ...COUNTS.map((count): Column => ({ title: count.toUpperCase(), align: "right" })),
     { title: pools.some(detailOf) ? "DETAIL" : "" },
   ];

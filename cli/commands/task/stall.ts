@@ -12,12 +12,8 @@ const REPEAT_MS = 30_000;
 
 /** Names the children that have not got ready, for a token that may see them. */
 async function unreadyChildren(options: ClientOptions): Promise<string> {
-  const { children } = await withSupervisor(options, (supervisor) => supervisor.listChildren({})).catch(
-    () => ({
-      children: [],
-    }),
-  );
-  const paths = children
+  const listed = await withSupervisor(options, (supervisor) => supervisor.listChildren({})).catch(() => {});
+  const paths = (listed?.children ?? [])
     .filter(({ state, pid }) => state === ChildState.STARTING && pid > 0)
     .map(({ path }) => path);
   return paths.length > 0 ? `; not ready yet: ${paths.join(", ")} (see \`heartwood why ${paths[0]}\`)` : "";

@@ -45,36 +45,27 @@ export function taskCommand(program: Command): void {
       .addOption(rawOption()),
   ).action(async (ids, options) => (await import("./results.ts")).wait(ids, options));
 
-  const oneOrAll = (name: string, state: string): Command =>
+  const oneOrAll = (verb: "cancel" | "retry" | "discard", state: string): Command =>
     task
-      .command(name)
+      .command(verb)
       .argument("[id]", ID)
       .option("--pool <pool>", "the pool for --all, which may be a removed one")
       .option("--all", `every ${state} task of the pool`)
       .option("--name <name>", NAME)
-      .option("--group <group>", GROUP);
-
-  withClientOptions(
-    oneOrAll("cancel", "waiting").description("end a task that is waiting or running"),
-  ).action(async (id, options) => (await import("./change.ts")).cancel(id, options));
-
+      .option("--group <group>", GROUP)
+      .action(async (id, options) => (await import("./change.ts")).change(verb, id, options));
+  withClientOptions(oneOrAll("cancel", "waiting").description("end a task that is waiting or running"));
   withClientOptions(
     oneOrAll("retry", "dead")
       .description("queue a dead or cancelled task again")
       .option("--to <pool>", "with --all, queue them in this pool instead, under new ids"),
-  ).action(async (id, options) => (await import("./change.ts")).retry(id, options));
-
+  );
+  const lost = new Option("--lost", "with --pool, give up on the tasks that its Redis has lost");
   withClientOptions(
     oneOrAll("discard", "dead")
       .description("forget a dead task, which is otherwise kept until it is retried")
-      .addOption(
-        new Option("--lost", "with --pool, give up on the tasks that its Redis has lost").conflicts([
-          "all",
-          "name",
-          "group",
-        ]),
-      ),
-  ).action(async (id, options) => (await import("./change.ts")).discard(id, options));
+      .addOption(lost.conflicts(["all", "name", "group"])),
+  );
 
   withClientOptions(
     task

@@ -1,10 +1,11 @@
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { RESET_INPUT_MODES } from "../../../lib/terminal/modes.ts";
 import type { TerminalSize } from "../../../lib/terminal/size.ts";
+import { restoreAtEnd } from "../../output/terminal.ts";
 
 const ENTER = "\x1b[?1049h";
 const LEAVE = `${RESET_INPUT_MODES}\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l`;
-const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
+
 const BRIEF_NOTE_MS = 2500;
 /** With this much waiting to be sent, stdin is not read. */
 const MOST_WAITING_BYTES = 1024 ** 2;
@@ -36,12 +37,7 @@ export class OwnTerminal {
     if (this.#isTaken) return;
     this.#isTaken = true;
     const { stdin, stdout } = process;
-    process.on("exit", () => this.giveBack());
-    for (const signal of ENDING_SIGNALS)
-      process.once(signal, () => {
-        this.giveBack();
-        process.kill(process.pid, signal);
-      });
+    restoreAtEnd(() => this.giveBack());
     if (stdin.isTTY) stdin.setRawMode(true).on("end", () => this.#detached.abort());
     stdin
       .on("data", (bytes: Buffer) => this.#read(bytes, keepsInput))
