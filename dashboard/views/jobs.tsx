@@ -18,7 +18,7 @@ import { reportOfRun } from "../model/reports.ts";
 import { childLink, outputLink } from "../model/route.ts";
 import { problemStatus, type Status, type Tone, worstFirst } from "../model/status.ts";
 import { ActionButton, ActionReport } from "./actions.tsx";
-import { Badge, Empty, Facts, Freshness, More, NextLink, Sentence, Time } from "./parts.tsx";
+import { Badge, Empty, Facts, Freshness, More, NextLink, PathLink, Sentence, Time } from "./parts.tsx";
 import { ProblemList } from "./problems.tsx";
 import { LastLines } from "./terminal.tsx";
 
@@ -141,9 +141,7 @@ function JobCard(props: { live: Live; job: Job; problems: readonly Problem[]; st
     <section class="card" aria-label={name}>
       <header class="title">
         <h2>
-          <a class="path" href={childLink(pathOf(name))}>
-            {name}
-          </a>
+          <PathLink path={name} href={childLink(pathOf(name))} />
         </h2>
         <span class="chip">{wordsOf(JobKind, kind)}</span>
         <Badge {...statusOf(job, problems[0])} />

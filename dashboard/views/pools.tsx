@@ -14,7 +14,7 @@ import { childLink, type Params, tasksLink } from "../model/route.ts";
 import { problemStatus, type Status, worstFirst } from "../model/status.ts";
 import { ActionButton, ActionReport } from "./actions.tsx";
 import { Controls } from "./controls.tsx";
-import { Badge, Empty, Facts, Freshness, Sentence } from "./parts.tsx";
+import { Badge, Empty, Facts, Freshness, PathLink, Sentence } from "./parts.tsx";
 import { ProblemList } from "./problems.tsx";
 import { Tasks } from "./tasks.tsx";
 
@@ -53,9 +53,7 @@ function PoolCard({ live, pool, problems }: { live: Live; pool: Pool; problems: 
     <section class="card pool" aria-label={name}>
       <header class="title">
         <h2>
-          <a class="path" href={tasksLink(name)}>
-            {name}
-          </a>
+          <PathLink path={name} href={tasksLink(name)} />
         </h2>
         {pool.type !== PoolType.UNSPECIFIED && <span class="chip">{wordsOf(PoolType, pool.type)}</span>}
         <Badge {...status} />

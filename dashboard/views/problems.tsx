@@ -112,11 +112,8 @@ export function ProblemsAt({ live, path }: { live: Live; path: string }) {
       : {
           key: `problems ${path}`,
           everyMs: 60_000,
-          async load({ supervisor }, options) {
-            return await allItems("problems", (pageToken) =>
-              supervisor.listProblems({ path, pageToken }, options),
-            );
-          },
+          load: ({ supervisor }, options) =>
+            allItems("problems", (pageToken) => supervisor.listProblems({ path, pageToken }, options)),
         },
     [live.problems],
   );

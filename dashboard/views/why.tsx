@@ -1,4 +1,6 @@
-import type { Cause, Child, HookRun, Run } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import type { ComponentChildren } from "preact";
+import type { Child, Run } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import type { Live } from "../data/live.ts";
 import { usePolled } from "../data/polled.ts";
 import { msOf } from "../model/format.ts";
@@ -8,49 +10,33 @@ import { LastLines } from "./terminal.tsx";
 
 const QUOTED_LINES = 5;
 
-/** A time that leads to a child's output at that time. */
-function Moment({ path, wallMs }: { path: string; wallMs: number }) {
-  if (path === "") return <Time wallMs={wallMs} />;
-  return (
-    <a class="moment" href={outputLink(path, wallMs)} title={`The output of ${path} at this time`}>
-      <Time wallMs={wallMs} />
-    </a>
-  );
-}
-
-function Step({ cause: { path, run, time, text, lastLines } }: { cause: Cause }) {
+/** A line of a chain. Its time leads to the child's output at that time. */
+function Step(props: { path: string; time?: Timestamp; lines: string[]; children: ComponentChildren }) {
+  const { path } = props;
+  const wallMs = msOf(props.time);
   return (
     <li>
-      <Moment path={path} wallMs={msOf(time)} />
+      {path === "" ? (
+        <Time wallMs={wallMs} />
+      ) : (
+        <a class="moment" href={outputLink(path, wallMs)} title={`The output of ${path} at this time`}>
+          <Time wallMs={wallMs} />
+        </a>
+      )}
       <div>
-        <Sentence text={text} /> {run > 0 && <span class="muted">(run {run})</span>}
-        <LastLines lines={lastLines.slice(-QUOTED_LINES)} />
+        {props.children}
+        <LastLines lines={props.lines.slice(-QUOTED_LINES)} />
       </div>
     </li>
   );
 }
 
-function Ending({ path, run }: { path: string; run: Run }) {
+function Chain({ title, children }: { title: string; children: ComponentChildren }) {
   return (
-    <li>
-      <Moment path={path} wallMs={msOf(run.endTime ?? run.startTime)} />
-      <div>
-        Run {run.run} <Sentence text={run.endReason || "has no recorded end"} />
-        <LastLines lines={run.lastLines.slice(-QUOTED_LINES)} />
-      </div>
-    </li>
-  );
-}
-
-function Hook({ path, hook: { run, endTime, text, lastLines } }: { path: string; hook: HookRun }) {
-  return (
-    <li>
-      <Moment path={path} wallMs={msOf(endTime)} />
-      <div>
-        {run > 0 ? `Run ${run}` : "It"} <Sentence text={text} />
-        <LastLines lines={lastLines.slice(-QUOTED_LINES)} />
-      </div>
-    </li>
+    <>
+      <h3>{title}</h3>
+      <ol class="chain">{children}</ol>
+    </>
   );
 }
 
@@ -67,6 +53,11 @@ export function Why({ live, child }: { live: Live; child: Child }) {
   const { value } = found;
   // For a set of replicas, the answer is about one of them.
   const path = value?.child?.path ?? child.path;
+  const ending = ({ run, startTime, endTime, endReason, lastLines }: Run) => (
+    <Step key={run} path={path} time={endTime ?? startTime} lines={lastLines}>
+      Run {run} <Sentence text={endReason || "has no recorded end"} />
+    </Step>
+  );
   return (
     <Card title="Why">
       <Freshness live={live} of={found} what="the reason" />
@@ -76,41 +67,28 @@ export function Why({ live, child }: { live: Live; child: Child }) {
         </p>
       )}
       {value?.causes.some((cause) => cause.path !== "" && cause.path !== path) && (
-        <>
-          <h3>Causes, nearest first</h3>
-          <ol class="chain">
-            {value.causes.map((cause) => (
-              <Step key={`${cause.path} ${cause.run}`} cause={cause} />
-            ))}
-          </ol>
-        </>
+        <Chain title="Causes, nearest first">
+          {value.causes.map(({ path, run, time, text, lastLines }) => (
+            <Step key={`${path} ${run}`} path={path} time={time} lines={lastLines}>
+              <Sentence text={text} /> {run > 0 && <span class="muted">(run {run})</span>}
+            </Step>
+          ))}
+        </Chain>
       )}
-      {value?.lastRun?.endTime && (
-        <>
-          <h3>Last run to end</h3>
-          <ol class="chain">
-            <Ending path={path} run={value.lastRun} />
-          </ol>
-        </>
-      )}
+      {value?.lastRun?.endTime && <Chain title="Last run to end">{ending(value.lastRun)}</Chain>}
       {value && value.hooks.length > 0 && (
-        <>
-          <h3>Hooks</h3>
-          <ol class="chain">
-            {value.hooks.map((hook) => (
-              <Hook key={hook.hook} path={path} hook={hook} />
-            ))}
-          </ol>
-        </>
+        <Chain title="Hooks">
+          {value.hooks.map(({ hook, run, endTime, text, lastLines }) => (
+            <Step key={hook} path={path} time={endTime} lines={lastLines}>
+              {run > 0 ? `Run ${run}` : "It"} <Sentence text={text} />
+            </Step>
+          ))}
+        </Chain>
       )}
       {value && value.earlierRuns.length > 0 && (
         <details>
           <summary>Earlier runs ({value.earlierRuns.length})</summary>
-          <ol class="chain">
-            {value.earlierRuns.map((earlier) => (
-              <Ending key={earlier.run} path={path} run={earlier} />
-            ))}
-          </ol>
+          <ol class="chain">{value.earlierRuns.map(ending)}</ol>
         </details>
       )}
     </Card>
