@@ -44,7 +44,8 @@ export class InvalidKeys {
 
 export function valueAt(written: unknown, at: Keys): unknown {
   return at.reduce(
-    (value, step) => (typeof value === "object" && value !== null ? Reflect.get(value, step) : undefined),
+    (value, step) =>
+      typeof value === "object" && value && Object.hasOwn(value, step) ? Reflect.get(value, step) : undefined,
     written,
   );
 }

@@ -63,8 +63,7 @@ export type Probe =
   | { readonly kind: "command"; readonly command: Command };
 
 export type Readiness = { readonly timeoutMs: number | null } & (
-  | { readonly kind: "spawn" | "exit" | "heartbeat" | "notify" }
-  | { readonly kind: "listen" }
+  | { readonly kind: "spawn" | "exit" | "heartbeat" | "notify" | "listen" }
   | { readonly kind: "log"; readonly pattern: string }
   | { readonly kind: "after"; readonly afterMs: number }
   | {

@@ -3,7 +3,7 @@ import { pino } from "pino";
 import { failed } from "../../lib/incidents/attempt.ts";
 import { StateFolder } from "../../lib/instance/state-folder.ts";
 import type { StoredRestartManager } from "../../lib/instance/stored.ts";
-import { listIncidentsHandler } from "./incidents/handlers.ts";
+import { incidentHandlers } from "./incidents/handlers.ts";
 import { Incidents } from "./incidents/incidents.ts";
 import { onCallHandlers } from "./incidents/on-call-handlers.ts";
 import { Outbox } from "./incidents/outbox.ts";
@@ -16,5 +16,6 @@ export function open(stateDir: string): StoredRestartManager {
   const outbox = new Outbox(store, log, async () => failed("Heartwood is not running"));
   const incidents = new Incidents(store, outbox, log);
   const { listMutes } = onCallHandlers(incidents, outbox);
-  return { handlers: { listIncidents: listIncidentsHandler(incidents), listMutes } };
+  const { listIncidents } = incidentHandlers(incidents);
+  return { handlers: { listIncidents, listMutes } };
 }

@@ -1,5 +1,7 @@
 // Backoff and parking. It reads no clock: a child's window is measured in the time that it has been
 // ready, which each report carries, so waiting and slow failed starts never age it.
+
+import type { RestartConfig } from "../../../lib/config/types.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
 
 /** A child that misses its heartbeats this often in one window is treated as having used all its restarts. */
@@ -8,16 +10,7 @@ const JITTER = 0.1;
 /** Past this many restarts in one window, only their number is kept. */
 const REMEMBERED_RESTARTS = 100;
 
-export interface Policy {
-  readonly maxRestarts: number | null;
-  readonly windowMs: number;
-  readonly backoffBase: number;
-  readonly maxBackoffMs: number;
-  readonly delayMs: number | null;
-  readonly recoveryTimeoutMs: number | null;
-  readonly fatalExitCodes: readonly number[];
-  readonly escalate: boolean;
-}
+export type Policy = Omit<RestartConfig, "policy">;
 
 export interface Report {
   readonly run: number;

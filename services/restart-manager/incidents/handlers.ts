@@ -14,12 +14,9 @@ import { toMs } from "../../../lib/rpc/time.ts";
 import { batchLength } from "../../../lib/tasks/limits.ts";
 import { isWithin } from "../../../lib/tree-path.ts";
 import { keyOf } from "../core/incidents.ts";
-import { muteOf } from "../core/mutes.ts";
 import type { Incidents, RawTroubleReport, Settings } from "./incidents.ts";
 import { SupervisorWatch } from "./supervisor-watch.ts";
-import { incidentMessage, kindOf, resolvedByOf, stateOf } from "./wire.ts";
-
-type IncidentHandlers = Pick<Handlers<typeof RestartService>, "listIncidents" | "reportTroubles">;
+import { kindOf, resolvedByOf, stateOf } from "./wire.ts";
 
 function settingsOf({ sinks, dependencies, remind, ...rest }: IncidentSettings): Settings {
   return {
@@ -46,33 +43,25 @@ function troubleReportOf({
   };
 }
 
-export function listIncidentsHandler(incidents: Incidents): IncidentHandlers["listIncidents"] {
-  return (request) => {
-    const { state, path } = request;
-    if (IncidentState[state] === undefined) throw invalid("BAD_STATE", `${state} is not an IncidentState`);
-    const wanted = incidents
-      .list()
-      .filter((incident) => isWithin(incident.path, path))
-      .filter((incident) => state === IncidentState.UNSPECIFIED || stateOf(incident) === state);
-    const whole = pageOf(wanted, request).items;
-    const bytesOf = (incident: unknown): number => Buffer.byteLength(JSON.stringify(incident));
-    const pageSize = batchLength(whole, bytesOf, whole.length);
-    const { items, nextPageToken } = pageOf(wanted, { pageToken: request.pageToken, pageSize });
-    const { leads, mutes, warnings } = incidents;
-    const messages = items.map((incident) =>
-      incidentMessage(incident, { lead: leads.get(incident.id), mute: muteOf(incident.path, mutes) }),
-    );
-    return { incidents: messages, nextPageToken, warnings };
-  };
-}
-
-export function incidentHandlers(incidents: Incidents): IncidentHandlers {
+export function incidentHandlers(incidents: Incidents) {
   /** Each source's newest stream. A request that still arrives on an older one is out of date. */
   const streams = new Map<string, AbortController>();
   const supervisor = new SupervisorWatch(incidents);
 
   return {
-    listIncidents: listIncidentsHandler(incidents),
+    listIncidents(request) {
+      const { state, path } = request;
+      if (IncidentState[state] === undefined) throw invalid("BAD_STATE", `${state} is not an IncidentState`);
+      const wanted = incidents
+        .list()
+        .filter((incident) => isWithin(incident.path, path))
+        .filter((incident) => state === IncidentState.UNSPECIFIED || stateOf(incident) === state);
+      const whole = pageOf(wanted, request).items;
+      const bytesOf = (incident: unknown): number => Buffer.byteLength(JSON.stringify(incident));
+      const pageSize = batchLength(whole, bytesOf, whole.length);
+      const { items, nextPageToken } = pageOf(wanted, { pageToken: request.pageToken, pageSize });
+      return { incidents: incidents.messagesOf(items), nextPageToken, warnings: incidents.warnings };
+    },
 
     async *reportTroubles(requests, { signal }) {
       const stream = childController(signal);
@@ -105,5 +94,5 @@ export function incidentHandlers(incidents: Incidents): IncidentHandlers {
         stream.abort();
       }
     },
-  };
+  } satisfies Partial<Handlers<typeof RestartService>>;
 }

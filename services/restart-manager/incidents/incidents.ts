@@ -25,6 +25,7 @@ import { type Dependencies, leadsOf } from "../core/outages.ts";
 import type { Store, Table } from "../store.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import type { LostDelivery, Outbox } from "./outbox.ts";
+import { incidentMessage } from "./wire.ts";
 
 /** How often `tick` is to be called. */
 export const TICK_MS = 5000;
@@ -87,7 +88,7 @@ export class Incidents {
     this.#dispatcher = new Dispatcher(store, outbox);
     for (const incident of this.#table.rows.values())
       if (!incident.resolved) this.#open.set(keyOf(incident), incident);
-    outbox.onLostDelivery((loss) => this.#reportLostDelivery(loss));
+    outbox.onLostDelivery = (loss) => this.#reportLostDelivery(loss);
   }
 
   get open(): Incident[] {
@@ -124,9 +125,12 @@ export class Incidents {
       .sort((a, b) => (a.path < b.path ? -1 : 1));
   }
 
-  /** The likely cause of each open incident that has one, by its id. */
-  get leads(): Map<string, Incident> {
-    return leadsOf(this.open, this.#settings?.dependencies ?? new Map());
+  /** As the API shows them, each with its likely cause and the mute that covers it. */
+  messagesOf(incidents: readonly Incident[]) {
+    const [leads, mutes] = [leadsOf(this.open, this.#settings?.dependencies ?? new Map()), this.mutes];
+    return incidents.map((each) =>
+      incidentMessage(each, { lead: leads.get(each.id), mute: muteOf(each.path, mutes) }),
+    );
   }
 
   get instance(): string {

@@ -14,18 +14,13 @@ import { isWithin } from "../../../lib/tree-path.ts";
 import { LONGEST_MUTE_MS, muteOf, mutesAround, SHORTEST_MUTE_MS } from "../core/mutes.ts";
 import type { Incidents } from "./incidents.ts";
 import type { Outbox, SinkTest } from "./outbox.ts";
-import { incidentMessage, muteMessage } from "./wire.ts";
+import { muteMessage } from "./wire.ts";
 
 const MAX_MUTES = 1000;
 const MAX_LISTED = 1000;
 const MAX_NOTE_CHARACTERS = 500;
 const MAX_PATH_CHARACTERS = 1000;
 const TEST_TEXT = "This is a test from `heartwood sinks --test`. No incident has opened.";
-
-type OnCallHandlers = Pick<
-  Handlers<typeof RestartService>,
-  "listSinks" | "testSinks" | "acknowledgeIncidents" | "createMute" | "deleteMute" | "listMutes"
->;
 
 /** An empty path is refused, so that an unset variable in a script cannot mute everything. */
 export function checkedPath(given: string): string {
@@ -39,7 +34,7 @@ function checkedNote(note: string): string {
   throw invalid("BAD_NOTE", `a note may have at most ${MAX_NOTE_CHARACTERS} characters`);
 }
 
-export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHandlers {
+export function onCallHandlers(incidents: Incidents, outbox: Outbox) {
   /** Calls that come while a test is under way share it, so tests cannot pile up. */
   let testing: Promise<SinkTest[]> | undefined;
   const testAll = (): Promise<SinkTest[]> => {
@@ -90,14 +85,8 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
         throw notFound("NO_OPEN_INCIDENT", message);
       }
       const listed = incidents.acknowledge(open, note).slice(0, MAX_LISTED);
-      const { leads, mutes, storeProblem } = incidents;
-      const messages = listed.map((incident) =>
-        incidentMessage(
-          { ...incident, lastLines: [] },
-          { lead: leads.get(incident.id), mute: muteOf(incident.path, mutes) },
-        ),
-      );
-      return { incidents: messages, storeProblem };
+      const brief = listed.map((incident) => ({ ...incident, lastLines: [] }));
+      return { incidents: incidents.messagesOf(brief), storeProblem: incidents.storeProblem };
     },
 
     createMute(request) {
@@ -133,5 +122,5 @@ export function onCallHandlers(incidents: Incidents, outbox: Outbox): OnCallHand
     },
 
     listMutes: ({ path }) => ({ mutes: mutesAround(path, incidents.mutes).map(muteMessage) }),
-  };
+  } satisfies Partial<Handlers<typeof RestartService>>;
 }

@@ -64,13 +64,14 @@ function askedWaitOf({ pause }: SinkQueue): Attempt | undefined {
  * refused is dropped only once another waits behind it, so a sink that refuses everything is always seen to fail.
  */
 export class Outbox {
+  /** What it stores shares a commit with the dropping of the delivery. */
+  onLostDelivery: (loss: LostDelivery) => void = () => {};
   readonly #store: Store;
   readonly #log: Logger;
   readonly #send: Send;
   readonly #deliveries: Table<Delivery>;
   readonly #queues = new Map<string, SinkQueue>();
   readonly #changed = new Notifier();
-  #onLostDelivery: (loss: LostDelivery) => void = () => {};
 
   constructor(store: Store, log: Logger, send: Send) {
     this.#store = store;
@@ -90,11 +91,6 @@ export class Outbox {
       problem: sink.kind === "unusable" ? sink.problem : problem,
       outcomes,
     }));
-  }
-
-  /** What the listener stores shares a commit with the dropping of the delivery. */
-  onLostDelivery(listener: (loss: LostDelivery) => void): void {
-    this.#onLostDelivery = listener;
   }
 
   /** Makes these the sinks. The caller saves the store. */
@@ -247,7 +243,7 @@ export class Outbox {
     queue.outcomes[isDone ? attempt.outcome : "failed"] += 1;
     queue.problem = problem;
     if (isDone) this.#forget(queue, key);
-    if (isLost) this.#onLostDelivery({ ...delivery, sink: name, problem: attempt.problem });
+    if (isLost) this.onLostDelivery({ ...delivery, sink: name, problem: attempt.problem });
     // Not synced: after a power cut it is sent again, under the same id.
     if (isDone) this.#store.save();
     this.#changed.notify();

@@ -2,6 +2,7 @@
 import { dirname } from "node:path";
 import type { Environment } from "../../../lib/config/environment.ts";
 import type { Template } from "../../../lib/config/filled-values.ts";
+import { valueAt } from "../../../lib/config/invalid-keys.ts";
 import type { LoadedConfig } from "../../../lib/config/load.ts";
 import { describeProblem, type Resolved, resolveConfig } from "../../../lib/config/resolve.ts";
 import { type Config, keysOf, type Problem } from "../../../lib/config/types.ts";
@@ -49,17 +50,10 @@ export interface Effective {
   readonly dormant: ReadonlyMap<string, string>;
 }
 
-export function writtenAt(written: unknown, keys: readonly string[]): unknown {
-  return keys.reduce(
-    (value, key) => (isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined),
-    written,
-  );
-}
-
 /** Copies along the way, since a YAML anchor makes several children share one object. */
 function withValue(written: unknown, [key, ...rest]: readonly string[], value: unknown): unknown {
   if (key === undefined) return value;
-  return { ...(isMap(written) ? written : {}), [key]: withValue(writtenAt(written, [key]), rest, value) };
+  return { ...(isMap(written) ? written : {}), [key]: withValue(valueAt(written, [key]), rest, value) };
 }
 
 function parentOf(path: string): string {
@@ -74,7 +68,7 @@ export function withChanges(
   let written: unknown = settings.written;
   for (const { path, definition } of added) {
     const parent = parentOf(path);
-    if (parent !== "" && writtenAt(written, [...keysOf(parent), "children"]) === undefined) {
+    if (parent !== "" && valueAt(written, [...keysOf(parent), "children"]) === undefined) {
       return { problems: [{ at: keysOf(parent), message: "is not a supervisor in the config" }] };
     }
     written = withValue(written, keysOf(path), definition);
@@ -115,7 +109,7 @@ export function withReplicas(child: AddedChild, replicas: number): AddedChild {
 }
 
 export function replicasInFile(written: Written, path: string): unknown {
-  return writtenAt(written, [...keysOf(path), "replicas"]) ?? null;
+  return valueAt(written, [...keysOf(path), "replicas"]) ?? null;
 }
 
 /**
@@ -133,10 +127,10 @@ export function withFile(
     written,
     templates,
     envRevisions: settings?.envRevisions,
-    added: (settings?.added ?? []).filter(({ path }) => writtenAt(written, keysOf(path)) === undefined),
+    added: (settings?.added ?? []).filter(({ path }) => valueAt(written, keysOf(path)) === undefined),
     scales: (settings?.scales ?? []).filter(
       ({ path, inFile }) =>
-        writtenAt(written, [...keysOf(path), "command"]) !== undefined &&
+        valueAt(written, [...keysOf(path), "command"]) !== undefined &&
         replicasInFile(written, path) === inFile,
     ),
   };

@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { byToken } from "../../../lib/access/tokens.ts";
 import { ownEnvironment } from "../../../lib/config/environment.ts";
 import { fillValues } from "../../../lib/config/filled-values.ts";
+import { valueAt } from "../../../lib/config/invalid-keys.ts";
 import { MAX_REPLICAS } from "../../../lib/config/keys/child.ts";
 import { ConfigError, type LoadedConfig, loadConfig } from "../../../lib/config/load.ts";
 import { preflight } from "../../../lib/config/preflight.ts";
@@ -26,7 +27,6 @@ import {
   type Settings,
   withFile,
   withReplicas,
-  writtenAt,
 } from "../config/settings.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Pools } from "../pools/pools.ts";
@@ -99,7 +99,7 @@ function withValuesFilledIn(
   const placed = problems.map(({ at, message }) => ({ at: [...keysOf(path), ...at.slice(2)], message }));
   if (placed.length > 0) throw badConfig(placed.map(describeProblem).join("\n"));
   return {
-    definition: writtenAt(written, ["children", "child"]) as AddedChild["definition"],
+    definition: valueAt(written, ["children", "child"]) as AddedChild["definition"],
     templates: templates.map(({ at, text }) => ({ at: at.slice(2), text })),
   };
 }
@@ -217,8 +217,7 @@ function readAgain({ file, overlays = [], written }: Settings): LoadedConfig {
     throw error instanceof ConfigError ? badConfig(error.message) : error;
   }
   const fixed = ["api", "state_dir"].find(
-    (key) =>
-      canonical(writtenAt(written, [key]) ?? null) !== canonical(writtenAt(loaded.written, [key]) ?? null),
+    (key) => canonical(valueAt(written, [key]) ?? null) !== canonical(valueAt(loaded.written, [key]) ?? null),
   );
   if (fixed)
     throw badConfig(

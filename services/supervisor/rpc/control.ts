@@ -27,11 +27,6 @@ import type { Row, Rows } from "./children.ts";
 import { terminalHandlers } from "./terminals.ts";
 import { changeOf, outcomeOf } from "./wire.ts";
 
-type Name =
-  | `${"start" | "stop" | "restart" | "add" | "remove" | "scale" | "signal"}Child`
-  | "reload"
-  | keyof ReturnType<typeof terminalHandlers>;
-
 function waitingOf({ caller, signal }: Context, noWait = false): Waiting {
   return { token: termsOf(caller).name, noWait, signal };
 }
@@ -45,7 +40,7 @@ function areServicesStarting(tree: Tree): boolean {
 export function controlHandlers(
   deps: ControlDeps & ReconfigureDeps & { readonly rows: Rows; readonly secrets: Secrets },
   requireOpen: () => void,
-): Pick<Handlers<typeof SupervisorService>, Name> {
+) {
   const { driver, secrets } = deps;
   const rows = (paths: readonly string[]): Row[] =>
     deps.rows
@@ -99,5 +94,5 @@ export function controlHandlers(
       return { changes: differences.map(changeOf), children, outcome: toWire(outcome) };
     },
     ...terminalHandlers(deps, (requests, { signal }) => attach(open(), requests, signal)),
-  };
+  } satisfies Partial<Handlers<typeof SupervisorService>>;
 }

@@ -86,10 +86,7 @@ function checkedInstallation(folder: string, node: string): Installation {
 export function instanceHandlers(
   { applied, driver, host, lifetime, limiter, secrets, service, store }: InstanceApiDeps,
   requireOpen: () => void,
-): Pick<
-  Handlers<typeof SupervisorService>,
-  "getInstance" | "exportConfig" | "waitStarted" | "diagnose" | "upgrade" | "shutdown"
-> {
+) {
   const { folder } = service;
   return {
     getInstance: () => ({
@@ -131,5 +128,5 @@ export function instanceHandlers(
       if (kill) lifetime.kill();
       return { timeout: toDuration(timeoutMs) };
     },
-  };
+  } satisfies Partial<Handlers<typeof SupervisorService>>;
 }

@@ -78,15 +78,7 @@ function scopeOf(path: string): string {
   return /\.\d+$/.test(path) ? (chainOf(path)[0] ?? path) : path;
 }
 
-export function spendHandlers({
-  driver,
-  journal,
-  store,
-  ledger,
-}: SpendDeps): Pick<
-  Handlers<typeof SupervisorService>,
-  "reportSpend" | "recordSums" | "listSpend" | "resetSpend"
-> {
+export function spendHandlers({ driver, journal, store, ledger }: SpendDeps) {
   const reports = new Reports(ledger, store);
 
   const spenderFor = (caller: Caller, given: string): string => {
@@ -137,5 +129,5 @@ export function spendHandlers({
       requireSaved(store, "the count was cleared, but a new supervisor would not know of that");
       return { spend: list(scope, { pageSize: 0, pageToken: "" }).spend };
     },
-  };
+  } satisfies Partial<Handlers<typeof SupervisorService>>;
 }

@@ -18,10 +18,7 @@ import { type SyncDeps, syncHandler } from "./sync.ts";
 export function statusHandlers(
   deps: ExplainDeps &
     SyncDeps & { readonly applied: AppliedConfig; readonly service: Service; readonly ledger: Ledger },
-): Pick<
-  Handlers<typeof SupervisorService>,
-  "listChildren" | "syncChildren" | "listProblems" | "explainChild" | "watchEvents"
-> {
+) {
   const { applied, driver, facts, rows } = deps;
   return {
     syncChildren: syncHandler(deps),
@@ -65,5 +62,5 @@ export function statusHandlers(
       };
     },
     watchEvents: eventsHandler(deps),
-  };
+  } satisfies Partial<Handlers<typeof SupervisorService>>;
 }

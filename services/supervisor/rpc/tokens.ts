@@ -81,16 +81,7 @@ function messageOf(tokens: Tokens, token: NamedToken): MessageInitShape<typeof N
   };
 }
 
-export function tokenHandlers({
-  service,
-  applied,
-  tokens,
-  tokenStore,
-  followers,
-}: TokenApiDeps): Pick<
-  Handlers<typeof SupervisorService>,
-  "createToken" | "redeemToken" | "listTokens" | "revokeToken" | "rotateSecret" | "followTokens"
-> {
+export function tokenHandlers({ service, applied, tokens, tokenStore, followers }: TokenApiDeps) {
   const isApart = service.endpoints.peers !== undefined;
   /** Returns the services that may not know of the change. One that shares our folder reads it there as it starts. */
   const spread = async (what: string, change: () => void): Promise<ServiceName[]> => {
@@ -134,5 +125,5 @@ export function tokenHandlers({
       return { unconfirmedServices, keptPingUrls };
     },
     followTokens: (requests, { signal }) => followers.serve(requests, signal),
-  };
+  } satisfies Partial<Handlers<typeof SupervisorService>>;
 }
