@@ -1,10 +1,17 @@
 import { PoolService } from "../gen/heartwood/pool/v1/pool_pb.ts";
+import { SupervisorService } from "../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import { MAX_TIMER_MS } from "../lib/async/wait.ts";
+import { Retry } from "../lib/client/retry.ts";
+import { MAX_REST_MS } from "../lib/config/units.ts";
 import {
   DEFAULT_REPLY_TIMEOUT_MS,
   type Fields,
   MAX_REPLY_TIMEOUT_MS,
   MAX_WINDOW,
 } from "../lib/messages/protocol.ts";
+import type { Client } from "../lib/rpc/client.ts";
+import { isInterruption } from "../lib/rpc/errors.ts";
+import { toDuration } from "../lib/rpc/time.ts";
 import { type SpendOptions, sendSpendReport, spendReportOf } from "../lib/spend/report.ts";
 import { type Component, type ComponentState, Components } from "./components.ts";
 import { type Identity, identityIn } from "./environment.ts";
@@ -15,9 +22,11 @@ import { HeartbeatSender } from "./heartbeats/sender.ts";
 import { type CommandHandler, type EventHandler, Messenger } from "./messages/messenger.ts";
 import { checkFunction, checkKeys, countUpTo, type Duration, invalid, positiveMs } from "./options.ts";
 import { notSupervised, type Report, reporter } from "./problems.ts";
-import { askToRest, askToRestart } from "./self-requests.ts";
 import { stopOnSignals } from "./signals.ts";
 import { Tasks } from "./tasks.ts";
+
+/** How long the supervisor may stay away before a request to rest or to restart fails. */
+const SUPERVISOR_PATIENCE_MS = 60_000;
 
 export interface SupervisedOptions {
   /** "auto", the default, beats from the event loop. "manual" beats only at `beat()`, so a hung `await` is silent too. */
@@ -169,7 +178,8 @@ export class Supervised {
    * The program may then exit, or wait for its stop signal.
    */
   async rest(duration: Duration): Promise<void> {
-    await askToRest(this.#supervisor, duration);
+    const request = { duration: toDuration(positiveMs("rest's argument", duration, MAX_REST_MS)) };
+    await this.#askSupervisor("resting", (supervisor) => supervisor.restSelf(request));
   }
 
   /**
@@ -177,7 +187,10 @@ export class Supervised {
    * does, and rejects with the reason CHECK_FAILED if `hooks.check` refuses.
    */
   async restart(note = ""): Promise<void> {
-    await askToRestart(this.#supervisor, note);
+    if (typeof note !== "string") throw invalid("a note", "text", note);
+    // It takes as long as the program's check hook does.
+    const options = { deadlineMs: MAX_TIMER_MS };
+    await this.#askSupervisor("restarting", (supervisor) => supervisor.restartSelf({ note }, options));
   }
 
   /** Answers a command, and keeps the program alive as a server does. Returns what removes the handler. */
@@ -230,6 +243,15 @@ export class Supervised {
    */
   async stop(): Promise<void> {
     await this.#stopOnce();
+  }
+
+  /** For a call that is safe to repeat. */
+  async #askSupervisor(what: string, call: (client: Client<typeof SupervisorService>) => Promise<unknown>) {
+    const client = this.#supervisor?.client(SupervisorService);
+    if (!client) throw notSupervised(what);
+    await new Retry({ timeoutMs: SUPERVISOR_PATIENCE_MS, isRetryable: isInterruption }).run(() =>
+      call(client),
+    );
   }
 
   /** A program with nothing to finish keeps the default, and dies at the signal. */

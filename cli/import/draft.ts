@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { readEnvFile } from "../../lib/config/environment.ts";
 import { NAME } from "../../lib/config/values.ts";
 import { messageOf } from "../../lib/errors.ts";
+import { listed } from "../../lib/wording.ts";
 import { asTemplate, namesIn, pathFrom, type Variables } from "./references.ts";
 import { Settings } from "./settings.ts";
 
@@ -58,8 +59,7 @@ export class Draft {
   notes(): string[] {
     return [...this.#notes].map(([text, subjects]) => {
       const names = [...subjects].filter(Boolean);
-      const more = names.splice(MAX_NAMES_IN_NOTE).length;
-      return names.length === 0 ? text : `${names.join(", ")}${more > 0 ? ` and ${more} more` : ""}: ${text}`;
+      return names.length === 0 ? text : `${listed(names, MAX_NAMES_IN_NOTE)}: ${text}`;
     });
   }
 

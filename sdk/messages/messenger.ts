@@ -99,8 +99,8 @@ export class Messenger {
     };
   }
 
+  /** The handler must not throw. An EventGate's does not. */
   onEvent(pattern: string, handler: EventHandler): () => void {
-    checkFunction("an event's handler", handler);
     const problem = patternProblem(checkName("topic", pattern));
     if (problem) throw new TypeError(problem);
     if (this.#draining) return () => {};
@@ -198,12 +198,8 @@ export class Messenger {
 
   #dispatch({ payload, source }: IPCMessage): void {
     const { eventType: topic, data } = fromBinary(EventMessageSchema, payload);
-    for (const { pattern, handler } of [...this.#subscriptions]) {
-      if (!matchesTopic(pattern, topic)) continue;
-      (async () => handler(data, { source, topic }))().catch((error) =>
-        this.#report(`a handler of the event "${topic}" failed`, error),
-      );
-    }
+    for (const { pattern, handler } of [...this.#subscriptions])
+      if (matchesTopic(pattern, topic)) handler(data, { source, topic });
   }
 
   async #carryOut({ payload, source, messageId }: IPCMessage): Promise<IPCMessage> {

@@ -82,15 +82,18 @@ export function isPiece(item: Piece | Pause): item is Piece {
   return item !== null && !(item instanceof Promise);
 }
 
-/** Orders the sources' pieces by time, and passes their pauses on. */
-export function* merge<Item extends Piece | Pause>(sources: readonly Generator<Item>[]): Generator<Item> {
-  // Latest first, so that the next piece to give is at the end.
+/** Puts the sources' pieces in one order, by default that of time, and passes their pauses on. */
+export function* merge<Item extends Piece | Pause>(
+  sources: readonly Generator<Item>[],
+  isSooner = (a: Piece, b: Piece): boolean => a.wallMs <= b.wallMs,
+): Generator<Item> {
+  // The next piece to give is at the end.
   const heads: { piece: Item & Piece; source: Generator<Item> }[] = [];
   function* advance(source: Generator<Item>): Generator<Item> {
     for (let next = source.next(); !next.done; next = source.next()) {
       const piece = next.value;
       if (isPiece(piece)) {
-        const place = heads.findLastIndex((head) => head.piece.wallMs >= piece.wallMs) + 1;
+        const place = heads.findLastIndex((head) => isSooner(piece, head.piece)) + 1;
         heads.splice(place, 0, { piece, source });
         return;
       }

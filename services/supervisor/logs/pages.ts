@@ -1,7 +1,7 @@
 // Reads stored output a page at a time, in either direction. Lines are ordered by time, then by path, and then by
 // their place in their files. A moment is found by halving, so a page costs the same however much is stored.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Piece } from "./backlog.ts";
+import { merge, type Piece } from "./backlog.ts";
 import { STAMP_LENGTH, timeOf } from "./files.ts";
 import { type Segment, segmentsByPath } from "./segments.ts";
 import { firstStampOf, placeAfter, type Span, spansAfter, spansBefore } from "./spans.ts";
@@ -57,7 +57,8 @@ function* linesOf(
   path: string,
   segments: readonly Segment[],
   { from, forward }: PageRequest,
-): Generator<Stored> {
+): Generator<Stored | null> {
+  yield null;
   const [first, offset] = locate(path, segments, from);
   const wanted = forward ? segments.slice(first) : segments.slice(0, first + 1).reverse();
   let [stamp, wallMs] = ["", Math.min(from.wallMs, Date.now())];
@@ -88,48 +89,33 @@ export async function readPage(
   signal: AbortSignal,
 ): Promise<Page> {
   const { from, forward, size, select } = request;
-  const isSooner = (a: Stored, b: Stored): boolean =>
+  const isSooner = (a: Piece, b: Piece): boolean =>
     (a.wallMs === b.wallMs ? a.path < b.path : a.wallMs < b.wallMs) === forward;
-  // The next line to give is at the end.
-  const heads: { line: Stored; rest: Generator<Stored> }[] = [];
-  const advance = (rest: Generator<Stored>): void => {
-    const { done, value: line } = rest.next();
-    if (!done) heads.splice(heads.findLastIndex((head) => isSooner(line, head.line)) + 1, 0, { line, rest });
-  };
-  for (const [path, segments] of segmentsByPath(files)) {
-    if (signal.aborted) break;
-    advance(linesOf(path, segments, request));
-    await nextTurn();
-  }
-
+  const sources = segmentsByPath(files).map(([path, segments]) => linesOf(path, segments, request));
   const lines: Piece[] = [];
   let [first, last]: (Stored | undefined)[] = [];
   let [characters, readBytes, turnBytes] = [0, 0, 0];
-  while (
-    lines.length < size &&
-    characters < PAGE.characters &&
-    readBytes < PAGE.readBytes &&
-    !signal.aborted
-  ) {
-    const head = heads.pop();
-    if (!head) break;
-    last = head.line;
-    first ??= last;
-    const text = select(last.text);
-    if (text !== undefined) lines.push({ path: last.path, wallMs: last.wallMs, text });
-    characters += text?.length ?? 0;
-    readBytes += last.end - last.start + LINE_COST_BYTES;
-    advance(head.rest);
-    if (readBytes - turnBytes < TURN_BYTES) continue;
+  let hasMore = false;
+  for (const line of merge(sources, isSooner)) {
+    if (line) {
+      hasMore = lines.length >= size || characters >= PAGE.characters || readBytes >= PAGE.readBytes;
+      if (hasMore) break;
+      [first, last] = [first ?? line, line];
+      const text = select(line.text);
+      if (text !== undefined) lines.push({ path: line.path, wallMs: line.wallMs, text });
+      characters += text?.length ?? 0;
+      readBytes += line.end - line.start + LINE_COST_BYTES;
+      if (readBytes - turnBytes < TURN_BYTES) continue;
+    }
     turnBytes = readBytes;
     await nextTurn();
+    if (signal.aborted) break;
   }
-
   const beside = (line: Stored | undefined, side: "start" | "end"): Position =>
     line
       ? { wallMs: line.wallMs, line: { path: line.path, inode: String(line.inode), offset: line[side] } }
       : from;
-  const hasMore = heads.length > 0;
+
   if (forward)
     return { lines, earlier: beside(first, "start"), later: hasMore ? beside(last, "end") : undefined };
   return {

@@ -1,6 +1,7 @@
 // Puts causes into words. One place, so that `why`, `status` and the journal always agree.
 import { formatDuration } from "../../../lib/config/units.ts";
 import { describeExit } from "../../../lib/os/exit.ts";
+import { listed } from "../../../lib/wording.ts";
 import { type Cause, type Exit, type Failure, type Fault, type Note, ROOT } from "./model.ts";
 
 /** One link in a chain of causes. */
@@ -172,6 +173,5 @@ const NAMED_PIDS = 10;
 
 /** Such as "pid 12" or "pids 12, 13". */
 export function describePids(pids: readonly number[]): string {
-  const more = pids.length > NAMED_PIDS ? ` and ${pids.length - NAMED_PIDS} more` : "";
-  return `${pids.length === 1 ? "pid" : "pids"} ${pids.slice(0, NAMED_PIDS).join(", ")}${more}`;
+  return `${pids.length === 1 ? "pid" : "pids"} ${listed(pids.map(String), NAMED_PIDS)}`;
 }
