@@ -2,13 +2,12 @@ import { existsSync } from "node:fs";
 import type { DescService } from "@bufbuild/protobuf";
 import { type Credentials, InstanceClient, type Target, targetAt, targetIn } from "../lib/client/instance.ts";
 import { Retry } from "../lib/client/retry.ts";
-import { messageOf } from "../lib/errors.ts";
 import { routeTo, type ServiceName } from "../lib/instance/endpoints.ts";
 import type { StateFolder } from "../lib/instance/state-folder.ts";
 import { type Client, Peer } from "../lib/rpc/client.ts";
 import { isNoAnswer, NO_ANSWER, RpcError, Status } from "../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../lib/rpc/health.ts";
-import { CommandError, EXIT } from "./exit.ts";
+import { asUsage, CommandError, EXIT } from "./exit.ts";
 import { type Found, findInstance, isLocked } from "./instance/find.ts";
 import { withFirstFile } from "./instance/overlay.ts";
 import { findConfigFile, isSameFile, type LocateOptions, namedStateDir, noConfigText } from "./locate.ts";
@@ -102,12 +101,8 @@ export function notRunning(folder: StateFolder): CommandError {
 }
 
 function parseAddress(address: string, given: Credentials): Target {
-  try {
-    const target = targetAt(address, given);
-    if (target) return target;
-  } catch (error) {
-    throw new CommandError(messageOf(error), EXIT.usage);
-  }
+  const target = asUsage(() => targetAt(address, given));
+  if (target) return target;
   throw new CommandError(`--address must be HOST:PORT, such as 127.0.0.1:7700, not "${address}"`, EXIT.usage);
 }
 

@@ -1,3 +1,4 @@
+import { messageOf } from "../lib/errors.ts";
 import { RpcError, Status } from "../lib/rpc/errors.ts";
 
 export const EXIT = { done: 0, failed: 1, usage: 2, notRunning: 3 } as const;
@@ -9,6 +10,15 @@ export class CommandError extends Error {
   constructor(message: string, exitCode: number = EXIT.failed) {
     super(message);
     this.exitCode = exitCode;
+  }
+}
+
+/** Any error from `read` is a mistake in how the command was called. */
+export function asUsage<T>(read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new CommandError(messageOf(error), EXIT.usage);
   }
 }
 

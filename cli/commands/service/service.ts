@@ -3,7 +3,6 @@ import { setFlagsFromString } from "node:v8";
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import type { ApiConfig } from "../../../lib/config/api.ts";
 import type { Config } from "../../../lib/config/types.ts";
-import { messageOf } from "../../../lib/errors.ts";
 import {
   type Endpoints,
   MAX_BASE_PORT,
@@ -18,7 +17,7 @@ import { loadOperatingSystem } from "../../../lib/os/load.ts";
 import { Peer } from "../../../lib/rpc/client.ts";
 import { HEALTH_SERVICE, SERVING } from "../../../lib/rpc/health.ts";
 import { ARGS_VARIABLE, type ServiceArgs } from "../../../lib/service/args.ts";
-import { CommandError, EXIT } from "../../exit.ts";
+import { asUsage, CommandError, EXIT } from "../../exit.ts";
 import { claim } from "../../instance/claim.ts";
 import { findInstance } from "../../instance/find.ts";
 import { findConfigFiles, loadConfigOrExit } from "../../load-config.ts";
@@ -31,14 +30,6 @@ import { endpointsFor, type ServiceFlags, secretFor, yesOrNo } from "./settings.
 
 interface ServiceOptions extends ServiceFlags, LocateOptions {
   readonly check?: boolean;
-}
-
-function asUsage<T>(read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw new CommandError(messageOf(error), EXIT.usage);
-  }
 }
 
 function settingsFor(
