@@ -23,7 +23,8 @@ import { recordOrphanExits } from "../lib/instance/orphan-exits.ts";
 import type { StateFolder } from "../lib/instance/state-folder.ts";
 import { loadOperatingSystem } from "../lib/os/load.ts";
 import { usableNodePath } from "../lib/os/node.ts";
-import type { InPlace } from "../lib/os/os.ts";
+import type { InPlace, ProcessId } from "../lib/os/os.ts";
+import { ExitRecorder } from "./exit-recorder.ts";
 import { HeldPipes } from "./held-pipes.ts";
 import { Outage } from "./outage.ts";
 import { Silence } from "./silence.ts";
@@ -76,6 +77,7 @@ export class Launcher {
   #silence: Silence | undefined;
   #childPid: number | undefined;
   #inheriting: Promise<void> | undefined;
+  #exits: Promise<ExitRecorder | undefined> | undefined;
   #firstSignalAtMs = 0;
   #listened = false;
 
@@ -142,6 +144,7 @@ export class Launcher {
       if (obstacle) return { exitCode: 1, message: `${problem}, and ${obstacle}` };
 
       this.#pipes.hold();
+      (await this.#exits)?.start();
       if (last?.type === "upgrade") {
         [fallback, installation] = [installation, last.installation];
         next = { kind: "resume", because: "`upgrade` was asked for", cause: "command" };
@@ -202,6 +205,19 @@ export class Launcher {
       );
     });
     return this.#inheriting;
+  }
+
+  #watch(main: ProcessId): void {
+    const { folder } = this.#options;
+    this.#exits ??= loadOperatingSystem().then(
+      (os) => {
+        const watch = os.openExitWatch?.();
+        return watch && new ExitRecorder(watch, (exits) => recordOrphanExits(folder.path, exits));
+      },
+      // If the native code cannot be loaded, the launcher does without those exits.
+      () => undefined,
+    );
+    void this.#exits.then((exits) => exits?.watch(main));
   }
 
   /** Puts back what the next supervisor needs. Says why there is to be none, if so. */
@@ -278,6 +294,7 @@ export class Launcher {
     const channel = new JsonChannel<FromSupervisor, ToSupervisor>(supervisor.socket, (message) => {
       silence.heard();
       if (message.type === "alive") return;
+      if (message.type === "watch") return this.#watch(message.main);
       if (message.type === "secret_replaced") return this.#restorer.remember();
       if (message.type === "finished" || message.type === "fatal" || message.type === "upgrade")
         last = message;
@@ -285,6 +302,7 @@ export class Launcher {
       if (message.type !== "listening") return;
       [listened, this.#listened] = [true, true];
       this.#pipes.release();
+      void this.#exits?.then((exits) => exits?.stop());
       // If the native code cannot be loaded, the launcher does without those exits.
       if (process.platform === "linux") this.#inheritOrphans().catch(() => {});
       this.#outage.end();

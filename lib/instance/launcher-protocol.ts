@@ -2,6 +2,7 @@
 // end of a socket, and so learns of the other's death from the end of the stream. An older launcher
 // starts a newer supervisor in an upgrade, so these shapes may only grow.
 import type { Duplex } from "node:stream";
+import type { ProcessId } from "../os/os.ts";
 import type { Endpoints } from "./endpoints.ts";
 import type { Installation } from "./installation.ts";
 
@@ -61,6 +62,8 @@ export type FromSupervisor =
   | { readonly type: "started" }
   /** The state folder has a new secret, which is the one to put back from now on. */
   | { readonly type: "secret_replaced" }
+  /** A main process, whose exit the launcher is to record if no supervisor is there to see it. */
+  | { readonly type: "watch"; readonly main: ProcessId }
   /** Something that the person who typed `up` should see. */
   | { readonly type: "notice"; readonly text: string }
   | { readonly type: "upgrade"; readonly installation: Installation }

@@ -1,5 +1,5 @@
-// When a supervisor dies, its children pass to the launcher, and only their parent is told how they end. The launcher
-// writes that to a file in the state folder, a line for each, where the next supervisor looks it up.
+// When a supervisor dies, its children pass to the launcher, and only their parent is told how they end. On macOS and the
+// BSDs the launcher watches them. It writes each exit to a file in the state folder, where the next supervisor looks it up.
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../errors.ts";

@@ -34,6 +34,8 @@ export interface OperatingSystem {
    * from /proc and not yet recorded.
    */
   reapOrphans(own: () => readonly number[], onExits: (exits: (ProcessId & { exit: Exit })[]) => void): void;
+  /** Only macOS, FreeBSD and OpenBSD have it, where it stands in for inheriting the orphans. */
+  openExitWatch?(): ExitWatch | undefined;
   /** Only Linux has it, since only there does the launcher have orphans to keep. */
   readonly inPlace?: InPlace;
   /** Reaps a child that has ended, and that Node.js no longer waits for because the thread that started it is gone. */
@@ -42,6 +44,14 @@ export interface OperatingSystem {
   descriptorQueue?(ends?: readonly [number, number]): DescriptorQueue;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */
   openHost(folderId: string, launcher?: LauncherLink): ProcessHost;
+}
+
+/** Learns how processes end that are not our children. */
+export interface ExitWatch {
+  /** False if the process is gone, or may not be watched. */
+  watch(pid: number): boolean;
+  /** The watched processes that have ended since the last call, by pid. */
+  takeAll(): [number, Exit][];
 }
 
 /** What a launcher needs to become another version of itself, and stay the parent of its children. */
@@ -248,6 +258,8 @@ export interface ProcessHost {
   exitOf?(main: ProcessId): Exit | undefined;
   /** Closes what the last supervisor left for runs that have not been adopted, such as their pipes. */
   endAdoption?(): void;
+  /** Where a launcher has to watch for exits, this calls back with each main process, at once and from now on. */
+  announceTo?(onMain: (main: ProcessId) => void): void;
   /** Has a new launcher hold what the last one held. */
   shareWith?(launcher: LauncherLink): void;
   isAlive(target: ProcessId): boolean;

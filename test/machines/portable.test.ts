@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { COUNTER, IDLE, sleeper, takeOrder, tracked, userPids } from "../support/children.ts";
+import { editDatabase } from "../support/database.ts";
 import { isAlive, kill } from "../support/processes.ts";
 import { needProgram } from "../support/programs.ts";
 import { Project } from "../support/project.ts";
@@ -71,9 +72,21 @@ test("a new supervisor adopts the children with their output, and `down` sweeps 
   expect(pids.map(isAlive)).toEqual([false, false]);
   expect(await project.ok("why", "scattered")).toContain("unknown");
 
-  const { pid, launcherPid } = await project.supervisor.getInstance({});
-  for (const signal of ["SIGSTOP", "SIGKILL"]) for (const each of [launcherPid, pid]) kill(each, signal);
-  await until("both are gone", () => !isAlive(pid) && !isAlive(launcherPid));
+  const killBoth = async () => {
+    const { pid, launcherPid } = await project.supervisor.getInstance({});
+    for (const signal of ["SIGSTOP", "SIGKILL"]) for (const each of [launcherPid, pid]) kill(each, signal);
+    await until("both are gone", () => !isAlive(pid) && !isAlive(launcherPid));
+  };
+  const running = userPids(await project.children());
+  await killBoth();
+  // As if the supervisor had died between the spawn and the commit of its pid.
+  const forgetPid = `UPDATE entries SET value = json_set(value, '$.main', json('{"pid":0,"startTime":""}'))
+    WHERE kind = 'run' AND json_extract(value, '$.recipe.path') = 'scattered'`;
+  expect(editDatabase(project.path(".heartwood/supervisor.db"), forgetPid)).toBe(1);
+  await project.up();
+  expect(userPids(await project.children())).toEqual(running);
+
+  await killBoth();
   await project.ok("down");
   expect(project.processes()).toEqual([]);
 });

@@ -73,3 +73,11 @@ test("an exit is unknown if the watch is refused, the status is left out, or the
   queue.watch(12);
   expect([10, 11, 12].map((pid) => queue.take(pid).kind)).toEqual(["unknown", "unknown", "unknown"]);
 });
+
+test("all the exits so far can be taken at once, and a refused watch says so", () => {
+  const { queue, end } = fakeSystem(SYSTEMS[0], [10]);
+  expect([10, 11, 12].map((pid) => queue.watch(pid))).toEqual([false, true, true]);
+  end(11, 3 << 8);
+  expect(queue.takeAll()).toEqual([[11, { kind: "code", code: 3 }]]);
+  expect(queue.takeAll()).toEqual([]);
+});

@@ -1,4 +1,4 @@
-import type { Exit } from "../os.ts";
+import type { Exit, ExitWatch } from "../os.ts";
 import type { Libc } from "./libc.ts";
 import { exitOf } from "./wait-status.ts";
 
@@ -25,11 +25,11 @@ const NO_WAIT = new BigInt64Array(2);
  * Learns how processes end that are not our children. Through a kqueue, macOS tells that to anyone who may signal them,
  * and FreeBSD and OpenBSD to anyone who can see them. Where it is refused, the exit stays unknown.
  */
-export class ExitQueue {
+export class ExitQueue implements ExitWatch {
   readonly #libc: Pick<Libc, "call">;
   readonly #statusNote: number;
   readonly #offsets: (typeof OFFSETS)[keyof typeof OFFSETS];
-  /** By pid, for the watched processes. */
+  /** By pid, for the watched processes that have ended. */
   readonly #exits = new Map<number, Exit>();
   #queue: number | undefined;
 
@@ -48,17 +48,17 @@ export class ExitQueue {
     return statusNote === undefined ? undefined : new ExitQueue(libc, statusNote, arch);
   }
 
-  watch(pid: number): void {
+  watch(pid: number): boolean {
     this.#queue ??= this.#libc.call("int kqueue()");
     // An earlier process with this pid may have left its event.
     this.#read();
-    this.#exits.set(pid, { kind: "unknown" });
+    this.#exits.delete(pid);
     const change = Buffer.alloc(EVENT_BYTES);
     change.writeUInt32LE(pid, this.#offsets.ident);
     change.writeInt16LE(EVFILT_PROC, this.#offsets.filter);
     change.writeUInt16LE(EV_ADD, this.#offsets.flags);
     change.writeUInt32LE((NOTE.exit | this.#statusNote) >>> 0, this.#offsets.notes);
-    this.#libc.call(KEVENT, this.#queue, change, 1, null, 0, NO_WAIT);
+    return this.#libc.call(KEVENT, this.#queue, change, 1, null, 0, NO_WAIT) === 0;
   }
 
   /** Call it once the process is gone. It ends the watch. */
@@ -69,13 +69,20 @@ export class ExitQueue {
     return exit;
   }
 
+  takeAll(): [number, Exit][] {
+    this.#read();
+    const exits = [...this.#exits];
+    this.#exits.clear();
+    return exits;
+  }
+
   #read(): void {
     const event = Buffer.alloc(EVENT_BYTES);
     while (this.#libc.call(KEVENT, this.#queue ?? -1, null, 0, event, 1, NO_WAIT) === 1) {
       const pid = event.readUInt32LE(this.#offsets.ident);
       // Without that note the data is 0, which would read as a success.
-      if (this.#exits.has(pid) && event.readUInt32LE(this.#offsets.notes) & this.#statusNote)
-        this.#exits.set(pid, exitOf(event.readUInt16LE(this.#offsets.data)));
+      const hasStatus = event.readUInt32LE(this.#offsets.notes) & this.#statusNote;
+      this.#exits.set(pid, hasStatus ? exitOf(event.readUInt16LE(this.#offsets.data)) : { kind: "unknown" });
     }
   }
 }

@@ -20,6 +20,7 @@ import { PosixDatagrams } from "./datagrams.ts";
 import { ExitQueue } from "./exit-queue.ts";
 import { Families } from "./families.ts";
 import { footprintOf } from "./footprint.ts";
+import { mainAmong } from "./kinship.ts";
 import type { Libc } from "./libc.ts";
 import { Pipes, socketPair } from "./pipes.ts";
 import { ask, type Listed, listOne } from "./ps.ts";
@@ -80,6 +81,7 @@ export class PortableHost implements ProcessHost {
   readonly #spawned = new Map<number, string>();
   readonly #adopted = new Map<ProcessId, OnExit>();
   readonly #endings: { head: FamilyHead; tell: () => void }[] = [];
+  #onMain: ((main: ProcessId) => void) | undefined;
   #poller: NodeJS.Timeout | undefined;
   #polledAtMs = Number.NEGATIVE_INFINITY;
 
@@ -145,6 +147,21 @@ export class PortableHost implements ProcessHost {
     let polls = 0;
     this.#poller ??= setInterval(() => this.#poll(++polls % POLLS_PER_LISTING === 0), POLL_MS);
     return true;
+  }
+
+  entrust(_run: number, main: ProcessId): void {
+    this.#onMain?.(main);
+  }
+
+  announceTo(onMain: (main: ProcessId) => void): void {
+    if (!this.#exits) return;
+    this.#onMain = onMain;
+    for (const [pid, startTime] of this.#spawned) onMain({ pid, startTime });
+    for (const main of this.#adopted.keys()) onMain(main);
+  }
+
+  findMainProcess(members: readonly ProcessId[]): ProcessId | undefined {
+    return mainAmong(members.flatMap((member) => this.#families.find(member) ?? []));
   }
 
   isAlive(target: ProcessId): boolean {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { kinship, markIn } from "./kinship.ts";
+import { kinship, mainAmong, markIn } from "./kinship.ts";
 import { parseListing } from "./ps.ts";
 
 const row = (pid, parent, group, startTime = "then") => ({ pid, parent, group, startTime });
@@ -54,4 +54,13 @@ test("the times of both macOS and Linux are read", () => {
     { pid: 501, parent: 1, dead: false, memoryBytes: 2 ** 21, cpuMs: 7_384_560, command: "/bin/a b" },
     { pid: 77, group: 501, dead: true, cpuMs: 93_784_000, startTime: "Tue Mar 10 09:08:07 2026" },
   ]);
+});
+
+test("a run's main process is its oldest, unless that leads no group", () => {
+  const [early, late] = ["Wed Sep 30 23:59:59 2026", "Thu Oct 1 00:00:00 2026"];
+  const pidOf = (...rows) => mainAmong(rows)?.pid;
+  // The pids have wrapped around.
+  expect(pidOf(row(3, 900, 3, early), row(4, 1, 4, late), row(900, 1, 900, early))).toBe(900);
+  expect(pidOf(row(11, 1, 10, early), row(12, 1, 12, late))).toBeUndefined();
+  expect(pidOf()).toBeUndefined();
 });

@@ -49,3 +49,16 @@ export function markIn(withEnvironment: string, command: string, folderId: strin
   )?.[1];
   return run === undefined ? undefined : Number(run);
 }
+
+/**
+ * Guesses which of a run's members we spawned: the oldest one, if it leads a process group. `ps` gives start times in
+ * whole seconds, so no process counts whose parent is a member.
+ */
+export function mainAmong(members: readonly Listed[]): ProcessId | undefined {
+  const pids = new Set(members.map(({ pid }) => pid));
+  const startMs = ({ startTime }: Listed): number => Date.parse(`${startTime} UTC`);
+  const [oldest] = members
+    .filter(({ parent }) => !pids.has(parent))
+    .sort((a, b) => startMs(a) - startMs(b) || a.pid - b.pid);
+  return oldest && oldest.group === oldest.pid ? { pid: oldest.pid, startTime: oldest.startTime } : undefined;
+}

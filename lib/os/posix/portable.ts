@@ -1,5 +1,6 @@
 import type { OperatingSystem } from "../os.ts";
 import { commonParts } from "./common.ts";
+import { ExitQueue } from "./exit-queue.ts";
 import { PortableHost } from "./host.ts";
 import { Libc } from "./libc.ts";
 import { listOne } from "./ps.ts";
@@ -12,6 +13,7 @@ export function portable(): OperatingSystem {
     isRunning: (pid) => listOne(pid)?.dead === false,
     // Only a Linux container makes us pid 1.
     reapOrphans() {},
+    openExitWatch: () => ExitQueue.open(libc, process),
     openHost: (folderId) => new PortableHost(libc, folderId),
   };
 }

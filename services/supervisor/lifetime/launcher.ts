@@ -46,6 +46,7 @@ export class Launcher {
     this.#host = host;
     this.pid = orders.launcherPid;
     this.#channel = this.#connect(CHANNEL_FD);
+    this.#announceChildren();
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.onSignal(signal));
   }
 
@@ -109,5 +110,10 @@ export class Launcher {
     closeSync(theirs);
     this.#host.shareWith?.({ pid: this.pid, channelFd: ours });
     this.#channel = this.#connect(ours);
+    this.#announceChildren();
+  }
+
+  #announceChildren(): void {
+    this.#host.announceTo?.((main) => this.tell({ type: "watch", main }));
   }
 }
