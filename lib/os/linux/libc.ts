@@ -9,7 +9,7 @@ export const WNOHANG = 1;
 export const F_DUPFD_CLOEXEC = 1030;
 export const O_CLOEXEC = 0o2000000;
 
-const IS_32_BIT = ["arm", "ia32"].includes(process.arch);
+export const IS_32_BIT = ["arm", "ia32"].includes(process.arch);
 
 /** The prototype of the call whose limits are 64 bits wide. In a 32-bit glibc, plain prlimit's are not. */
 export function prlimitOf(libc: Libc): string {
