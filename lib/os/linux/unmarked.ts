@@ -82,6 +82,7 @@ export class Unmarked {
   /** If two runs have the same hint, it is the older one's, which is likely to end later. */
   #byHint(stat: Stat): number | undefined {
     const hint = this.#marks.hintOf(stat.pid);
+    if (hint === undefined) return undefined;
     const runs = [...this.#open, ...this.#heads]
       .filter((head) => this.#marks.hintFor(head.run) === hint && isOlder(head, stat))
       .map(({ run }) => run);

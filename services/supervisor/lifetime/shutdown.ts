@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { childController } from "../../../lib/async/wait.ts";
+import { childController, sleep } from "../../../lib/async/wait.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
 import { removeRuntimeFolder } from "../../../lib/instance/runtime-folder.ts";
@@ -20,6 +20,8 @@ import { isLive, TOP } from "../tree/model.ts";
 import type { StateKeeper } from "./state-keeper.ts";
 
 const LAST_RESORT_MS = 3000;
+/** A call's answer and its status take two turns of the event loop to be sent, and this leaves one to spare. */
+const TURNS_TO_ANSWER = 3;
 /**
  * How long to wait for the restart-manager to hear of the shutdown, and for the collector to store the last samples. One
  * that is stuck must not use up the children's time to stop. The restart-manager is then told at the next start.
@@ -79,6 +81,9 @@ export async function shutDown(
   const notifying = driver.clock.abortAfter(notifyMs, childController(killNow.signal));
   await Promise.all([reporter.tellShutdown(notifying.signal), flushUsage(notifying.signal)]);
   notifying.abort();
+  // With thousands of children the next step takes seconds. If the answer to `down --kill` waited for that, the command
+  // would take us for frozen.
+  for (let turn = 0; turn < TURNS_TO_ANSWER; turn++) await nextTurn();
   driver.dispatch({ type: "shutdown", what });
   const isDown = (): boolean =>
     !isLive(driver.tree.nodes.get(TOP)?.phase ?? { kind: "idle" }) && !runner.hasLingering;
@@ -88,6 +93,8 @@ export async function shutDown(
 
   const lastResort = driver.clock.abortAfter(LAST_RESORT_MS);
   runner.killAll(what);
+  // The scan takes as long again, and the launcher must hear from us in between.
+  await sleep(0);
   // If we have lost the state folder, another instance may now use it and the same mark. So no marked process is
   // killed.
   const { survivors } = await killLeftovers(
