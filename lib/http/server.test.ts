@@ -1,11 +1,15 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { httpServer } from "./server.ts";
+import { httpServer, KEEP_ALIVE_MS } from "./server.ts";
 
-/** Sends one request to a server with a short idle time. Resolves to all that came before the server closed the connection. */
+/** Sends one request and then shortens the connection's idle time. Resolves to all that came before the server closed the connection. */
 async function exchange(routes) {
-  const server = await httpServer(undefined, routes, 200);
+  const server = await httpServer(undefined, (request, response) => {
+    expect(request.socket.timeout).toBe(KEEP_ALIVE_MS);
+    request.socket.setTimeout(20);
+    routes(request, response);
+  });
   onTestFinished(() => server.close());
   await once(server.listen(0, "127.0.0.1"), "listening");
   const socket = connect(server.address().port, "127.0.0.1");

@@ -10,15 +10,11 @@ export const KEEP_ALIVE_MS = 65_000;
 function stayOpen(): void {}
 
 /**
- * A server that closes a connection once it has been idle for `idleMs`, unless a request on it is being answered.
+ * A server that closes a connection once it has been idle for `KEEP_ALIVE_MS`, unless a request on it is being answered.
  * Node.js's `keepAliveTimeout` would make a new timer for every request, and with thousands of connections those live
  * long enough to need full collections. `timeout` has one timer for each connection, and only moves it.
  */
-export async function httpServer(
-  tls: TlsContents | undefined,
-  routes: RequestListener,
-  idleMs = KEEP_ALIVE_MS,
-): Promise<Server> {
+export async function httpServer(tls: TlsContents | undefined, routes: RequestListener): Promise<Server> {
   const options = { keepAliveTimeout: 0 };
   const answer: RequestListener = (request, response) => {
     routes(request, response);
@@ -31,5 +27,5 @@ export async function httpServer(
         answer,
       )
     : createServer(options, answer);
-  return server.setTimeout(idleMs);
+  return server.setTimeout(KEEP_ALIVE_MS);
 }

@@ -1,5 +1,7 @@
+import { once } from "node:events";
 import { chmodSync } from "node:fs";
-import { expect, test } from "vitest";
+import { connect } from "node:net";
+import { expect, onTestFinished, test } from "vitest";
 import { needProgram, needRoot } from "../support/programs.ts";
 import { Project } from "../support/project.ts";
 import { until } from "../support/until.ts";
@@ -62,4 +64,24 @@ test("a child that runs as another user can beat over the local socket", async (
   chmodSync(project.folder, 0o755);
   await project.up();
   expect(await project.untilState("guest", "running")).toMatchObject({ restarts: 0 });
+});
+
+test("a ping that is repeated on one connection counts and is answered alike, until its child is removed", async () => {
+  const child = { command: 'echo "$HEARTWOOD_PING_URL" > url; exec sleep 1000' };
+  const project = await Project.start({ children: { child, other: { command: ["sleep", "1000"] } } });
+  await until("the child has told its URL", () => project.read("url").endsWith("\n"));
+  const { host, hostname, port, pathname } = new URL(project.read("url").trim());
+  const socket = connect(Number(port), hostname);
+  onTestFinished(() => socket.destroy());
+  const ping = async () => {
+    socket.write(`GET ${pathname} HTTP/1.1\r\nHost: ${host}\r\n\r\n`);
+    return String(await once(socket, "data")).replace(/^Date: .* GMT/m, "Date");
+  };
+  const first = await ping();
+  for (let count = 1; count < 6; count++) expect(await ping()).toBe(first);
+  expect(await project.metrics("gateway")).toContain('heartwood_gateway_heartbeats_total{via="ping"} 6');
+
+  project.write("heartwood.yaml", 'children: {other: {command: [sleep, "1000"]}}');
+  await project.ok("reload");
+  await until("the ping is refused", async () => (await ping()).startsWith("HTTP/1.1 401"));
 });

@@ -8,6 +8,7 @@ import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
 import { answerJobPing } from "./job-ping.ts";
 import { pingFormOf } from "./ping-forms.ts";
+import type { RepeatedPings } from "./repeated-pings.ts";
 import { sendOk, sendText } from "./respond.ts";
 import { answerSelfRequest, isSelfRequest } from "./self.ts";
 import { answerSpend } from "./spend.ts";
@@ -30,6 +31,7 @@ export function answerPing(
   { token, action }: { token: string; action: string },
   service: Service,
   relay: Relay,
+  repeated: RepeatedPings,
 ): void {
   const caller = service.authority.identify(token);
   const busyMs = action === "" ? 0 : parseDuration(/^\/busy\/(.*)$/.exec(action)?.[1]);
@@ -57,6 +59,7 @@ export function answerPing(
     void answerJobPing(response, service, caller, form);
   } else if (action === "") {
     relay.add(caller, undefined, "ping");
+    repeated.allow(request, response, token);
     sendOk(response);
   } else {
     const beat = create(HeartbeatMessageSchema, {

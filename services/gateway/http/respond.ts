@@ -8,15 +8,25 @@ const TEXT_HEADERS = {
 };
 const OK = "OK\n";
 /** Some clients close an idle connection within seconds, unless they are told how long it is sure to be kept. */
-const OK_HEADERS = Object.entries({
+const OK_HEADERS = {
   ...TEXT_HEADERS,
   "content-length": `${OK.length}`,
   "keep-alive": `timeout=${KEEP_ALIVE_MS / 1000 - 1}`,
-}).flat();
+};
+const OK_LINES = Object.entries(OK_HEADERS)
+  .map(([name, value]) => `${name}: ${value}\r\n`)
+  .join("");
 
 /** Answers a heartbeat. It is `sendText` with all worked out beforehand, since thousands may come each second. */
 export function sendOk(response: ServerResponse): void {
   response.writeHead(200, OK_HEADERS).end(OK, "latin1");
+}
+
+/** The whole response that `sendOk` gives at that time to a GET on a connection that stays open. */
+export function okBytes(date: Date): Buffer {
+  return Buffer.from(
+    `HTTP/1.1 200 OK\r\n${OK_LINES}Date: ${date.toUTCString()}\r\nConnection: keep-alive\r\n\r\n${OK}`,
+  );
 }
 
 /** Answers with plain text that no browser will take for anything else, and no cache will keep. */

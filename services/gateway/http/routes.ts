@@ -10,6 +10,7 @@ import type { Relay } from "../heartbeats/relay.ts";
 import { dashboardFileAt, sendDashboardFile } from "./dashboard.ts";
 import { answerPing, parsePing } from "./ping.ts";
 import { connectProxy, PROXIED } from "./proxy.ts";
+import { RepeatedPings } from "./repeated-pings.ts";
 import { sendText } from "./respond.ts";
 
 /** The URL's host has passed the guard, so it is safe in a shell word. */
@@ -51,10 +52,11 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
   const proxy = connectProxy(service, (_, response) =>
     sendText(response, 404, "Not found. See / for what is here."),
   );
+  const repeated = new RepeatedPings(service.authority, relay);
   const routes: Record<(typeof ROUTES)[number], Route> = {
     ping(_, path) {
       const ping = parsePing(path);
-      return ping && ((request, response) => answerPing(request, response, ping, service, relay));
+      return ping && ((request, response) => answerPing(request, response, ping, service, relay, repeated));
     },
     otlp({ headers }, path) {
       if (path !== "/v1/metrics") return undefined;
