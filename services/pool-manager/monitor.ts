@@ -83,7 +83,7 @@ function failureOf(name: string, pool: Pool | undefined, reading: Reading | Stor
 
 /** Observes each pool's queue and workers. ListPools, the metrics and the incidents all show what it finds. */
 export class Monitor {
-  /** Rings after each round. */
+  /** Notifies after each round. */
   readonly rounds = new Notifier();
   readonly #store: Queues;
   readonly #pools: Pools;

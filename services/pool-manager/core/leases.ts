@@ -15,6 +15,7 @@ export const RESTORE_GRACE_MS = { toConnect: 3000, toReport: 500 } as const;
 export const RECALL_TICKS = 2;
 export const TAKE_BACK_TICKS = 4;
 
+/** A lease as the cores see it, without the task's name and payload. `id` is the lease's. */
 export interface Grant extends Attempt {
   readonly id: string;
   readonly taskId: string;

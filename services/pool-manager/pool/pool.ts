@@ -27,7 +27,10 @@ const IDLE_TICK_MS = 1000;
 /** The supervisor starts a worker within this time, unless something holds the pools back. */
 const SPAWN_MS = 1500;
 
-/** Whether a step is under way, and what has happened since it began. A returned lease must not be overtaken. */
+/**
+ * A step that is under way, and what has happened since it began. If a worker has returned a lease meanwhile, the step
+ * gives back what it has claimed, so that no later task starts before the returned one.
+ */
 type Step = { kind: "reading" | "claiming"; since: "nothing" | "woken" | "lease_returned" };
 type Loop = { readonly kind: "idle" } | Step;
 
@@ -47,7 +50,10 @@ export class Pool {
   readonly #closed = new AbortController();
   readonly #ticker = new Ticker(() => this.#tick());
   readonly #autoscaler: Autoscaler;
-  /** Until the store has said which leases an earlier pool-manager left: why each worker that is gone went. */
+  /**
+   * Why each worker ended, for those that end before the store has said which leases an earlier pool-manager left.
+   * It is undefined from then on.
+   */
   #exits: Map<string, string | undefined> | undefined = new Map();
   #mode: "leasing" | "paused" = "leasing";
   #loop: Loop = { kind: "idle" };
@@ -83,7 +89,7 @@ export class Pool {
     return !mayGainLeases && this.#leases.active() === 0 && this.#recorder.isIdle;
   }
 
-  /** Until it is, it would take a worker's leases for unknown ones, so none may connect. */
+  /** Whether it has read its open leases from the store. Before that it would not know a worker's, so none may connect. */
   get isRestored(): boolean {
     return this.#exits === undefined;
   }

@@ -35,7 +35,7 @@ export interface DesiredWorkers {
 
 /** Keeps a Pool for each one in the supervisor's config, and for a removed one until it has drained. */
 export class Pools {
-  /** Rings when the view or the desired workers may have changed. */
+  /** Notifies when the view or the desired workers may have changed. */
   readonly changes = new Notifier();
   readonly #queues: Queues;
   readonly #context: PoolContext;

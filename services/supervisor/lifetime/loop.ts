@@ -68,6 +68,7 @@ export function stepHandlerOf(deps: LoopDeps): StepHandler {
           decisions.askInAdvance(effect.path);
         } else if (effect.type === "stop") {
           limiter.unthrottle(effect.run);
+          // This calls `runner.stop`, after a moment if the run has yet to read the answer to its own request.
           deps.selfRequests.stop(effect.run);
         } else if (effect.type === "report") decisions.report(effect.report);
         else if (effect.type === "give_up") deps.onGiveUp(effect.failure);

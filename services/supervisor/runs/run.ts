@@ -91,6 +91,7 @@ export class Run {
   #isPerforming = false;
   #state: State;
   #record: RunRecord;
+  /** Aborted when the present phase ends, which cancels the effects that the phase began. */
   #phaseOver = new Controller();
   #cancelTimer: (() => void) | undefined;
   #spawnOptions: SpawnOptions | undefined;
@@ -262,7 +263,7 @@ export class Run {
   }
 
   /** Takes on the settings that need no restart. Those that the next supervisor needs are stored. */
-  follow(recipe: Recipe): void {
+  updateRecipe(recipe: Recipe): void {
     const storedPart = ({ program }: Recipe): string =>
       canonical([program.limits, program.stop, program.hooks]);
     const isSame = storedPart(recipe) === storedPart(this.recipe);
@@ -469,6 +470,7 @@ export class Run {
     if (change.main) this.#entrust();
   }
 
+  /** On Windows, has the launcher hold the run's process and pipes, so that they outlast this supervisor. */
   #entrust(): void {
     const { host, instance } = this.#context;
     host.entrust?.(this.id, this.#record.main, pipesOf(instance.folder, pipeStemOf(this.#record)));

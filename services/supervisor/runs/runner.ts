@@ -84,6 +84,7 @@ export class Runner {
   readonly spawns: SpawnQueue;
   readonly #deps: RunnerDeps;
   readonly #context: RunContext;
+  /** The runs that have a record, and no process yet. */
   readonly #preparing = new Map<number, Run>();
   /** The runs whose end has been posted to the tree. */
   readonly #ended = new Map<number, Run>();
@@ -212,7 +213,7 @@ export class Runner {
       const recipe = this.#deps.recipeOf(run.path);
       if (!recipe || definitionOf(recipe) !== definitionOf(run.recipe)) continue;
       const sameHealth = canonical(recipe.program.health) === canonical(run.recipe.program.health);
-      run.follow(recipe);
+      run.updateRecipe(recipe);
       if (!sameHealth) monitor?.restartHealth();
       monitor?.followGuardrails();
     }
@@ -344,6 +345,7 @@ export class Runner {
     return asking && askingRunOf(asking.record, asking.streams.lastLines);
   }
 
+  /** Whether a run of the last supervisor is still in its `after_stop` hook at this path. */
   #lingers(path: string): boolean {
     return (
       this.#recovery.lingering.size > 0 &&

@@ -123,7 +123,7 @@ export class Driver {
     const synced = restsChanged || batch.some(({ type }) => type === "stop" || type === "start");
     this.#store.save({ synced });
     this.handler.afterStore?.(result);
-    this.#arm();
+    this.#setTimer();
     this.stepped.notify();
   }
 
@@ -149,7 +149,7 @@ export class Driver {
     return isAnyNew;
   }
 
-  #arm(): void {
+  #setTimer(): void {
     clearTimeout(this.#timer);
     const deadlineMs = nextDeadlineMs(this.#tree);
     if (deadlineMs === null) return;

@@ -283,7 +283,7 @@ export type Decision =
 
 /**
  * News of one run. It is dropped unless that run is the child's current one, or its other one. `preparing` and `prepared`
- * come only from a run whose spawn waits for a hook, when the wait begins and when it is over.
+ * stop and start the clock of its ready timeout, while its spawn waits for a hook or for its turn among many.
  */
 export type RunEvent = { readonly path: string; readonly run: number } & (
   | { readonly type: "preparing" | "prepared" }
