@@ -3,16 +3,13 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { attempt } from "../errors.ts";
 import { hashOf, type Identity, StateFolder } from "./state-folder.ts";
 
 /** Empty if there is no such file. */
 export function inodeOf(path: string): string {
-  try {
-    const { dev, ino } = statSync(path, { bigint: true });
-    return `${dev}:${ino}`;
-  } catch {
-    return "";
-  }
+  const stats = attempt(() => statSync(path, { bigint: true }));
+  return stats ? `${stats.dev}:${stats.ino}` : "";
 }
 
 /** Names this process's view of the file system. In another, as in a container, the same path is another folder. */
@@ -38,15 +35,10 @@ function derivedId({ realPath, inode }: Identity): string {
 
 /** Whether a process with this id writes to a pipe that has been deleted, as the old folder's are after a move by copying. */
 function hasLostItsPipes(id: string): boolean {
-  const isOrphan = (pid: string): boolean => {
-    try {
-      const isOurs = readFileSync(`/proc/${pid}/environ`, "latin1").includes(`HEARTWOOD_MARK=${id}.`);
-      return isOurs && readlinkSync(`/proc/${pid}/fd/1`).endsWith(" (deleted)");
-    } catch {
-      return false;
-    }
-  };
-  return readdirSync("/proc").some((name) => /^\d+$/.test(name) && isOrphan(name));
+  const isOrphan = (pid: string): boolean =>
+    readFileSync(`/proc/${pid}/environ`, "latin1").includes(`HEARTWOOD_MARK=${id}.`) &&
+    readlinkSync(`/proc/${pid}/fd/1`).endsWith(" (deleted)");
+  return readdirSync("/proc").some((name) => /^\d+$/.test(name) && attempt(() => isOrphan(name)));
 }
 
 function hasMovedHere(stored: Identity, here: Identity): boolean {

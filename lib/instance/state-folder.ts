@@ -24,7 +24,7 @@ import { findRuntimeFolder } from "./runtime-folder.ts";
 
 const INSTANCE_FORMAT = 1;
 /** A Unix socket's path must fit 104 bytes on macOS and 108 on Linux. */
-const MAX_SOCKET_PATH_BYTES = 100;
+export const MAX_SOCKET_PATH_BYTES = 100;
 /** Windows does not replace a file while a command or a virus scanner is reading it. */
 const REPLACE = { tries: process.platform === "win32" ? 40 : 1, pauseMs: 25 } as const;
 

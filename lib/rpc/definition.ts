@@ -11,10 +11,12 @@ export function targetOf(address: string): string {
 }
 
 /** Turns a protobuf-es service into a nice-grpc one, so that one generator serves gRPC and Connect. */
-export function definitionOf(service: DescService): ServiceDefinition {
+export function definitionOf(
+  service: DescService,
+  decodeRequest: (schema: DescMessage, bytes: Uint8Array) => unknown = fromBinary,
+): ServiceDefinition {
   const encode = (schema: DescMessage) => (init: Record<string, unknown>) =>
     toBinary(schema, create(schema, init));
-  const decode = (schema: DescMessage) => (bytes: Uint8Array) => fromBinary(schema, bytes);
   return Object.fromEntries(
     service.methods.map((method) => [
       method.localName,
@@ -23,9 +25,9 @@ export function definitionOf(service: DescService): ServiceDefinition {
         requestStream: method.methodKind === "client_streaming" || method.methodKind === "bidi_streaming",
         responseStream: method.methodKind === "server_streaming" || method.methodKind === "bidi_streaming",
         requestSerialize: encode(method.input),
-        requestDeserialize: decode(method.input),
+        requestDeserialize: (bytes: Uint8Array) => decodeRequest(method.input, bytes),
         responseSerialize: encode(method.output),
-        responseDeserialize: decode(method.output),
+        responseDeserialize: (bytes: Uint8Array) => fromBinary(method.output, bytes),
         options: {},
       },
     ]),

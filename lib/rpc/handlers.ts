@@ -9,6 +9,8 @@ export interface Context {
   readonly signal: AbortSignal;
 }
 
+export type AnyHandler = (request: unknown, context: Context) => unknown;
+
 type Handler<Kind, In extends DescMessage, Out extends DescMessage> = Kind extends "unary"
   ? (request: MessageShape<In>, context: Context) => MessageInitShape<Out> | Promise<MessageInitShape<Out>>
   : Kind extends "server_streaming"

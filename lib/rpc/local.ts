@@ -3,10 +3,9 @@ import type { Caller } from "../access/tokens.ts";
 import { childController } from "../async/wait.ts";
 import type { CallOptions, Client } from "./client.ts";
 import { RpcError } from "./errors.ts";
-import type { Context, Handlers } from "./handlers.ts";
+import type { AnyHandler, Handlers } from "./handlers.ts";
 
 type Message = MessageInitShape<DescMessage>;
-type AnyHandler = (request: unknown, context: Context) => unknown;
 
 /** Handlers from another bundle throw that bundle's own copy of the class. */
 export function asOwnError(error: unknown): unknown {

@@ -1,4 +1,4 @@
-import { RpcError, Status } from "./errors.ts";
+import { invalid } from "./refusals.ts";
 
 export const MAX_PAGE_SIZE = 1000;
 
@@ -9,13 +9,8 @@ export interface PageRequest {
 
 /** Cuts one page from a list that is in memory. */
 export function pageOf<T>(all: readonly T[], request: PageRequest): { items: T[]; nextPageToken: string } {
-  if (!/^\d*$/.test(request.pageToken)) {
-    throw new RpcError(
-      Status.INVALID_ARGUMENT,
-      "BAD_PAGE_TOKEN",
-      "page_token is not one that this call returned",
-    );
-  }
+  if (!/^\d*$/.test(request.pageToken))
+    throw invalid("BAD_PAGE_TOKEN", "page_token is not one that this call returned");
   const start = Number(request.pageToken);
   const end = start + Math.min(request.pageSize || MAX_PAGE_SIZE, MAX_PAGE_SIZE);
   return { items: all.slice(start, end), nextPageToken: end < all.length ? String(end) : "" };

@@ -9,14 +9,15 @@ import { type Scope, secretName } from "../access/tokens.ts";
 import { childController, sleep } from "../async/wait.ts";
 import { messageOf } from "../errors.ts";
 import { ConnectionLimiter, KEEPALIVE_MS, MAX_STREAMS_PER_CONNECTION } from "./connection-limiter.ts";
-import { MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
+import { definitionOf, MAX_MESSAGE_BYTES, targetOf } from "./definition.ts";
 import { descriptorTarget } from "./descriptor-target.ts";
 import { REASON_TRAILER, RpcError, Status } from "./errors.ts";
-import type { Context, Implementation } from "./handlers.ts";
+import type { AnyHandler, Implementation } from "./handlers.ts";
 import { HEALTH_SERVICE } from "./health.ts";
 import { Interruptible } from "./interruptible.ts";
 import { addReflection } from "./reflection.ts";
-import { decoded, servedDefinitionOf } from "./undecodable.ts";
+import { unavailable } from "./refusals.ts";
+import { decoded, decodeOrRefuse } from "./undecodable.ts";
 
 /** How long a closing server lets replies that are already written reach their clients. */
 const CLOSE_GRACE_MS = 200;
@@ -46,8 +47,6 @@ export interface RpcServer {
   close(): Promise<void>;
 }
 
-type AnyHandler = (request: unknown, context: Context) => unknown;
-
 /** The middle goes, since a long message is one that quotes a long value, and the cause may follow it. */
 function shortened(message: string): string {
   const half = MAX_ERROR_CHARACTERS / 2;
@@ -70,7 +69,7 @@ function guard(
     limiter.markAuthenticated(call.peer);
     return holder;
   };
-  const closed = (): RpcError => new RpcError(Status.UNAVAILABLE, "CLOSING", "the service is stopping");
+  const closed = (): RpcError => unavailable("CLOSING", "the service is stopping");
   const toStatus = (error: unknown, call: CallContext): ServerError => {
     let failure: RpcError;
     if (error instanceof RpcError) failure = error;
@@ -147,7 +146,7 @@ export async function serveRpc<Service extends DescService>(
     const scopes = (access as Record<string, readonly Scope[]>)[method.localName] ?? [];
     return [method.localName, guard(method, handler, scopes, options, closing.signal, limiter)];
   });
-  server.add(servedDefinitionOf(service), Object.fromEntries(guarded));
+  server.add(definitionOf(service, decodeOrRefuse), Object.fromEntries(guarded));
 
   const health = HealthState();
   health.setMaxListeners(0);

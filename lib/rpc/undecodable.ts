@@ -1,24 +1,16 @@
 // grpc-js answers INTERNAL to a request that cannot be decoded, though the mistake is the caller's.
-import type { DescService } from "@bufbuild/protobuf";
-import type { ServiceDefinition } from "nice-grpc";
+import { type DescMessage, fromBinary } from "@bufbuild/protobuf";
 import { messageOf } from "../errors.ts";
-import { definitionOf } from "./definition.ts";
-import { RpcError, Status } from "./errors.ts";
+import { RpcError } from "./errors.ts";
+import { invalid } from "./refusals.ts";
 
-/** As `definitionOf`, but a request that cannot be decoded becomes an RpcError, for `decoded` to throw. */
-export function servedDefinitionOf(service: DescService): ServiceDefinition {
-  const methods = Object.entries(definitionOf(service)).map(([name, method]) => {
-    const requestDeserialize = (bytes: Uint8Array): unknown => {
-      try {
-        return method.requestDeserialize(bytes);
-      } catch (error) {
-        const message = `the request is not an encoded ${service.method[name]?.input.typeName}: ${messageOf(error)}`;
-        return new RpcError(Status.INVALID_ARGUMENT, "BAD_ENCODING", message);
-      }
-    };
-    return [name, { ...method, requestDeserialize }];
-  });
-  return Object.fromEntries(methods);
+/** A request that cannot be decoded becomes an RpcError, for `decoded` to throw. */
+export function decodeOrRefuse(schema: DescMessage, bytes: Uint8Array): unknown {
+  try {
+    return fromBinary(schema, bytes);
+  } catch (error) {
+    return invalid("BAD_ENCODING", `the request is not an encoded ${schema.typeName}: ${messageOf(error)}`);
+  }
 }
 
 async function* allDecoded(requests: AsyncIterable<unknown>): AsyncGenerator<unknown> {

@@ -9,6 +9,7 @@ import type { Mode } from "../../../lib/instance/launcher-protocol.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
 import type { DescriptorQueue, OperatingSystem, ProcessHost } from "../../../lib/os/os.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
+import { refusal } from "../../../lib/rpc/refusals.ts";
 import { Service } from "../../../lib/service/service.ts";
 import { watchFiles } from "../config/file-watch.ts";
 import { KeptRecipes } from "../config/kept-recipes.ts";
@@ -21,7 +22,6 @@ import { Logs } from "../logs/logs.ts";
 import { measureLogs } from "../logs/metrics.ts";
 import { Changes } from "../operations/changes.ts";
 import { Checks } from "../operations/checks.ts";
-import { refusal } from "../operations/paths.ts";
 import { SelfRequests } from "../operations/self.ts";
 import { watchApart } from "../peers/apart.ts";
 import { connectCensus } from "../peers/census.ts";
@@ -286,7 +286,7 @@ export async function assemble(
   });
 
   // Its lifetime.
-  const keeper = new StateKeeper({ folder, service, driver, applied, journal, store }, restorer, os);
+  const keeper = new StateKeeper({ folder, service, driver, applied, journal, store, restorer, os });
   const stages: Stages = {
     async recover() {
       if (mode.kind !== "down") keeper.begin();

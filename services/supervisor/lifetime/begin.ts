@@ -15,8 +15,7 @@ import type { Enforcer } from "../spend/enforcer.ts";
 import type { Driver, TreeReader } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
 import { isBusy } from "../tree/gates.ts";
-import type { TreeEvent } from "../tree/model.ts";
-import { childrenOf, type Node, nodeAt, type Plan, TOP, type Tree } from "../tree/model.ts";
+import { childrenOf, type Node, nodeAt, type Plan, TOP, type Tree, type TreeEvent } from "../tree/model.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
 import type { Restored } from "./restore.ts";
 

@@ -8,7 +8,7 @@ import { messageOf } from "../../../lib/errors.ts";
 import { KEPT_ALIVE_VARIABLE } from "../../../lib/instance/init-system.ts";
 import type { Installation } from "../../../lib/instance/installation.ts";
 import { ALIVE_MS, type FromSupervisor, type Mode } from "../../../lib/instance/launcher-protocol.ts";
-import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { refusal } from "../../../lib/rpc/refusals.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Changes } from "../operations/changes.ts";
 import { NOTHING_WRONG, type Outcome } from "../operations/core/outcome.ts";
@@ -155,8 +155,7 @@ export class Instance implements Lifetime {
   }
 
   upgrade(installation: Installation, token?: string): void {
-    if (this.#isEnding)
-      throw new RpcError(Status.FAILED_PRECONDITION, "UPGRADING", "an upgrade is under way");
+    if (this.#isEnding) throw refusal("UPGRADING", "an upgrade is under way");
     const { history } = this.#deps;
     history.commit({ ...history.value, upgrades: history.value.upgrades + 1, upgrading: true });
     if (token) this.#deps.journal.notice(`\`upgrade\` was asked for${byToken(token)}`, "", { token });

@@ -43,12 +43,12 @@ interface KeeperDeps {
   readonly applied: AppliedConfig;
   readonly journal: Journal;
   readonly store: Store;
+  readonly restorer: FolderRestorer;
+  readonly os: OperatingSystem;
 }
 
 export class StateKeeper {
   readonly #deps: KeeperDeps;
-  readonly #restorer: FolderRestorer;
-  readonly #os: OperatingSystem;
   readonly #runs: Stamp;
   readonly #changes = new FileChanges(() => this.#files());
   /** How things stood at the last look, if that found all in order. */
@@ -60,18 +60,16 @@ export class StateKeeper {
   #hadSocket = false;
   #lastProblem = "";
 
-  constructor(deps: KeeperDeps, restorer: FolderRestorer, os: OperatingSystem) {
+  constructor(deps: KeeperDeps) {
     this.#deps = deps;
-    this.#restorer = restorer;
-    this.#os = os;
-    restorer.remember();
+    deps.restorer.remember();
     // The other services know a run by its id, so none may be used twice.
     this.#runs = new Stamp(deps.folder.path, "runs");
     if (deps.store.hasLost) deps.driver.skipRunsUpTo((this.#runs.read() ?? 0) + RUNS_PAST_STAMP);
   }
 
   get ownsFolder(): boolean {
-    return this.#restorer.holdsLock;
+    return this.#deps.restorer.holdsLock;
   }
 
   /** Enters the instance in the user's registry. */
@@ -92,12 +90,12 @@ export class StateKeeper {
   /** Call it every second. Returns a reason if the instance has to shut down. */
   tick(): string | undefined {
     try {
-      const { driver, store } = this.#deps;
+      const { driver, os, restorer, store } = this.#deps;
       const [sound, found] = [this.#sound, { tree: driver.tree, folderVersion: this.#folderVersion() }];
       const isSame = sound?.tree === found.tree && sound.folderVersion === found.folderVersion;
       if (!this.#changes.take() && isSame && !store.needsRepair()) return undefined;
       this.#sound = undefined;
-      const claim = this.#restorer.reclaim(this.#os);
+      const claim = restorer.reclaim(os);
       if (claim === "abandoned" || claim === "taken") {
         if (++this.#ticksWithoutFolder < MAX_TICKS_WITHOUT_FOLDER) return undefined;
         return claim === "taken"
@@ -154,9 +152,9 @@ export class StateKeeper {
   }
 
   #repair(isRegained: boolean): void {
-    const { driver, folder, journal, store } = this.#deps;
-    const restored = this.#restorer.restore();
-    if (isRegained) signLock(this.#restorer.lockFd);
+    const { driver, folder, journal, restorer, store } = this.#deps;
+    const restored = restorer.restore();
+    if (isRegained) signLock(restorer.lockFd);
     if (isRegained || restored.length > 0) openFolderToUsers(this.#deps.applied.config, folder.path);
     store.repair();
     if (isRegained)
@@ -173,7 +171,7 @@ export class StateKeeper {
   #register(entry: Omit<Entry, "realStateDir" | "projectInode">): void {
     this.#entry = {
       ...entry,
-      realStateDir: this.#restorer.realPath,
+      realStateDir: this.#deps.restorer.realPath,
       projectInode: inodeOf(dirname(entry.configFile)),
     };
     this.#isRegistered = register(this.#entry);

@@ -8,7 +8,7 @@ import type { StoredSupervisor } from "../../../lib/instance/stored.ts";
 import { parseWorkerPath } from "../../../lib/tree-path.ts";
 import { AppliedConfig } from "../config/applied-config.ts";
 import { KeptRecipes } from "../config/kept-recipes.ts";
-import { jobRecipe, type Recipe, serviceRecipe, workerRecipe } from "../config/recipes.ts";
+import { jobRecipe, programRecipes, type Recipe, serviceRecipe, workerRecipe } from "../config/recipes.ts";
 import { Secrets } from "../config/secrets.ts";
 import type { Settings } from "../config/settings.ts";
 import { jobPath, parseJobPath, runPathsOf } from "../jobs/paths.ts";
@@ -120,13 +120,11 @@ function explainStored(
   };
 }
 
-function pathsOf({ root, pools, jobs }: Config): string[] {
+function pathsOf(config: Config): string[] {
   return [
-    ...programsOf(root).flatMap(({ path, replicas }) =>
-      replicas === null ? path : Array.from({ length: replicas }, (_, index) => `${path}.${index + 1}`),
-    ),
-    ...pools.map(({ name }) => `pools/${name}`),
-    ...jobs.map(({ name }) => jobPath(name)),
+    ...programsOf(config.root).flatMap((program) => programRecipes(config, program).map(({ path }) => path)),
+    ...config.pools.map(({ name }) => `pools/${name}`),
+    ...config.jobs.map(({ name }) => jobPath(name)),
   ];
 }
 

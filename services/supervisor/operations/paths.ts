@@ -3,8 +3,6 @@ import { invalid, notFound, refusal } from "../../../lib/rpc/refusals.ts";
 import { type Node, ROOT, TOP, type Tree } from "../tree/model.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
 
-export { refusal };
-
 /** Takes a path as people type it, with a slash at either end, and checks that something is there. */
 export function existingPath(tree: Tree, given: string): string {
   const path = given === ROOT ? given : given.replace(/^\/|\/$/g, "");

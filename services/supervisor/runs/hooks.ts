@@ -34,7 +34,7 @@ export interface HookResult {
 }
 
 interface HookDeps {
-  readonly launch: () => LaunchContext;
+  readonly launch: LaunchContext;
   readonly clock: SteadyClock;
   readonly commands: CommandRunner;
   readonly survivors: Survivors;
@@ -100,8 +100,7 @@ export class Hooks {
     output: LastLines,
     signal: AbortSignal,
   ): Promise<string | undefined> {
-    const { clock, commands, survivors } = this.#deps;
-    const context = this.#deps.launch();
+    const { clock, commands, launch, survivors } = this.#deps;
     let held = "";
     const logLines = (text: string): void => {
       const { lines, rest } = labelLines(hook, held + text);
@@ -112,16 +111,16 @@ export class Hooks {
       output.add(text);
       logLines(text);
     };
-    if (recipe.program.loginEnv !== "none") await context.login.read();
+    if (recipe.program.loginEnv !== "none") await launch.login.read();
     if (signal.aborted) return "was stopped before it had ended";
     // A check runs with a definition that has not been applied, and may never be.
     if (hook === "check") this.#deps.learnSecrets(recipe);
     const limit = clock.abortAfter(timeoutMs, childController(signal));
     try {
-      const options = spawnOptionsOf(context, recipe, run);
+      const options = spawnOptionsOf(launch, recipe, run);
       const env = { ...options.env, ...extra, HEARTWOOD_HOOK: hook };
       const { exit } = await commands.run(
-        { ...options, env, argv: argvOf(context.host, command, env), onOutput, graceMs: GRACE_MS },
+        { ...options, env, argv: argvOf(launch.host, command, env), onOutput, graceMs: GRACE_MS },
         limit.signal,
         (head, members) => survivors.add(recipe.path, head, members),
       );

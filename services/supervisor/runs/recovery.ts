@@ -1,4 +1,5 @@
 import type { ProcessId } from "../../../lib/os/os.ts";
+import { counted } from "../../../lib/wording.ts";
 import { readBacklog } from "../logs/backlog.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
@@ -106,7 +107,7 @@ export class Recovery {
     patience.abort();
     driver.skipRunsUpTo(Math.max(0, ...runs.filter((run) => run < FIRST_COMMAND_RUN)));
     if (processes > 0)
-      journal.notice(`killed ${processes} leftover ${processes === 1 ? "process" : "processes"}`);
+      journal.notice(`killed ${counted(processes, "leftover process", "leftover processes")}`);
     const found =
       this.#deps.runs.size + processes + this.#context.survivors.living.length + survivorsByRun.size;
     const needsCleanup = [...this.leftovers.values()].some((run) => run.needsCleanup);

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { withoutPrivate } from "../../../lib/config/environment.ts";
+import { attempt } from "../../../lib/errors.ts";
 import { addressVariables } from "../../../lib/instance/address-variables.ts";
 import type { Confinement } from "../../../lib/os/confinement.ts";
 import type { Metrics } from "../../../lib/service/metrics.ts";
@@ -93,7 +94,7 @@ export class Runner {
   #killedFor: Cause | undefined;
 
   constructor(deps: RunnerDeps) {
-    const { commands, driver, families, host, instance, journal, logs, records, store } = deps;
+    const { commands, driver, families, host, instance, journal, logs, metrics, records, store } = deps;
     const { clock } = driver;
     const notice = (path: string, text: string): void => journal.notice(text, path);
     this.#deps = deps;
@@ -104,36 +105,25 @@ export class Runner {
     this.survivors = new Survivors({ host, families, driver, store, instance, notice });
     this.sockets = new HeldSockets(deps);
     this.lastRuns = new LastRuns(host, instance.folder, store);
-    const { survivors } = this;
-    const { metrics } = deps;
-    this.hooks = new Hooks({
-      launch: () => this.#context,
-      clock,
-      commands,
-      survivors,
-      journal,
-      metrics,
-      learnSecrets: (recipe) => this.#learnEnvironment(recipe),
-    });
+    const { survivors, login, lastRuns } = this;
+    const launch = { host, instance, login, lastRuns, reach: addressVariables(instance.endpoints) };
+    const learnSecrets = (recipe: Recipe): void => this.#learnEnvironment(recipe);
+    this.hooks = new Hooks({ launch, clock, commands, survivors, journal, metrics, learnSecrets });
     this.notifications = new Notifications(deps);
     this.terminals = new Terminals(host, instance.folder, deps.descriptors);
     let onLeftoversKilled = (): void => {};
     this.#context = {
-      host,
-      instance,
+      ...launch,
       clock,
       families,
       commands,
       logs,
       notice,
-      login: this.login,
       sockets: this.sockets,
       survivors,
       hooks: this.hooks,
       notifications: this.notifications,
-      lastRuns: this.lastRuns,
       terminals: this.terminals,
-      reach: addressVariables(instance.endpoints),
       leftoversKilled: new Promise((resolve) => {
         onLeftoversKilled = resolve;
       }),
@@ -155,7 +145,7 @@ export class Runner {
       keep: (run) => this.runs.set(run.id, { run, monitor: this.#monitorOf(run) }),
       forget: (record) => this.#forget(record),
     });
-    this.envFiles = new EnvFiles(this.#context, store);
+    this.envFiles = new EnvFiles(launch, store);
     host.follow?.(() =>
       [...[...this.runs.values()].map(({ run }) => run), ...this.#recovery.leftovers.values()]
         .filter(({ path }) => !path.startsWith("system/"))
@@ -393,12 +383,9 @@ export class Runner {
   }
 
   #learnEnvironment(recipe: Recipe): void {
-    try {
-      // Run id 0 is used, so that a value that contains the id does not become a new secret at every run.
-      this.#deps.secrets.learn(withoutPrivate(environmentOf(this.#context, recipe, 0)));
-    } catch {
-      // The spawn reports what is wrong with the environment.
-    }
+    // Run id 0 is used, so that a value that contains the id does not become a new secret at every run.
+    // If something is wrong with the environment, the spawn reports it.
+    attempt(() => this.#deps.secrets.learn(withoutPrivate(environmentOf(this.#context, recipe, 0))));
   }
 
   #monitorOf(run: Run): Monitor {

@@ -13,11 +13,9 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt, codeOf } from "../../../../lib/errors.ts";
-import type { StateFolder } from "../../../../lib/instance/state-folder.ts";
+import { MAX_SOCKET_PATH_BYTES, type StateFolder } from "../../../../lib/instance/state-folder.ts";
 import type { Datagrams, User } from "../../../../lib/os/os.ts";
 
-/** A Unix socket's path must fit 104 bytes on macOS and 108 on Linux. */
-const MAX_PATH_BYTES = 100;
 /** systemd-tmpfiles leaves a file with this bit in /tmp, however old it is. */
 const STICKY = 0o1000;
 
@@ -51,7 +49,8 @@ export function newSocketPath(state: StateFolder, run: number): string {
   const name = `${run}-${randomBytes(12).toString("hex")}`;
   const paths = foldersOf(state).map((folder) => join(folder, name));
   const path = paths.find(
-    (each) => Buffer.byteLength(each) <= MAX_PATH_BYTES && attempt(() => ensureFolder(dirname(each)) ?? true),
+    (each) =>
+      Buffer.byteLength(each) <= MAX_SOCKET_PATH_BYTES && attempt(() => ensureFolder(dirname(each)) ?? true),
   );
   if (path) return path;
   throw new Error("/tmp has no place for it, and the state folder has none or its path is too long");

@@ -166,17 +166,15 @@ export class Monitor {
   async #untilAccepting(signal: AbortSignal): Promise<void> {
     const { host, sockets } = this.#context;
     const names = namesOf(this.#run.recipe).join(" or ");
-    const waiting = childController(signal);
     this.problem = `it has not accepted a connection on ${names}`;
-    void this.#clock.sleep(ADVISE_AFTER_MS, waiting.signal).then(() => {
-      if (waiting.signal.aborted) return;
+    const cancelAdvice = this.#clock.at(this.#clock.nowMs() + ADVISE_AFTER_MS, () => {
       this.problem =
         !host.sockets?.inspector && sockets.isShared(this.#run.id)
           ? `it shares ${names}, and on this system only staying up shows that it has started`
           : `${this.problem}, so it is slow to start or does not use the socket that it is handed (LISTEN_FDS)`;
     });
     await new Acceptance(this.#run, this.#context).untilAccepting(signal);
-    waiting.abort();
+    cancelAdvice();
     if (!signal.aborted) this.problem = undefined;
   }
 
@@ -254,12 +252,10 @@ export class Monitor {
   async #try(probe: Probe, timeoutMs: number, signal: AbortSignal): Promise<ProbeFailure | undefined> {
     const limit = childController(signal);
     const lastStartMs = this.#clock.nowMs() + timeoutMs * MOST_OUTRUN_TIMEOUTS;
-    let timer: AbortController | undefined;
+    let cancelTimer = (): void => {};
     const startTimer = (): void => {
-      timer?.abort();
-      const own = childController(limit.signal);
-      timer = own;
-      void this.#clock.sleep(timeoutMs, own.signal).then(() => own.signal.aborted || limit.abort());
+      cancelTimer();
+      cancelTimer = this.#clock.at(this.#clock.nowMs() + timeoutMs, () => limit.abort());
       this.#lateAtMs.probe = this.#clock.nowMs() + timeoutMs * LATE.probe;
     };
     const onOutrun = (): void => {
@@ -270,6 +266,7 @@ export class Monitor {
       new Acceptance(this.#run, this.#context).connectTo(address, limit.signal, onOutrun),
     );
     this.#lateAtMs.probe = undefined;
+    cancelTimer();
     limit.abort();
     if (!signal.aborted) this.problem = failure && this.#context.mask(failure.problem);
     return failure;
