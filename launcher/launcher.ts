@@ -3,7 +3,7 @@ import { closeSync, existsSync, openSync, statSync, truncateSync, writeSync } fr
 import { Socket } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
-import { sleep } from "../lib/async/wait.ts";
+import { deferred, sleep } from "../lib/async/wait.ts";
 import { attempt, messageOf } from "../lib/errors.ts";
 import { FolderRestorer } from "../lib/instance/folder-restorer.ts";
 import { type Installation, serviceCommand, thisInstallation } from "../lib/instance/installation.ts";
@@ -278,7 +278,7 @@ export class Launcher {
     let listened = false;
     let silentSeconds = 0;
     let frozen = false;
-    let handOver = (): void => {};
+    const handedOver = deferred<null>();
     const kill = (): void => {
       if (frozen || supervisor.pid === 0) return;
       frozen = true;
@@ -307,7 +307,7 @@ export class Launcher {
       if (process.platform === "linux") this.#inheritOrphans().catch(() => {});
       this.#outage.end();
       this.#restorer.remember();
-      if (untilListening) handOver();
+      if (untilListening) handedOver.resolve(null);
     });
     this.#channel = channel;
     for (const request of this.#requests) void channel.send(request);
@@ -320,12 +320,9 @@ export class Launcher {
       silence.stop();
       clearInterval(poller);
     };
-    const handedOver = new Promise<null>((resolve) => {
-      handOver = () => resolve(null);
-    });
     const how = await Promise.race([
       channel.closed.then(stopWatching).then(() => supervisor.gone),
-      handedOver,
+      handedOver.promise,
     ]);
     stopWatching();
     if (how === null) return { last: { type: "listening" }, how: "", listened, frozen };

@@ -29,6 +29,15 @@ export class Controller implements AbortController {
   }
 }
 
+/** As `Promise.withResolvers`, which Node.js 20 lacks. */
+export function deferred<T = void>(): { promise: Promise<T>; resolve: (value: T | Promise<T>) => void } {
+  let resolve!: (value: T | Promise<T>) => void;
+  const promise = new Promise<T>((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
+}
+
 /** Resolves after the delay, or as soon as the signal fires. It never rejects: check the signal after. */
 export function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {

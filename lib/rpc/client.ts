@@ -2,7 +2,7 @@ import type { DescMessage, DescService, MessageInitShape, MessageShape } from "@
 import type { GenService, GenServiceMethods } from "@bufbuild/protobuf/codegenv2";
 import { ClientError, type CallOptions as GrpcOptions, Metadata } from "nice-grpc";
 import { TlsError, type TlsFiles } from "../access/tls.ts";
-import { childController, MAX_TIMER_MS } from "../async/wait.ts";
+import { childController, deferred, MAX_TIMER_MS } from "../async/wait.ts";
 import { attempt, messageOf } from "../errors.ts";
 import { AnswerWatch } from "./answer-watch.ts";
 import { Breaker, type BreakerState } from "./breaker.ts";
@@ -165,10 +165,7 @@ export class Peer {
     try {
       // Our servers send their headers as soon as they accept a stream, before any message.
       const { responses, first } = await this.#attempt(call, async () => {
-        let onHeader = (): void => {};
-        const accepted = new Promise<void>((resolve) => {
-          onHeader = resolve;
-        });
+        const { promise: accepted, resolve: onHeader } = deferred<unknown>();
         const responses = method(sent, { ...call.options, onHeader })[Symbol.asyncIterator]();
         const first = responses.next();
         await Promise.race([accepted, first]);

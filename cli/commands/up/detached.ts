@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { closeSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { openLauncherLog } from "../../../launcher/launcher.ts";
+import { deferred } from "../../../lib/async/wait.ts";
 import { gatewayUrl } from "../../../lib/instance/endpoints.ts";
 import { environmentToDetach } from "../../../lib/instance/init-system.ts";
 import { serviceCommand, thisInstallation } from "../../../lib/instance/installation.ts";
@@ -35,15 +36,12 @@ export async function startDetached(
   });
   for (const fd of [lockFd, ...queueFds]) closeSync(fd);
   const socket = launcher.stdio[CHANNEL_FD] as Duplex;
-  let onListening = (): void => {};
-  const listening = new Promise<void>((resolve) => {
-    onListening = resolve;
-  });
+  const listening = deferred();
   const started = new Promise<void>((resolve, reject) => {
     let failure = new CommandError(`the launcher ended; see ${folder.launcherLog}`);
     const channel = new JsonChannel<FromSupervisor, never>(socket, (message) => {
       if (message.type === "notice") onNotice(message.text);
-      if (message.type === "listening") onListening();
+      if (message.type === "listening") listening.resolve();
       if (message.type === "started") resolve();
       if (message.type === "finished")
         failure = new CommandError(
@@ -55,7 +53,7 @@ export async function startDetached(
     launcher.once("error", reject).once("exit", () => void channel.closed.then(() => reject(failure)));
   });
   try {
-    await Promise.race([listening, started]);
+    await Promise.race([listening.promise, started]);
     await whileStarting?.(started);
   } finally {
     socket.destroy();

@@ -1,6 +1,6 @@
 import { byToken } from "../../../lib/access/tokens.ts";
 import { everyTick, type IsDue } from "../../../lib/async/ticks.ts";
-import { childController } from "../../../lib/async/wait.ts";
+import { childController, deferred } from "../../../lib/async/wait.ts";
 import { keepOpen } from "../../../lib/client/retry.ts";
 import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
@@ -55,8 +55,9 @@ export class Instance implements Lifetime {
   started = false;
   readonly #deps: InstanceDeps;
   readonly #killNow = new AbortController();
+  /** Resolves to the last message for the launcher. */
+  readonly #end = deferred<FromSupervisor>();
   #stage: "starting" | "supervising" | "ending" | "all_gone" = "starting";
-  #end = (_: FromSupervisor | Promise<FromSupervisor>): void => {};
   #startOutcome = Promise.resolve(NOTHING_WRONG);
 
   constructor(deps: InstanceDeps) {
@@ -86,9 +87,6 @@ export class Instance implements Lifetime {
   /** Resolves to what the launcher must be told last. */
   async run(): Promise<FromSupervisor> {
     const { driver, launcher, mode, service, stages } = this.#deps;
-    const ended = new Promise<FromSupervisor>((resolve) => {
-      this.#end = resolve;
-    });
     const stopTicking = everyTick(CLOCK_TICK_MS, (isDue) => this.#tick(isDue));
     const hasFound = await stages.recover();
     if (mode.kind === "down") {
@@ -101,7 +99,7 @@ export class Instance implements Lifetime {
     }
     launcher.listen((news) => this.#onNews(news));
 
-    const last = await ended;
+    const last = await this.#end.promise;
     await service.close();
     stopTicking();
     driver.stop();
@@ -134,7 +132,9 @@ export class Instance implements Lifetime {
     this.#deps.journal.notice(
       "the foreground `heartwood up` ended, and the children are left for the next to adopt",
     );
-    this.#end(this.#deps.stages.handOver().then(() => ({ type: "finished", exitCode: 1, message: "" })));
+    this.#end.resolve(
+      this.#deps.stages.handOver().then(() => ({ type: "finished", exitCode: 1, message: "" })),
+    );
   }
 
   shutdown(request: ShutdownRequest): number {
@@ -144,7 +144,7 @@ export class Instance implements Lifetime {
     if (!this.#isEnding) {
       this.#stage = "ending";
       this.#deps.journal.notice(`shutting down because ${request.what}`, "", { token: request.token });
-      this.#end(this.#finish(request));
+      this.#end.resolve(this.#finish(request));
     }
     return shutdownTimeoutMs(this.#deps.applied.config);
   }
@@ -160,7 +160,7 @@ export class Instance implements Lifetime {
     history.commit({ ...history.value, upgrades: history.value.upgrades + 1, upgrading: true });
     if (token) this.#deps.journal.notice(`\`upgrade\` was asked for${byToken(token)}`, "", { token });
     this.#stage = "ending";
-    this.#end(this.#deps.stages.handOver().then(() => ({ type: "upgrade", installation })));
+    this.#end.resolve(this.#deps.stages.handOver().then(() => ({ type: "upgrade", installation })));
   }
 
   async #finish(request: ShutdownRequest): Promise<FromSupervisor> {

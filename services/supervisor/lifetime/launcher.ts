@@ -91,22 +91,18 @@ export class Launcher {
     const [node = "", ...args] = serviceCommand(thisInstallation(), "launcher");
     const argv = [usableNodePath(node), ...args, JSON.stringify(orders)];
     const [ours, theirs] = this.#host.socketPair();
+    let text: string;
     try {
       const stdio = [null, STDERR, STDERR, this.#lock.lockFd, theirs, ...this.#queueFds];
       this.pid = this.#host.spawn(
         { run: 0, argv, cwd: "/", env: process.env as Record<string, string>, stdio },
         () => {},
       ).pid;
-      this.#onNews({
-        type: "replaced",
-        text: `the launcher had ended, and was started again as pid ${this.pid}`,
-      });
+      text = `the launcher had ended, and was started again as pid ${this.pid}`;
     } catch (error) {
-      this.#onNews({
-        type: "replaced",
-        text: `the launcher has ended, and cannot be started again: ${messageOf(error)}`,
-      });
+      text = `the launcher has ended, and cannot be started again: ${messageOf(error)}`;
     }
+    this.#onNews({ type: "replaced", text });
     closeSync(theirs);
     this.#host.shareWith?.({ pid: this.pid, channelFd: ours });
     this.#channel = this.#connect(ours);

@@ -86,7 +86,7 @@ export class SelfRequests {
       throw error;
     }
     if (this.#isUnderWay(asker)) return this.#delayMsAt(path);
-    runner.runs.get(run)?.run.leaveNote(note);
+    runner.runs.get(run)?.run.save({ note });
     const line = mask(note).replace(/\s+/g, " ").trim();
     const quoted = line.length > QUOTED_CHARACTERS ? `${line.slice(0, QUOTED_CHARACTERS)}…` : line;
     if (quoted)

@@ -88,7 +88,7 @@ export class Rows {
   }
 
   #usageOf(run: number): Pick<Row, "cpuPercent" | "memoryBytes"> {
-    const sample = this.#deps.usage.of(run);
+    const sample = this.#deps.usage.readings.get(run);
     return { cpuPercent: sample?.cpuPercent, memoryBytes: BigInt(sample?.memoryBytes ?? 0) };
   }
 

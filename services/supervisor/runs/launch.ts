@@ -93,33 +93,31 @@ function userOf({ host }: LaunchContext, { program }: Recipe): User | undefined 
   return program.user === null ? undefined : host.findUser(program.user);
 }
 
-function moduleLaunchOf(folder: string, module: string, python: string | undefined): WorkerLaunch["source"] {
-  return { module: resolveIn(folder, module), python: interpreterOf(folder, module, python) };
+/** Undefined unless the recipe runs Heartwood's own worker program. */
+function workerLaunchOf(
+  host: ProcessHost,
+  { folder, pool }: Recipe,
+  env: Environment,
+): WorkerLaunch | undefined {
+  if (!pool) return undefined;
+  const { name, type, source } = pool;
+  if (source.kind === "exec")
+    return { pool: name, type, source: { exec: argvOf(host, source.command, env) } };
+  if (source.kind !== "module") return undefined;
+  const module = fillIn(source.module, env);
+  const python = interpreterOf(folder, module, pool.python ? fillIn(pool.python, env) : undefined);
+  return { pool: name, type, source: { module: resolveIn(folder, module), python } };
 }
 
 export function spawnOptionsOf(context: LaunchContext, recipe: Recipe, run: number): SpawnOptions {
-  const { program, folder, pool } = recipe;
+  const { program, folder } = recipe;
   const user = userOf(context, recipe);
   const env = environmentOf(context, recipe, run, user);
   const cwd = resolveIn(folder, fillIn(program.cwd, env));
   Object.assign(env, { PWD: cwd }, pythonPathOf(env));
   if (program.exportsMetrics) Object.assign(env, exporterVariables(env));
-  if (pool?.source.kind === "module" || pool?.source.kind === "exec") {
-    const { source } = pool;
-    const launch: WorkerLaunch = {
-      pool: pool.name,
-      type: pool.type,
-      source:
-        source.kind === "module"
-          ? moduleLaunchOf(
-              folder,
-              fillIn(source.module, env),
-              pool.python ? fillIn(pool.python, env) : undefined,
-            )
-          : { exec: argvOf(context.host, source.command, env) },
-    };
-    env[WORKER_LAUNCH_VARIABLE] = JSON.stringify(launch);
-  }
+  const worker = workerLaunchOf(context.host, recipe, env);
+  if (worker) env[WORKER_LAUNCH_VARIABLE] = JSON.stringify(worker);
   return { cwd, env, user };
 }
 

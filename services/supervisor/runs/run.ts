@@ -75,7 +75,7 @@ export interface RunContext extends LaunchContext {
 /** Carries out the effects of one run's state machine, and feeds what comes of them back to it. */
 export class Run {
   readonly streams: Streams;
-  /** Notifies when its phase changes, and when it has said something by `ready: notify`. */
+  /** Notifies when its phase changes, and when it has left a note or said something by `ready: notify`. */
   readonly changed = new Notifier();
   /** A reload replaces it, as long as only settings that need no restart have changed. */
   recipe: Recipe;
@@ -227,7 +227,7 @@ export class Run {
     return true;
   }
 
-  save(change: Pick<RunRecord, "notified" | "notifySocket">): void {
+  save(change: Pick<RunRecord, "note" | "notified" | "notifySocket">): void {
     this.#save(change);
     this.changed.notify();
   }
@@ -271,10 +271,6 @@ export class Run {
     if (isSame || this.phase === "ended") return;
     this.#save({ recipe });
     this.send({ type: "tick" });
-  }
-
-  leaveNote(note: string): void {
-    this.#save({ note });
   }
 
   /** What HEARTWOOD_LAST_RUN says of it. */

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { deferred } from "../../../lib/async/wait.ts";
 import { withoutPrivate } from "../../../lib/config/environment.ts";
 import { attempt } from "../../../lib/errors.ts";
 import { addressVariables } from "../../../lib/instance/address-variables.ts";
@@ -111,7 +112,7 @@ export class Runner {
     this.hooks = new Hooks({ launch, clock, commands, survivors, journal, metrics, learnSecrets });
     this.notifications = new Notifications(deps);
     this.terminals = new Terminals(host, instance.folder, deps.descriptors);
-    let onLeftoversKilled = (): void => {};
+    const { promise: leftoversKilled, resolve: onLeftoversKilled } = deferred();
     this.#context = {
       ...launch,
       clock,
@@ -124,9 +125,7 @@ export class Runner {
       hooks: this.hooks,
       notifications: this.notifications,
       terminals: this.terminals,
-      leftoversKilled: new Promise((resolve) => {
-        onLeftoversKilled = resolve;
-      }),
+      leftoversKilled,
       save(record) {
         records.set(record);
         store.save();

@@ -33,7 +33,7 @@ test("a round measures a bounded number of families, and the oldest readings go 
   for (; clock.atMs < 4000; clock.atMs += 1000) meter.sample();
   expect(looked.map(({ length }) => length)).toEqual([200, 200, 200, 200]);
   expect(looked.flat()).toEqual([...ids, ...ids.slice(0, 350)]);
-  expect(ids.filter((id) => !meter.of(id))).toEqual([]);
+  expect(ids.filter((id) => !meter.readings.get(id))).toEqual([]);
 });
 
 test("only what is wanted and due is measured, and a run that has ended is forgotten", () => {
@@ -45,7 +45,7 @@ test("only what is wanted and due is measured, and a run that has ended is forgo
   expect(looked).toEqual([[450]]);
   runs.delete(450);
   meter.sample();
-  expect(meter.of(450)).toBeUndefined();
+  expect(meter.readings.get(450)).toBeUndefined();
 });
 
 test("a round goes on until every run is measured, and between rounds only a new run is", () => {
@@ -70,7 +70,7 @@ test("one call takes in all the quiet families, and measures only those that hav
   cpuNs.set(440, 1);
   meter.tick(true);
   expect(looked).toEqual([[440]]);
-  expect(ids.filter((id) => meter.of(id).atMs !== 10_000)).toEqual([]);
+  expect(ids.filter((id) => meter.readings.get(id).atMs !== 10_000)).toEqual([]);
 });
 
 test("a family that ran while it was being measured is measured again, since it may have forked", () => {

@@ -13,12 +13,8 @@ const MOST_IN_A_ROUND = 200;
 export const USAGE_ROUND_MS = 10_000;
 const WATCHED_MS = 60_000;
 
-export interface Sample {
+export interface Reading extends Usage {
   readonly cpuPercent: number;
-  readonly memoryBytes: number;
-}
-
-export interface Reading extends Sample, Usage {
   /** Null for the supervisor itself. */
   readonly path: string | null;
   readonly atMs: number;
@@ -63,10 +59,6 @@ export class UsageMeter {
   /** Whether anyone has lately asked for fresh readings, as `status` and the dashboard do. */
   get isWatched(): boolean {
     return this.#clock.nowMs() - this.#askedAtMs < WATCHED_MS;
-  }
-
-  of(run: number): Sample | undefined {
-    return this.#readings.get(run);
   }
 
   /**
