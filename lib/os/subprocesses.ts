@@ -1,13 +1,19 @@
-// Ends what one task has started, inside a worker whose family lives on. It needs no native code.
-import { join } from "node:path";
+// Ends what one task has started, inside a worker whose family lives on. It needs native code only on Windows.
+import { getEnvironmentData, setEnvironmentData } from "node:worker_threads";
 import { sleep } from "../async/wait.ts";
 import { FamilyOrphans } from "./linux/family-orphans.ts";
 import { numbersIn, readProc, statOf } from "./linux/proc.ts";
-import { ask, listAllWithEnvironment } from "./posix/ps.ts";
+import { listAllWithEnvironment } from "./posix/ps.ts";
 import { sendSignal } from "./posix/signal.ts";
+import type { Api, Handle } from "./windows/api.ts";
 
 /** Descendants inherit it, so it finds those whose parent has gone. */
 export const MARK_VARIABLE = "HEARTWOOD_TASK_MARK";
+
+/** On Windows, the mark of what a worker starts without our seeing it, as a native library does. */
+const WORKER_MARK = "worker";
+/** Under this key, each thread of a worker on Windows finds the handle of the job around it. */
+const JOB_KEY = "heartwood job";
 
 const HAS_PROC = process.platform === "linux" && process.env.HEARTWOOD_PORTABLE !== "1";
 
@@ -18,22 +24,40 @@ const RECHECK_MS = 5;
 /** How long to keep trying. A process that survives, as another user's would, is dealt with when the worker ends. */
 const PATIENCE_MS = 1000;
 
-/** Whether an environment, as /proc gives it, still says which task or run it comes from. */
+/** Whether an environment, with a NUL between its variables, still says which task or run it comes from. */
 export function hasMark(environment: string): boolean {
   return /(^|\0)HEARTWOOD_(TASK_)?MARK=/.test(environment);
 }
 
 export type OrphanList = Pick<FamilyOrphans, "list">;
 
-/** Undefined where the orphans of this process's own family cannot be told from other processes. */
-export function orphansOfOwnFamily(): OrphanList | undefined {
-  return HAS_PROC ? new FamilyOrphans() : undefined;
+const loadWindowsApi = async (): Promise<Api> => new (await import("./windows/api.ts")).Api();
+
+/**
+ * A worker calls this once, before it starts any process or thread. It resolves to the orphans of its own family, or to
+ * undefined where those cannot be told from other processes.
+ */
+export async function trackOwnFamily(): Promise<OrphanList | undefined> {
+  if (process.platform !== "win32") return HAS_PROC ? new FamilyOrphans() : undefined;
+  const { Descendants, encloseOwnProcess } = await import("./windows/descendants.ts");
+  const api = await loadWindowsApi();
+  const job = encloseOwnProcess(api);
+  setEnvironmentData(JOB_KEY, job);
+  process.env[MARK_VARIABLE] = WORKER_MARK;
+  const descendants = new Descendants(api, job);
+  return {
+    list: () =>
+      descendants
+        .list()
+        .filter(({ parent }) => parent === undefined)
+        .map((orphan) => ({ ...orphan, environment: descendants.environmentOf(orphan) })),
+  };
 }
 
 export interface Spawned {
   /** Every process whose mark begins with this text is ended. */
   readonly mark: string;
-  /** Children that have yet to be reaped. They may have lost the mark, and on Windows it cannot be read. */
+  /** Children that have yet to be reaped. They may have lost the mark. */
   readonly pids: readonly number[];
   /** Children to leave alone, with their descendants. */
   readonly spared?: readonly number[];
@@ -41,7 +65,7 @@ export interface Spawned {
 
 interface Seen {
   readonly pid: number;
-  readonly parent: number;
+  readonly parent: number | undefined;
   readonly mark: string;
 }
 
@@ -51,10 +75,27 @@ function withDescendants(roots: readonly number[], all: readonly Seen[]): Set<nu
   return found;
 }
 
-function killTreeOnWindows(pid: number): void {
-  const taskkill = join(process.env.SystemRoot ?? "C:\\Windows", "System32", "taskkill.exe");
-  ask(taskkill, ["/T", "/F", "/PID", String(pid)]);
-  sendSignal(pid, "SIGKILL");
+/** The pids among `all` that belong to what was spawned, by their marks or by their parents. */
+function select(all: readonly Seen[], { mark, pids, spared = [] }: Spawned): number[] {
+  const roots = all.filter((each) => each.mark.startsWith(mark) || pids.includes(each.pid));
+  const kept = withDescendants(spared, all);
+  const found = withDescendants(
+    roots.map(({ pid }) => pid),
+    all,
+  );
+  return [...found].filter((pid) => !kept.has(pid));
+}
+
+/** Repeats `killRound` until it finds none alive. Each round is given the pids that the one before has killed. */
+async function untilGone(
+  pids: readonly number[],
+  killRound: (known: readonly number[]) => number[],
+): Promise<void> {
+  const untilMs = performance.now() + PATIENCE_MS;
+  for (let known = pids; performance.now() < untilMs; await sleep(RECHECK_MS)) {
+    known = killRound(known);
+    if (known.length === 0) return;
+  }
 }
 
 export class Subprocesses {
@@ -64,33 +105,43 @@ export class Subprocesses {
    */
   readonly #seen = new Map<number, Seen | null>();
   #clearedAtMs = 0;
+  #windowsApi: Promise<Api> | undefined;
 
   /** Kills them and their descendants, and resolves when they are gone. It never rejects. */
-  async end({ mark, pids, spared = [] }: Spawned): Promise<void> {
-    const doomed = pids.filter((pid) => !spared.includes(pid));
+  async end(spawned: Spawned): Promise<void> {
     try {
-      if (process.platform === "win32") doomed.forEach(killTreeOnWindows);
-      else await this.#kill(mark, doomed, spared);
+      await (process.platform === "win32" ? this.#killInJob(spawned) : this.#killBySignal(spawned));
     } catch (error) {
       console.error("A task's subprocesses could not be ended:", error);
     }
   }
 
-  async #kill(mark: string, pids: readonly number[], spared: readonly number[]): Promise<void> {
-    const untilMs = performance.now() + PATIENCE_MS;
-    for (let known = pids; performance.now() < untilMs; await sleep(RECHECK_MS)) {
-      const all = HAS_PROC ? this.#readProc() : this.#askPs();
-      const roots = all.filter((each) => each.mark.startsWith(mark) || known.includes(each.pid));
-      const kept = withDescendants(spared, all);
-      known = [
-        ...withDescendants(
-          roots.map(({ pid }) => pid),
-          all,
-        ),
-      ].filter((pid) => !kept.has(pid) && (!HAS_PROC || statOf(pid)?.dead === false));
-      if (known.length === 0) return;
-      for (const pid of known) sendSignal(pid, "SIGKILL");
-    }
+  #killBySignal(spawned: Spawned): Promise<void> {
+    return untilGone(spawned.pids, (pids) => {
+      const found = select(HAS_PROC ? this.#readProc() : this.#askPs(), { ...spawned, pids });
+      const living = found.filter((pid) => !HAS_PROC || statOf(pid)?.dead === false);
+      for (const pid of living) sendSignal(pid, "SIGKILL");
+      return living;
+    });
+  }
+
+  async #killInJob(spawned: Spawned): Promise<void> {
+    const job = getEnvironmentData(JOB_KEY) as Handle | undefined;
+    // Outside a worker, each command is started in a job of its own, which ends all that it leaves.
+    if (job === undefined) return;
+    const { Descendants } = await import("./windows/descendants.ts");
+    this.#windowsApi ??= loadWindowsApi();
+    const descendants = new Descendants(await this.#windowsApi, job);
+    await untilGone(spawned.pids, (pids) => {
+      const all = descendants.list().map((each) => {
+        // A process moves its environment once as it starts, so a second reading finds it at rest.
+        const environment = descendants.environmentOf(each) ?? descendants.environmentOf(each) ?? "";
+        return { ...each, mark: MARK.exec(environment)?.[1] ?? "" };
+      });
+      const found = select(all, { ...spawned, pids });
+      descendants.kill(all.filter(({ pid }) => found.includes(pid)));
+      return found;
+    }).finally(() => descendants.close());
   }
 
   #readProc(): Seen[] {

@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { POOL_TYPES, poolOf } from "../support/pools.ts";
 import { ROOT } from "../support/project.ts";
 import { until } from "../support/until.ts";
 import { UNDER_WINE, windowsPath, windowsProjects, windowsPython } from "../support/windows.ts";
@@ -17,6 +18,12 @@ const FILES = {
     console.log("up");
     setInterval(() => {}, 1000);`,
   "args.js": "console.log(JSON.stringify(process.argv.slice(2)));",
+  // Leaves a daemon and prints its pid. A bare one has lost its environment as well as its parent.
+  "daemonise.cjs": `
+        const options = { detached: true, stdio: "ignore", env: process.argv[2] === "bare" ? {} : process.env };
+        const daemon = require("child_process").spawn("ping", ["-n", "600", "127.0.0.1"], options);
+        daemon.unref();
+        console.log(daemon.pid);`,
   // Prints up to the number in its file, or exits with that number if it is negative.
   "obedient.js": `
         const fs = require("fs");
@@ -585,7 +592,7 @@ test("the named pipe, attach, jobs, rotation and the owner's files", async (cont
   expect(rules[3]).not.toEqual([owner]);
 });
 
-test("pools of every type run tasks, and a command's processes end with its task", async (context) => {
+test("pools of every type run tasks, and a task's subprocesses end with its attempt", async (context) => {
   const module = {
     module: "./tasks.mjs",
     min_workers: 1,
@@ -603,8 +610,26 @@ test("pools of every type run tasks, and a command's processes end with its task
       },
     },
     {
-      "tasks.mjs":
-        'export const square = (n) => n * n; export const pay = (n, context) => context.spend("usd", n);',
+      ...FILES,
+      "tasks.mjs": `
+        import { execFileSync, spawn } from "node:child_process";
+        import { writeFileSync } from "node:fs";
+        const PING = ["ping", ["-n", "600", "127.0.0.1"], { stdio: "ignore" }];
+        const daemon = (...args) => Number(execFileSync(process.execPath, ["daemonise.cjs", ...args]));
+        // A daemon hears no Ctrl-C, so it would hold up the pools that are stopped below.
+        const own = process.env.HEARTWOOD_PATH.includes("async") ? [daemon()] : [];
+        export const square = (n) => n * n;
+        export const pay = (n, context) => context.spend("usd", n);
+        export function leave() {
+          const helper = spawn(...PING);
+          helper.unref();
+          return { kept: [...own, helper.pid], left: [spawn(...PING).pid, daemon()], bare: daemon("bare") };
+        }
+        export function hold(file, context) {
+          writeFileSync(file, String(daemon()));
+          if (file === "blocked") execFileSync(...PING);
+          return new Promise((resolve) => context.signal.addEventListener("abort", resolve));
+        }`,
       "task.cmd": "@node task.js\r\n",
       "task.js": `
         const fs = require("fs");
@@ -625,6 +650,25 @@ test("pools of every type run tasks, and a command's processes end with its task
   expect(await project.living(pids)).toHaveLength(2);
   await project.ok("task", "cancel", id);
   await until("its processes are gone", async () => (await project.living(pids)).length === 0);
+
+  const hold = async (pool, file) => {
+    const id = await poolOf(project, pool).submit("hold", file);
+    return { id, pid: Number(await until("it has left a daemon", () => project.read(file))) };
+  };
+  const neighbour = await hold("async", "neighbour");
+  const results = await Promise.all(POOL_TYPES.map((type) => poolOf(project, type).run("leave")));
+  const [kept, left, bare] = ["kept", "left", "bare"].map((key) =>
+    results.flatMap(({ result }) => result[key]),
+  );
+  expect(await project.living([neighbour.pid, ...kept, ...left])).toEqual([neighbour.pid, ...kept]);
+  const blocked = await hold("thread", "blocked");
+  for (const { id } of [neighbour, blocked]) await poolOf(project, "thread").client.cancelTask({ id });
+  await until(
+    "the cancelled tasks' daemons and the bare ones are gone",
+    async () => (await project.living([neighbour.pid, blocked.pid, ...bare])).length === 0,
+  );
+  expect((await project.child("pools/thread/worker.1")).restarts).toBe(0);
+
   await project.ok("task", "submit", "thread", "pay", "--data", "1", "--wait");
   await project.untilState("pools/thread", "resting");
   await project.ok("stop", "pools/prefork");
@@ -643,8 +687,14 @@ test("a Python child talks over the named pipe and stops at Ctrl-C, and Python p
       worker_pools: { thread: pool("thread"), async: pool("async") },
     },
     {
+      ...FILES,
       "tasks.py": [
         "import os, subprocess, sys, time",
+        "def daemon(): return int(subprocess.check_output(['node', 'daemonise.cjs']))",
+        "own = daemon()",
+        "def leave(file):",
+        "    code = os.system(f'node daemonise.cjs >{file} & exit 3')",
+        "    with open(file) as pid: return {'code': code, 'own': own, 'left': [daemon(), int(pid.read())]}",
         "async def square(n, context): print('é'); context.save(n); return n * n",
         "def hang():",
         "    child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])",
@@ -665,6 +715,10 @@ test("a Python child talks over the named pipe and stops at Ctrl-C, and Python p
   for (const name of ["thread", "async"])
     expect(await project.ok("send", "child", "square", `pool=${name}`, "--timeout", "1m")).toBe("49\n");
   await until("the print is logged", () => /\] é\n/.test(project.log("pools/async/worker.1")));
+  const runs = await Promise.all(["thread", "async"].map((name) => poolOf(project, name).run("leave", name)));
+  expect(runs.map(({ result }) => result.code)).toEqual([3, 3]);
+  const [own, left] = ["own", "left"].map((key) => runs.flatMap(({ result }) => result[key]));
+  expect(await project.living([...own, ...left])).toEqual(own);
   const id = (await project.ok("task", "submit", "thread", "hang")).trim();
   const pids = await until("the task runs", () => project.read("pids"));
   await project.ok("task", "cancel", id);

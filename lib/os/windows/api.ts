@@ -35,6 +35,7 @@ export class WindowsError extends Error {
 
 export class Api {
   readonly kernel = new Library("kernel32.dll");
+  readonly native = new Library("ntdll.dll");
   readonly security = new Library("advapi32.dll");
   readonly user = new Library("user32.dll");
   /** Node.js has a C library of its own, so only its copy of libuv knows what its descriptors mean. */

@@ -5,6 +5,7 @@ import { KILLED_CODE } from "./exits.ts";
 
 export const RIGHTS = {
   terminate: 0x1,
+  readMemory: 0x10,
   duplicate: 0x40,
   query: 0x400,
   basicQuery: 0x1000,

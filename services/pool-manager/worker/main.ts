@@ -6,7 +6,7 @@ import { addressVariable } from "../../../lib/instance/endpoints.ts";
 import { entryFile, thisInstallation } from "../../../lib/instance/installation.ts";
 import { WORKER_LAUNCH_VARIABLE, type WorkerLaunch } from "../../../lib/instance/worker-launch.ts";
 import { loadOperatingSystem } from "../../../lib/os/load.ts";
-import { orphansOfOwnFamily } from "../../../lib/os/subprocesses.ts";
+import { trackOwnFamily } from "../../../lib/os/subprocesses.ts";
 import { Peer } from "../../../lib/rpc/client.ts";
 import { NO_ANSWER, RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { Attempts } from "./attempts.ts";
@@ -79,8 +79,8 @@ const client = new Peer({
   token: variable("HEARTWOOD_TOKEN"),
 }).client(PoolService);
 let isLeaving = false;
+const orphans = await trackOwnFamily().catch(fail);
 const runner = await runnerFor(launch).catch(fail);
-const orphans = orphansOfOwnFamily();
 const session = new WorkSession(launch.pool, runner, orphans ? new OrphanSweeper(runner, orphans) : runner);
 
 function leave(code: number): void {

@@ -36,9 +36,13 @@ def watch_spawns(variable: str, current: Callable[[], Attempt | None]) -> None:
         attempt = current()
         if attempt is None:
             return original_system(command)
+        if os.name == "nt":
+            # A prefix would change how cmd.exe reads quotes, so this starts it as the C library does.
+            shell = os.environ.get("COMSPEC", "cmd.exe")
+            code = subprocess.call(f'"{shell}" /c {os.fsdecode(command)}', close_fds=False)
+            return code - 2**32 if code >= 2**31 else code
         attempt.children = attempt.children or []
         return original_system(f"export {variable}={attempt.message['mark']}; {os.fsdecode(command)}")
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
-    if os.name == "posix":
-        os.system = system
+    os.system = system
