@@ -1,7 +1,7 @@
 // Validates a draft as a config, and drops the keys that fail, so that what is printed is valid.
 import { preflight } from "../../lib/config/preflight.ts";
 import { describeProblem, resolveConfig } from "../../lib/config/resolve.ts";
-import type { Problem } from "../../lib/config/types.ts";
+import type { Diagnostic } from "../../lib/config/types.ts";
 import { isMap } from "../../lib/config/values.ts";
 import { type Draft, type Entry, inExpansionOrder } from "./draft.ts";
 import { asScript, asTemplate, reference, replaceReferences, type Variables } from "./references.ts";
@@ -37,7 +37,7 @@ function withReferences(
 }
 
 /** Removes the key at a problem's place, and a map that this empties. It never removes a top-level key. */
-function remove(config: Entry, at: Problem["at"]): Problem["at"] | undefined {
+function remove(config: Entry, at: Diagnostic["at"]): Diagnostic["at"] | undefined {
   let holder = config;
   let depth = 0;
   for (let inner = holder[at[0] ?? ""]; isMap(inner) && Object.hasOwn(inner, at[depth + 1] ?? ""); ) {

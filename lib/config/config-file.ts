@@ -4,7 +4,7 @@ import { codeOf, messageOf } from "../errors.ts";
 import { inlineAliases, parseBounded, YamlError } from "./bounded-yaml.ts";
 import { type Layer, type Mark, markKey } from "./overlay.ts";
 import { EncodingError, readText } from "./text.ts";
-import type { Problem } from "./types.ts";
+import type { Diagnostic } from "./types.ts";
 import { isMap as isPlainMap } from "./values.ts";
 import { ambiguities, isMergeKey, syntaxIssue } from "./yaml-errors.ts";
 
@@ -16,7 +16,7 @@ export class ConfigError extends Error {}
 export interface ConfigFile extends Layer {
   /** Valid YAML that does not say what it seems to. */
   readonly ambiguous: ReturnType<typeof ambiguities>;
-  offsetOf(at: Problem["at"]): number;
+  offsetOf(at: Diagnostic["at"]): number;
   /** As "file:line:column". */
   placeOf(offset: number): string;
 }
@@ -66,7 +66,7 @@ function pairOf(map: unknown, name: string): Pair | undefined {
 }
 
 /** The offset of the key that these steps lead to, or of the nearest one above it. */
-function offsetOf(document: Document, at: Problem["at"]): number {
+function offsetOf(document: Document, at: Diagnostic["at"]): number {
   let node: unknown = document.contents;
   let offset = 0;
   for (const step of at) {

@@ -3,7 +3,7 @@ import { attempt, codeOf, messageOf } from "../errors.ts";
 import { type Lookup, parseEnvFile } from "./env-file.ts";
 import { resolveIn } from "./paths.ts";
 import { readText } from "./text.ts";
-import type { EnvLayer, Problem } from "./types.ts";
+import type { Diagnostic, EnvLayer } from "./types.ts";
 import { fillIn, spellingIn, type Values, valueIn } from "./variables.ts";
 
 export type Environment = Readonly<Record<string, string>>;
@@ -80,12 +80,12 @@ export function availableEnvironment(
 
 /** Fills in and checks a value that may be a secret. A problem names variables, and never quotes the value. */
 export function fillSecret(
-  at: Problem["at"],
+  at: Diagnostic["at"],
   template: string,
   env: Environment,
   isValid: (value: string) => unknown,
   message: string,
-): { value: string; problems: Problem[] } {
+): { value: string; problems: Diagnostic[] } {
   try {
     const value = fillIn(template, env);
     return isValid(value) ? { value, problems: [] } : { value: "", problems: [{ at, message }] };

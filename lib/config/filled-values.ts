@@ -4,11 +4,11 @@ import { messageOf } from "../errors.ts";
 import { availableEnvironment, type Environment } from "./environment.ts";
 import { valueAt } from "./invalid-keys.ts";
 import { configSchema } from "./keys/top.ts";
-import type { EnvLayer, Problem } from "./types.ts";
+import type { Diagnostic, EnvLayer } from "./types.ts";
 import { flatIssues, isMap, MALFORMED_TEMPLATE } from "./values.ts";
 import { fillIn, isWellFormed, valueIn } from "./variables.ts";
 
-type Keys = Problem["at"];
+type Keys = Diagnostic["at"];
 type Written = Record<string, unknown>;
 
 /** A value as it was before it was filled in. */
@@ -21,7 +21,7 @@ export interface Filled {
   readonly written: Written;
   readonly templates: readonly Template[];
   /** The values that cannot be filled in, which are left as they were. */
-  readonly problems: readonly Problem[];
+  readonly problems: readonly Diagnostic[];
 }
 
 /** A copy with each text at its keys. In it no two keys share a value, as they may after a YAML alias. */
@@ -60,7 +60,7 @@ export function fillValues(written: Written, folder: string, base: Environment):
   );
   if (unfilled.length === 0) return { written, templates: [], problems: [] };
   const top = availableEnvironment(folder, base, layersOf(written));
-  const [templates, values, problems]: [Template[], Template[], Problem[]] = [[], [], []];
+  const [templates, values, problems]: [Template[], Template[], Diagnostic[]] = [[], [], []];
   for (const { at } of unfilled) {
     const text = String(valueAt(written, at));
     const holder = holderOf(at);
@@ -81,10 +81,10 @@ export function fillValues(written: Written, folder: string, base: Environment):
 }
 
 /** Joins the problems of filling in with those of the result. A message names variables, and never quotes a value. */
-export function problemsOfFilled(filled: Filled, found: readonly Problem[]): Problem[] {
+export function problemsOfFilled(filled: Filled, found: readonly Diagnostic[]): Diagnostic[] {
   const failed = new Set(filled.problems.map(({ at }) => at.join("\0")));
   const texts = new Map(filled.templates.map(({ at, text }) => [at.join("\0"), text]));
-  const explained = (problem: Problem): Problem => {
+  const explained = (problem: Diagnostic): Diagnostic => {
     const text = texts.get(problem.at.join("\0"));
     return text ? { ...problem, message: `${problem.message} (it is filled in from ${text})` } : problem;
   };

@@ -3,7 +3,7 @@ import { availableEnvironment, type Environment, fillSecret } from "./environmen
 import { fieldsOf, type Input } from "./key.ts";
 import { incidentKeys, sinkKeys, telegramKeys } from "./keys/incidents.ts";
 import { resolveEnvironment, type Scope, within } from "./resolve-common.ts";
-import type { Config, IncidentsConfig, Problem, SinkConfig } from "./types.ts";
+import type { Config, Diagnostic, IncidentsConfig, SinkConfig } from "./types.ts";
 import { isHttpUrl, suggestion } from "./values.ts";
 
 export const NOT_A_URL = "is not an http or https URL once its variables are filled in";
@@ -86,7 +86,7 @@ export interface FilledSink {
   /** The environment that it was filled in from. A command runs in it, and it names the proxy. */
   readonly env: Environment;
   /** They name variables and never quote a value. */
-  readonly problems: readonly Problem[];
+  readonly problems: readonly Diagnostic[];
 }
 
 /** What a value must be once it is filled in, and what is said of one that is not. */
@@ -102,7 +102,7 @@ const RULES = {
   word: [() => true, ""],
 } as const;
 
-type Fill = (keys: Problem["at"], text: string, rule: keyof typeof RULES) => string;
+type Fill = (keys: Diagnostic["at"], text: string, rule: keyof typeof RULES) => string;
 
 function filledIn(sink: SinkConfig, fill: Fill): SinkConfig {
   switch (sink.kind) {
@@ -143,7 +143,7 @@ function filledIn(sink: SinkConfig, fill: Fill): SinkConfig {
 export function fillSinks({ folder, incidents }: Config, base: Environment): FilledSink[] {
   const env = availableEnvironment(folder, base, incidents.env);
   return incidents.sinks.map((written, index) => {
-    const problems: Problem[] = [];
+    const problems: Diagnostic[] = [];
     const filled = filledIn(written, (keys, text, rule) => {
       const at = ["incidents", "sinks", index, ...keys];
       const [isValid, fault] = RULES[rule];

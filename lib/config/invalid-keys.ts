@@ -1,10 +1,10 @@
 // Lets the checks go on past a key that cannot be parsed. The key is dropped and remembered, and a later check that
 // depends on it stays silent, so that one slip gives one error.
 import { type ConfigInput, configSchema } from "./keys/top.ts";
-import type { Problem } from "./types.ts";
+import type { Diagnostic } from "./types.ts";
 import { flatIssues } from "./values.ts";
 
-type Keys = Problem["at"];
+type Keys = Diagnostic["at"];
 
 /** Without a list's first index, since one item may be written with no list around it. */
 function prefixesOf(at: Keys): string[] {
@@ -54,7 +54,7 @@ export function valueAt(written: unknown, at: Keys): unknown {
 export function parseValidKeys(
   written: unknown,
   invalid: InvalidKeys,
-): { top?: ConfigInput; problems: Problem[] } {
+): { top?: ConfigInput; problems: Diagnostic[] } {
   let parsed = configSchema.safeParse(written);
   if (parsed.success) return { top: parsed.data, problems: [] };
   const problems = flatIssues(parsed.error.issues).map(({ at, message, isUnfilled }) => ({

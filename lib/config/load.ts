@@ -6,7 +6,7 @@ import { fillValues, problemsOfFilled, type Template } from "./filled-values.ts"
 import { valueAt } from "./invalid-keys.ts";
 import { type Merged, mergeLayers, type Origin } from "./overlay.ts";
 import { describeProblem } from "./resolve.ts";
-import type { Config, Problem } from "./types.ts";
+import type { Config, Diagnostic } from "./types.ts";
 
 export { ConfigError };
 
@@ -38,7 +38,7 @@ function readAll(names: readonly string[]): ConfigFile[] {
   return files;
 }
 
-function originOf(merged: Merged, { at, message }: Problem): Origin {
+function originOf(merged: Merged, { at, message }: Diagnostic): Origin {
   // A problem with an env_file names it, and the list's items may come from different files.
   const items = at.at(-1) === "env_file" ? [valueAt(merged.written, at)].flat() : [];
   const index = items.findIndex((file) => message.includes(`env_file ${file} `));
@@ -46,7 +46,11 @@ function originOf(merged: Merged, { at, message }: Problem): Origin {
   return { layer: merged.originOf([...at, index]).layer, at };
 }
 
-function failureOf(files: readonly ConfigFile[], merged: Merged, problems: readonly Problem[]): ConfigError {
+function failureOf(
+  files: readonly ConfigFile[],
+  merged: Merged,
+  problems: readonly Diagnostic[],
+): ConfigError {
   const distinct = [
     ...new Map<string, Origin>([
       ...merged.problems.map((problem) => [describeProblem(problem), problem] as const),

@@ -1,9 +1,9 @@
 // Lays one config file over another, and remembers which file each value came from.
 import { didYouMean, nearest } from "./suggestions.ts";
-import type { Problem } from "./types.ts";
+import type { Diagnostic } from "./types.ts";
 import { isMap } from "./values.ts";
 
-type Keys = Problem["at"];
+type Keys = Diagnostic["at"];
 type Written = Record<string, unknown>;
 
 /** The maps whose keys are names that the user chose, to which none of the rules below apply. */
@@ -50,13 +50,13 @@ interface Traced extends Origin {
 export interface Merged {
   readonly written: Written;
   /** The mistakes that only an overlay can have. */
-  readonly problems: readonly (Problem & Origin)[];
+  readonly problems: readonly (Diagnostic & Origin)[];
   originOf(at: Keys): Origin;
 }
 
 interface Laying {
   readonly marks: Layer["marks"];
-  readonly problems: (Problem & Origin)[];
+  readonly problems: (Diagnostic & Origin)[];
 }
 
 function partsOf({ value, layer, at, parts }: Traced): Map<string | number, Traced> {

@@ -1,7 +1,7 @@
 // Finds the settings that mean nothing on Windows.
-import { type Config, keysOf, type Problem, programsOf } from "./types.ts";
+import { type Config, type Diagnostic, keysOf, programsOf } from "./types.ts";
 
-export function problemsOnWindows({ root, pools, jobs }: Config): Problem[] {
+export function problemsOnWindows({ root, pools, jobs }: Config): Diagnostic[] {
   const all = [
     ...programsOf(root).map((program) => [keysOf(program.path), program] as const),
     ...pools.map((pool) => [["worker_pools", pool.name], pool] as const),
@@ -9,7 +9,7 @@ export function problemsOnWindows({ root, pools, jobs }: Config): Problem[] {
   ];
   return all.flatMap(([at, settings]) => {
     const { user, logs } = settings;
-    const problems: Problem[] = [];
+    const problems: Diagnostic[] = [];
     const report = (keys: string[], message: string) => problems.push({ at: [...at, ...keys], message });
     if ("listen" in settings && settings.listen.length > 0)
       report(

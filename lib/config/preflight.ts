@@ -11,9 +11,9 @@ import { zoneAmbiguity } from "./time-zone.ts";
 import {
   type Command,
   type Config,
+  type Diagnostic,
   type ExecutionContext,
   keysOf,
-  type Problem,
   type ProgramConfig,
   programsOf,
 } from "./types.ts";
@@ -22,9 +22,9 @@ import {
 const MAX_REPEATED = 1000;
 const MAX_UNIX_EXIT_CODE = 255;
 
-type Template = readonly [at: Problem["at"], text: string];
+type Template = readonly [at: Diagnostic["at"], text: string];
 
-function wordsOf(at: Problem["at"], command: Command | null): Template[] {
+function wordsOf(at: Diagnostic["at"], command: Command | null): Template[] {
   return Array.isArray(command) ? command.map((word, index) => [[...at, index], word]) : [];
 }
 
@@ -57,17 +57,17 @@ function templatesOf({
 }
 
 /** It stays silent where a variable may yet come from the login shell, or from a file that a set-up step writes. */
-export function preflight(config: Config, base: Environment): Problem[] {
+export function preflight(config: Config, base: Environment): Diagnostic[] {
   const programs = programsOf(config.root);
   const filesMayChange = programs.some((program) => program.ready.kind === "exit");
-  const problems: Problem[] = [];
+  const problems: Diagnostic[] = [];
 
   const context = { folder: config.folder, filesMayChange };
   const bases = new Map<string, StaticEnvironment>();
   const reported = new Set<StaticEnvironment>();
 
   const check = (
-    at: Problem["at"],
+    at: Diagnostic["at"],
     where: ExecutionContext,
     hasPort: boolean,
     templates: readonly Template[],

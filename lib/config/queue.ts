@@ -1,6 +1,6 @@
 // A pool's `queue` key. A config keeps its ${VAR} as written; only `fillQueue` sees the values.
 import { availableEnvironment, type Environment, fillSecret } from "./environment.ts";
-import type { PoolConfig, Problem } from "./types.ts";
+import type { Diagnostic, PoolConfig } from "./types.ts";
 
 const WANTED =
   "must be a URL such as redis://:PASSWORD@HOST:6379/0, or rediss://…, with any / ? # % in its password encoded";
@@ -44,7 +44,7 @@ export function fillQueue(
   folder: string,
   { name, queue, env }: Pick<PoolConfig, "name" | "queue" | "env">,
   base: Environment,
-): { url: string; problems: Problem[] } {
+): { url: string; problems: Diagnostic[] } {
   if (!queue) return { url: "", problems: [] };
   const values = availableEnvironment(folder, base, env);
   const { value, problems } = fillSecret(

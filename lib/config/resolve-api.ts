@@ -5,7 +5,7 @@ import { fieldsOf } from "./key.ts";
 import { apiKeys } from "./keys/top.ts";
 import { resolveIn } from "./paths.ts";
 import { type Scope, within } from "./resolve-common.ts";
-import type { Problem } from "./types.ts";
+import type { Diagnostic } from "./types.ts";
 
 export function resolveApi(scope: Scope, folder: string): ApiConfig {
   const { top, report } = within(scope, "api");
@@ -29,7 +29,7 @@ export function resolveApi(scope: Scope, folder: string): ApiConfig {
 }
 
 /** Reads the files, so it is for a config that is being loaded and not for one that is resumed. */
-export function checkApi(api: ApiConfig): Problem[] {
+export function checkApi(api: ApiConfig): Diagnostic[] {
   try {
     if (api.tls) checkTls(api.tls);
     return [];

@@ -3,7 +3,14 @@ import { fieldsOf, type Input } from "./key.ts";
 import type { ProgramInput } from "./keys/child.ts";
 import { type executionKeys, restartKeys, rotationKeys, stopKeys } from "./keys/common.ts";
 import { type ConfigInput, shutdownKeys, topKeys } from "./keys/top.ts";
-import type { EnvLayer, ExecutionContext, LogsConfig, Problem, RestartConfig, StopConfig } from "./types.ts";
+import type {
+  Diagnostic,
+  EnvLayer,
+  ExecutionContext,
+  LogsConfig,
+  RestartConfig,
+  StopConfig,
+} from "./types.ts";
 
 /** What resolving one entry needs: the file's top level, and a way to report an error in that entry. */
 export interface Scope {
@@ -17,10 +24,10 @@ export interface Scope {
 }
 
 /** One key of the entry, or the keys that lead to a value inside it. */
-type Place = string | Problem["at"];
+type Place = string | Diagnostic["at"];
 
-export function within(scope: Scope, ...keys: Problem["at"]): Scope {
-  const outer = (inner: Place): Problem["at"] => [keys, inner].flat();
+export function within(scope: Scope, ...keys: Diagnostic["at"]): Scope {
+  const outer = (inner: Place): Diagnostic["at"] => [keys, inner].flat();
   return {
     ...scope,
     report: (at, message, ...absent) => scope.report(outer(at), message, ...absent.map(outer)),

@@ -24,8 +24,8 @@ import { resolveSpend } from "./resolve-spend.ts";
 import {
   type ChildConfig,
   type Config,
+  type Diagnostic,
   keysOf,
-  type Problem,
   programsOf,
   type SupervisorConfig,
 } from "./types.ts";
@@ -35,9 +35,9 @@ const RESERVED_NAMES = ["system", "pools", "jobs"];
 const MAX_NESTING = 16;
 const MAX_PROCESSES = 20_000;
 const MAX_SUGGESTIONS = 25;
-const TOO_MANY: Problem = { at: ["children"], message: `holds more than ${MAX_PROCESSES} processes` };
+const TOO_MANY: Diagnostic = { at: ["children"], message: `holds more than ${MAX_PROCESSES} processes` };
 
-export type Resolved = { readonly config: Config } | { readonly problems: readonly Problem[] };
+export type Resolved = { readonly config: Config } | { readonly problems: readonly Diagnostic[] };
 
 /** Where a child stands among those that start before it. */
 interface Place {
@@ -184,7 +184,7 @@ export function resolvePartially(
   written: unknown,
   folder: string,
   invalid: InvalidKeys,
-): { config?: Config; problems: readonly Problem[] } {
+): { config?: Config; problems: readonly Diagnostic[] } {
   if (isTooDeep(written, 0))
     return { problems: [{ at: ["children"], message: `is nested more than ${MAX_NESTING} deep` }] };
   if (leastProcessesIn(written) > MAX_PROCESSES) return { problems: [TOO_MANY] };
@@ -232,7 +232,7 @@ export function resolveConfig(written: unknown, folder: string): Resolved {
   return config && problems.length === 0 ? { config } : { problems };
 }
 
-export function describeProblem({ at, message }: Problem): string {
+export function describeProblem({ at, message }: Diagnostic): string {
   // A very long key would push what is wrong with it out of a status message.
   const brief = (step: string): string => (step.length > 100 ? `${step.slice(0, 100)}…` : step);
   // Without quotes, a key that is empty or has white space at an end could not be seen.

@@ -2,7 +2,7 @@
 // work on those, so the cost grows with the config's text, and not with its children times its variables.
 import { codeOf, messageOf } from "../errors.ts";
 import { type Environment, readEnvFile } from "./environment.ts";
-import type { EnvLayer, Problem } from "./types.ts";
+import type { Diagnostic, EnvLayer } from "./types.ts";
 import { fillIn } from "./variables.ts";
 
 export interface Context {
@@ -19,7 +19,7 @@ function keyOf(name: string): string {
 /** One layer, over those below it. */
 export class StaticEnvironment {
   /** This layer's own, with keys that start from a child's. */
-  readonly problems: Problem[] = [];
+  readonly problems: Diagnostic[] = [];
   readonly #context: Context;
   readonly #below: StaticEnvironment | undefined;
   readonly #values = new Map<string, string>();
@@ -48,7 +48,7 @@ export class StaticEnvironment {
   }
 
   /** Adds to `problems` if the text is sure to name a variable that is not set. */
-  fill(at: Problem["at"], text: string, problems: Problem[]): string {
+  fill(at: Diagnostic["at"], text: string, problems: Diagnostic[]): string {
     try {
       // Heartwood's own variables differ from run to run, and are always there.
       return fillIn(text.replace(/(?<!\$)\$\{HEARTWOOD_\w+\}/g, "1"), (name) => this.#get(name));

@@ -223,7 +223,7 @@ export interface Config {
 }
 
 /** An error in a config, at the key that `at` leads to. */
-export interface Problem {
+export interface Diagnostic {
   readonly at: readonly (string | number)[];
   readonly message: string;
   /** The value is a number, a duration, a size or a flag with a ${VAR} in it, and may be right once that is filled in. */

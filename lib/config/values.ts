@@ -22,7 +22,7 @@ export interface Issue {
   readonly message: string;
   /** For an unknown key, the keys that it may stand for. */
   readonly candidates?: readonly string[];
-  /** As in `Problem`. */
+  /** As in `Diagnostic`. */
   readonly isUnfilled?: boolean;
 }
 

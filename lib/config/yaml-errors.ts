@@ -13,7 +13,7 @@ import {
   type YAMLError,
 } from "yaml";
 import { CURLY_QUOTED, WINDOWS_PATH } from "./text.ts";
-import type { Problem } from "./types.ts";
+import type { Diagnostic } from "./types.ts";
 
 export interface YamlIssue {
   readonly offset: number;
@@ -104,7 +104,7 @@ export function ambiguities(
   document: Document,
   text: string,
   lines: LineCounter,
-): (YamlIssue & { readonly at: Problem["at"] })[] {
+): (YamlIssue & { readonly at: Diagnostic["at"] })[] {
   const found: ReturnType<typeof ambiguities> = [];
   visit(document, {
     // The parser's own check compares each key with every other, which is slow for thousands of children.

@@ -14,15 +14,15 @@ const TIMEOUT_MS = exampleSettings().taskTimeoutMs;
 const spawned = { id: "w", spawned: true };
 const outside = { id: "w", spawned: false };
 const done = { kind: "succeeded", result: "1" };
-const grantOf = (id) => ({ id, taskId: `task-${id}`, attempt: 1, suspected: false, isolation: 0 });
+const attemptOf = (id) => ({ id, taskId: `task-${id}`, attempt: 1, suspected: false, isolation: 0 });
 
 /** `said()` returns the effects since it was last called, as a transcript. */
 function holding(type, worker, ...ids) {
   const effects = [];
   const leases = new Leases(exampleSettings({ type }), (effect) => effects.push(effect));
-  for (const id of ids) leases.grant(worker, grantOf(id), 0);
-  const line = ({ kind, lease, grant, ending }) =>
-    grant ? `${grant.id} ${ending.kind}` : `${kind} ${lease ?? "w"}`;
+  for (const id of ids) leases.grant(worker, attemptOf(id), 0);
+  const line = ({ kind, lease, leased, ending }) =>
+    leased ? `${leased.id} ${ending.kind}` : `${kind} ${lease ?? "w"}`;
   return { leases, said: () => effects.splice(0).map(line) };
 }
 
@@ -52,7 +52,7 @@ test("a partition starts a spawned worker's timeout again, and not an outside wo
 
 function holdingAhead() {
   const it = holding("prefork", spawned, "a");
-  for (const id of ["b", "c"]) it.leases.grant(spawned, grantOf(id), 0, true);
+  for (const id of ["b", "c"]) it.leases.grant(spawned, attemptOf(id), 0, true);
   return it;
 }
 
@@ -151,7 +151,7 @@ test("a timeout goes on across our restart, once the worker has had time to hand
     ["overdue", 2 * TIMEOUT_MS],
     ["nearly", TIMEOUT_MS - 900],
   ])
-    leases.restore(spawned, grantOf(id), 0, ranMs);
+    leases.restore(spawned, attemptOf(id), 0, ranMs);
   leases.tick(100);
   leases.connect(spawned, new Set(["ended", "overdue", "nearly"]), 100);
   leases.report("w", "ended", done, 100);
@@ -161,7 +161,7 @@ test("a timeout goes on across our restart, once the worker has had time to hand
   expect(said()).toEqual(["abort nearly"]);
 
   const blocked = holding("prefork", spawned);
-  blocked.leases.restore(spawned, grantOf("a"), 0, TIMEOUT_MS);
+  blocked.leases.restore(spawned, attemptOf("a"), 0, TIMEOUT_MS);
   blocked.leases.tick(RESTORE_GRACE_MS.toConnect);
   expect(blocked.said()).toEqual(["abort a", "kill w"]);
 });
@@ -169,7 +169,7 @@ test("a timeout goes on across our restart, once the worker has had time to hand
 test("an outside worker that stays away pays, unless it was the pool-manager that went", () => {
   const { leases, said } = holding("prefork", outside, "a");
   leases.disconnect("w", 0);
-  leases.restore({ id: "earlier", spawned: false }, grantOf("b"), 0);
+  leases.restore({ id: "earlier", spawned: false }, attemptOf("b"), 0);
   leases.tick(RECONNECT_GRACE_MS - 1);
   expect(said()).toEqual([]);
   leases.tick(RECONNECT_GRACE_MS);
@@ -178,7 +178,7 @@ test("an outside worker that stays away pays, unless it was the pool-manager tha
 
 test("a lease that an outside worker comes back without is free once, or if the pool-manager went", () => {
   const { leases, said } = holding("prefork", outside, "a");
-  const suspect = (id) => ({ ...grantOf(id), suspected: true });
+  const suspect = (id) => ({ ...attemptOf(id), suspected: true });
   leases.disconnect("w", 0);
   leases.connect(outside, new Set(), 1);
   leases.grant(outside, suspect("b"), 1);
@@ -188,7 +188,7 @@ test("a lease that an outside worker comes back without is free once, or if the 
   expect(said()).toEqual(["a suspected", "b crashed", "c interrupted"]);
 });
 
-test("under any events, a grant is settled once, or never if it was revoked first", () => {
+test("under any events, a lease is settled once, or never if it was revoked first", () => {
   const event = fc.record({ kind: fc.nat(7), worker: fc.nat(2), pick: fc.nat(), stepMs: fc.nat(6000) });
   fc.assert(
     fc.property(
@@ -196,7 +196,10 @@ test("under any events, a grant is settled once, or never if it was revoked firs
       fc.array(event, { maxLength: 80, size: "max" }),
       (type, events) => {
         const settled = [];
-        const leases = new Leases(exampleSettings({ type }), ({ grant }) => grant && settled.push(grant.id));
+        const leases = new Leases(
+          exampleSettings({ type }),
+          ({ leased }) => leased && settled.push(leased.id),
+        );
         const granted = [];
         const revoked = new Set();
         let nowMs = 0;
@@ -207,7 +210,7 @@ test("under any events, a grant is settled once, or never if it was revoked firs
           if (kind === 0)
             leases.grant(
               worker,
-              grantOf(String(granted.push(String(granted.length)) - 1)),
+              attemptOf(String(granted.push(String(granted.length)) - 1)),
               nowMs,
               pick % 2 > 0 && leases.active(worker.id) > 0,
             );

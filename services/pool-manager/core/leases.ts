@@ -16,7 +16,7 @@ export const RECALL_TICKS = 2;
 export const TAKE_BACK_TICKS = 4;
 
 /** A lease as the cores see it, without the task's name and payload. `id` is the lease's. */
-export interface Grant extends Attempt {
+export interface LeasedAttempt extends Attempt {
   readonly id: string;
   readonly taskId: string;
 }
@@ -28,7 +28,12 @@ export interface Worker {
 }
 
 export type Effect = { readonly worker: string } & (
-  | { readonly kind: "settle"; readonly grant: Grant; readonly ending: Ending; readonly ranMs: number }
+  | {
+      readonly kind: "settle";
+      readonly leased: LeasedAttempt;
+      readonly ending: Ending;
+      readonly ranMs: number;
+    }
   | { readonly kind: "abort"; readonly lease: string }
   /** Tell the worker to forget an outcome that counts for nothing. */
   | { readonly kind: "forget"; readonly lease: string }
@@ -41,7 +46,7 @@ export type Effect = { readonly worker: string } & (
 
 interface Held {
   /** Undefined once the task's disposition no longer rests on this attempt, which still takes up a place. */
-  grant: Grant | undefined;
+  leased: LeasedAttempt | undefined;
   startedAtMs: number;
   phase: /** It starts when the leases before it have ended. */
     | { readonly kind: "ahead" }
@@ -71,10 +76,10 @@ interface Holder extends Worker {
 
 const isWaiting = ({ phase }: Held): boolean => phase.kind === "ahead" || phase.kind === "taken_back";
 
-const grantsOf = (held: Iterable<Held>): Grant[] => [...held].flatMap(({ grant }) => grant ?? []);
+const attemptsOf = (held: Iterable<Held>): LeasedAttempt[] => [...held].flatMap(({ leased }) => leased ?? []);
 
 /**
- * Which worker holds which task in one pool, and what each way of ending means. Every grant is settled
+ * Which worker holds which task in one pool, and what each way of ending means. Every lease is settled
  * at most once, and exactly once unless it is revoked.
  */
 export class Leases {
@@ -106,12 +111,12 @@ export class Leases {
 
   isolating(worker: string): boolean {
     const held = this.#holders.get(worker)?.held;
-    return (held?.values().next().value?.grant?.isolation ?? 0) > 0;
+    return (held?.values().next().value?.leased?.isolation ?? 0) > 0;
   }
 
   /** Whether an attempt still counts. */
   isGranted(lease: string): boolean {
-    return [...this.#holders.values()].some(({ held }) => held.get(lease)?.grant !== undefined);
+    return [...this.#holders.values()].some(({ held }) => held.get(lease)?.leased !== undefined);
   }
 
   /**
@@ -131,15 +136,15 @@ export class Leases {
     return this.#holders.get(worker)?.held.has(lease) ?? false;
   }
 
-  grantOf(worker: string, lease: string): Grant | undefined {
-    return this.#holders.get(worker)?.held.get(lease)?.grant;
+  attemptOf(worker: string, lease: string): LeasedAttempt | undefined {
+    return this.#holders.get(worker)?.held.get(lease)?.leased;
   }
 
-  grant(worker: Worker, grant: Grant, nowMs: number, ahead = false): void {
+  grant(worker: Worker, leased: LeasedAttempt, nowMs: number, ahead = false): void {
     const holder = this.#holder(worker);
     // A map that has grown old would take every lease that passes through it into V8's old heap.
     if (holder.held.size === 0) holder.held = new Map();
-    holder.held.set(grant.id, { grant, startedAtMs: nowMs, phase: { kind: ahead ? "ahead" : "running" } });
+    holder.held.set(leased.id, { leased, startedAtMs: nowMs, phase: { kind: ahead ? "ahead" : "running" } });
     holder.granted += 1;
     if (!ahead) holder.waitedTicks = 0;
   }
@@ -149,8 +154,8 @@ export class Leases {
   }
 
   /** Takes over a lease from before a restart. Its timeout goes on from where it was. */
-  restore(worker: Worker, grant: Grant, nowMs: number, ranMs = 0): void {
-    this.grant(worker, grant, nowMs - ranMs);
+  restore(worker: Worker, leased: LeasedAttempt, nowMs: number, ranMs = 0): void {
+    this.grant(worker, leased, nowMs - ranMs);
     this.#holder(worker).unheardUntilMs = nowMs + RESTORE_GRACE_MS.toConnect;
     if (!worker.spawned)
       this.#holder(worker).giveUp = { atMs: nowMs + RECONNECT_GRACE_MS, reason: undefined };
@@ -165,21 +170,21 @@ export class Leases {
     if (known.size === 0) holder.granted = 0;
     if (nowMs < holder.unheardUntilMs) holder.unheardUntilMs = nowMs + RESTORE_GRACE_MS.toReport;
     // A lease that it does not name may never have arrived, but an outside worker may also have died of it.
-    const unnamed = grantsOf(holder.held.values()).filter(({ id }) => !known.has(id));
+    const unnamed = attemptsOf(holder.held.values()).filter(({ id }) => !known.has(id));
     const death = unseenDeath(unnamed, "came back without it");
     for (const [lease, held] of holder.held) {
       if (!known.has(lease))
         this.#end(
           holder,
           lease,
-          mayHaveDied && held.grant ? death(held.grant) : { kind: "interrupted" },
+          mayHaveDied && held.leased ? death(held.leased) : { kind: "interrupted" },
           nowMs,
         );
       else if (held.phase.kind === "aborting") this.#abort(holder, lease, held, nowMs);
     }
     for (const lease of known) {
       if (holder.held.has(lease)) continue;
-      const held: Held = { grant: undefined, startedAtMs: nowMs, phase: { kind: "running" } };
+      const held: Held = { leased: undefined, startedAtMs: nowMs, phase: { kind: "running" } };
       holder.held.set(lease, held);
       this.#abort(holder, lease, held, nowMs);
     }
@@ -207,7 +212,7 @@ export class Leases {
   report(worker: string, lease: string, ending: Ending, nowMs: number): void {
     const holder = this.#holders.get(worker);
     const held = holder?.held.get(lease);
-    if (!held?.grant) this.#emit({ kind: "forget", worker, lease });
+    if (!held?.leased) this.#emit({ kind: "forget", worker, lease });
     if (!holder || !held) return;
     if (ending.kind === "returned") holder.granted -= 1;
     if (held.phase.kind === "running" || isWaiting(held) || ending.kind === "returned")
@@ -222,8 +227,8 @@ export class Leases {
   revoke(id: string, nowMs: number): void {
     for (const holder of this.#holders.values()) {
       for (const [lease, held] of holder.held) {
-        if (held.grant?.taskId !== id && held.grant?.id !== id) continue;
-        held.grant = undefined;
+        if (held.leased?.taskId !== id && held.leased?.id !== id) continue;
+        held.leased = undefined;
         if (held.phase.kind === "running") this.#stop(holder, lease, held, nowMs);
         else if (held.phase.kind === "ahead") this.#emit({ kind: "recall", worker: holder.id });
       }
@@ -236,12 +241,12 @@ export class Leases {
     if (!holder) return;
     // Its last outcomes may have died with it, so a lease that was ahead counts as sharing the process.
     const wasShared = [...holder.held.values()].filter(({ phase }) => phase.kind !== "taken_back").length > 1;
-    const death = sharedDeath(grantsOf(holder.held.values()), holder.silent);
-    for (const [lease, { phase, grant }] of holder.held) {
+    const death = sharedDeath(attemptsOf(holder.held.values()), holder.silent);
+    for (const [lease, { phase, leased }] of holder.held) {
       let ending: Ending;
       if (!wasShared && phase.kind === "aborting") ending = this.#timedOut(true);
-      else if (reason === undefined || !grant) ending = { kind: "interrupted" };
-      else ending = wasShared ? death(grant) : { kind: "crashed", reason };
+      else if (reason === undefined || !leased) ending = { kind: "interrupted" };
+      else ending = wasShared ? death(leased) : { kind: "crashed", reason };
       this.#end(holder, lease, ending, nowMs);
     }
     this.#holders.delete(worker);
@@ -290,7 +295,7 @@ export class Leases {
     held.startedAtMs = nowMs;
     held.phase = { kind: "running" };
     holder.waitedTicks = 0;
-    if (!held.grant) this.#abort(holder, lease, held, nowMs);
+    if (!held.leased) this.#abort(holder, lease, held, nowMs);
   }
 
   /** A task that blocks its worker's event loop keeps it from answering, but also from starting another. */
@@ -344,8 +349,8 @@ export class Leases {
   }
 
   #settle(holder: Holder, held: Held, ending: Ending, nowMs: number): void {
-    const { grant, startedAtMs } = held;
-    held.grant = undefined;
-    if (grant) this.#emit({ kind: "settle", worker: holder.id, grant, ending, ranMs: nowMs - startedAtMs });
+    const { leased, startedAtMs } = held;
+    held.leased = undefined;
+    if (leased) this.#emit({ kind: "settle", worker: holder.id, leased, ending, ranMs: nowMs - startedAtMs });
   }
 }

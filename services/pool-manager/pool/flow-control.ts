@@ -1,6 +1,6 @@
 import { type Ending, retriableFailure } from "../core/attempts.ts";
 import { Breaker } from "../core/breaker.ts";
-import type { Grant } from "../core/leases.ts";
+import type { LeasedAttempt } from "../core/leases.ts";
 import type { Settings } from "../core/settings.ts";
 import { Throttle } from "../core/throttle.ts";
 import type { Allowance } from "../store/store.ts";
@@ -50,9 +50,15 @@ export class FlowControl {
   }
 
   /** Takes in an attempt that did not succeed. `stillRunning` counts the pool's others. */
-  observe(grant: Grant, ending: Ending, stillRunning: number, settings: Settings, nowMs: number): void {
+  observe(
+    leased: LeasedAttempt,
+    ending: Ending,
+    stillRunning: number,
+    settings: Settings,
+    nowMs: number,
+  ): void {
     if (ending.kind === "postponed" && ending.rateLimited) {
-      const isRepeat = grant.postponedAtMs !== undefined;
+      const isRepeat = leased.postponedAtMs !== undefined;
       this.#throttle.limited(
         { afterMs: ending.afterMs, isRepeat, stillRunning, error: ending.failure.message },
         nowMs,
@@ -60,7 +66,7 @@ export class FlowControl {
     }
     const failure = retriableFailure(ending);
     if (!failure) return;
-    this.breaker.failed(grant.taskId, failure.message, settings.breakerFailures, nowMs);
+    this.breaker.failed(leased.taskId, failure.message, settings.breakerFailures, nowMs);
     if (this.breaker.open) this.#recordBreaker(failure.message);
   }
 

@@ -4,7 +4,7 @@ import { taskOfLease } from "../../../lib/tasks/id.ts";
 import { dispositionOf, type Ending, unseenDeath } from "../core/attempts.ts";
 import { Autoscaler } from "../core/autoscaler.ts";
 import { assignTasks, type Backlog, type Capacity } from "../core/dispatch.ts";
-import { type Effect, type Grant, Leases, type Worker } from "../core/leases.ts";
+import { type Effect, type LeasedAttempt, Leases, type Worker } from "../core/leases.ts";
 import type { Settings } from "../core/settings.ts";
 import { type ProcessStatus, WorkerSet } from "../core/workers.ts";
 import { type Claim, type Counts, type Lease, type OpenLease, startable } from "../store/store.ts";
@@ -167,20 +167,20 @@ export class Pool {
     stream.ahead = runsOne ? (ahead ?? stream.ahead) : 0;
     this.#leases.heardFrom(id);
     for (const { lease, fraction, message } of progress) {
-      const grant = this.#leases.grantOf(id, lease);
-      if (!grant) continue;
-      this.#progress.set(grant.taskId, { fraction, message });
-      this.#context.events.progressed(grant.taskId);
+      const leased = this.#leases.attemptOf(id, lease);
+      if (!leased) continue;
+      this.#progress.set(leased.taskId, { fraction, message });
+      this.#context.events.progressed(leased.taskId);
     }
     for (const checkpoint of checkpoints) {
       const { lease } = checkpoint;
       const answer = (refusal: string): void => stream.outbox.saved(lease, refusal);
-      const isGranted = (): boolean => this.#leases.grantOf(id, lease) !== undefined;
+      const isGranted = (): boolean => this.#leases.attemptOf(id, lease) !== undefined;
       if ("refusal" in checkpoint) answer(checkpoint.refusal);
       else this.#checkpoints.write(lease, { value: checkpoint.value, isGranted, answer });
     }
     for (const { lease, ending } of outcomes) {
-      if (ending.kind === "returned" && this.#leases.grantOf(id, lease)) this.workers.countTasks(id, -1);
+      if (ending.kind === "returned" && this.#leases.attemptOf(id, lease)) this.workers.countTasks(id, -1);
       const isRepeat = !this.#leases.holds(id, lease) && this.#recorder.has(lease);
       if (!isRepeat) this.#leases.report(id, lease, ending, nowMs);
     }
@@ -383,7 +383,7 @@ export class Pool {
     const stream = this.#streams.get(worker);
     const { free = 0, ahead = 0 } = (stream && this.#spareCapacity(stream)) ?? {};
     const sent = leases.slice(0, step.since === "lease_returned" ? 0 : free + ahead);
-    for (const grant of leases.slice(sent.length)) this.#settle(worker, grant, { kind: "returned" }, 0);
+    for (const leased of leases.slice(sent.length)) this.#settle(worker, leased, { kind: "returned" }, 0);
     if (!stream || sent.length === 0) return;
     const nowMs = this.#ticker.now();
     for (const [index, { id, taskId, attempt, isolation, suspected, postponedAtMs }] of sent.entries()) {
@@ -423,7 +423,7 @@ export class Pool {
   #carryOut(effect: Effect): void {
     const { worker } = effect;
     const stream = this.#streams.get(worker);
-    if (effect.kind === "settle") this.#settle(worker, effect.grant, effect.ending, effect.ranMs);
+    if (effect.kind === "settle") this.#settle(worker, effect.leased, effect.ending, effect.ranMs);
     else if (effect.kind === "abort") stream?.outbox.abort(effect.lease);
     else if (effect.kind === "forget") stream?.outbox.receipt(effect.lease);
     else if (effect.kind === "recall") stream && this.#streams.recall(stream);
@@ -432,31 +432,31 @@ export class Pool {
     else this.#closeStream(worker);
   }
 
-  #settle(worker: string, grant: Grant, ending: Ending, ranMs: number): void {
+  #settle(worker: string, leased: LeasedAttempt, ending: Ending, ranMs: number): void {
     if (ending.kind === "returned" && this.#loop.kind !== "idle") this.#loop.since = "lease_returned";
-    if (this.#progress.size > 0) this.#progress.delete(grant.taskId);
-    this.#record(worker, grant, ending, ranMs);
+    if (this.#progress.size > 0) this.#progress.delete(leased.taskId);
+    this.#record(worker, leased, ending, ranMs);
     if (ending.kind === "succeeded") {
       this.#flow.succeeded();
       return;
     }
     const nowMs = this.#ticker.now();
     const stillRunning = ending.kind === "postponed" ? this.#leases.active() : 0;
-    this.#flow.observe(grant, ending, stillRunning, this.settings, nowMs);
-    if (this.#flow.breaker.trial === grant.id) this.#flow.breaker.trialEnded(nowMs);
+    this.#flow.observe(leased, ending, stillRunning, this.settings, nowMs);
+    if (this.#flow.breaker.trial === leased.id) this.#flow.breaker.trialEnded(nowMs);
     if (this.#flow.isLimiting(this.settings, nowMs)) this.recallBelow(Number.POSITIVE_INFINITY);
   }
 
-  #record(worker: string, grant: Grant, ending: Ending, ranMs: number): void {
+  #record(worker: string, leased: LeasedAttempt, ending: Ending, ranMs: number): void {
     const disposition =
       ending.kind === "succeeded"
         ? ending
-        : dispositionOf(ending, grant, this.settings, {
+        : dispositionOf(ending, leased, this.settings, {
             wallMs: Date.now(),
             random: Math.random(),
             failuresAreFree: this.#flow.breaker.failuresAreFree(this.#ticker.now()),
           });
-    this.#recorder.record({ lease: grant.id, taskId: grant.taskId, disposition, ending, ranMs, worker });
+    this.#recorder.record({ lease: leased.id, taskId: leased.taskId, disposition, ending, ranMs, worker });
   }
 
   #onRecorded(entries: readonly Entry[], applied: readonly boolean[]): void {

@@ -1,6 +1,6 @@
 import type { Encoded } from "../../../lib/tasks/data.ts";
 import type { Disposition, Failure } from "../core/attempts.ts";
-import type { Grant } from "../core/leases.ts";
+import type { LeasedAttempt } from "../core/leases.ts";
 import type { Rate } from "../core/settings.ts";
 
 export const STATES = ["queued", "delayed", "running", "succeeded", "dead", "cancelled"] as const;
@@ -42,7 +42,7 @@ export interface StoredTask {
   readonly endedAtMs: number | undefined;
 }
 
-export interface Lease extends Grant {
+export interface Lease extends LeasedAttempt {
   readonly name: string;
   readonly payload: Encoded;
   readonly priority: number;
@@ -52,7 +52,7 @@ export interface Lease extends Grant {
   readonly ageMs: number;
 }
 
-export interface OpenLease extends Grant {
+export interface OpenLease extends LeasedAttempt {
   readonly pool: string;
   readonly worker: string;
   /** When it was granted, by the wall clock. */
@@ -234,6 +234,6 @@ export function startable({ queued, isolated, blocked }: Counts): number {
 }
 
 /** Gives a lease back at no cost to its task. */
-export function requeued({ id, suspected, isolation }: Grant): Settlement {
+export function requeued({ id, suspected, isolation }: LeasedAttempt): Settlement {
   return { lease: id, disposition: { kind: "requeue", suspected, isolation } };
 }

@@ -5,7 +5,7 @@ import type { Template } from "../../../lib/config/filled-values.ts";
 import { valueAt } from "../../../lib/config/invalid-keys.ts";
 import type { LoadedConfig } from "../../../lib/config/load.ts";
 import { describeProblem, type Resolved, resolveConfig } from "../../../lib/config/resolve.ts";
-import { type Config, keysOf, type Problem } from "../../../lib/config/types.ts";
+import { type Config, type Diagnostic, keysOf } from "../../../lib/config/types.ts";
 import { isMap } from "../../../lib/config/values.ts";
 import type { EnvRevisions } from "./recipes.ts";
 
@@ -64,7 +64,7 @@ function parentOf(path: string): string {
 export function withChanges(
   settings: Pick<Settings, "written" | "scales">,
   added: readonly Pick<AddedChild, "path" | "definition">[],
-): { written: Written } | { problems: Problem[] } {
+): { written: Written } | { problems: Diagnostic[] } {
   let written: unknown = settings.written;
   for (const { path, definition } of added) {
     const parent = parentOf(path);
