@@ -364,7 +364,8 @@ export class Run {
     let confinement: Confinement | undefined;
     try {
       confinement = beforeSpawn(this);
-      host.checkRoom();
+      // Our own services may start after the children, and use the descriptors that those must leave.
+      if (!this.path.startsWith("system/")) host.checkRoom();
       const options = spawnOptionsOf(this.#context, recipe, this.id);
       const awaitedPidFile = pidFile === null ? null : resolveIn(recipe.folder, fillIn(pidFile, options.env));
       const stdio = this.streams.open(host, instance.folder, recipe);
