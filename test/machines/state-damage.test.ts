@@ -60,13 +60,18 @@ async function damageWhileRunning(damage) {
   for (const name of filesFor(damage)) {
     const what = `${name} was ${damage}`;
     const id = await submit(project);
-    const service = SERVICES.find((each) => each !== "supervisor" && name.startsWith(`${each}.db`));
+    const owner = SERVICES.find((each) => each !== "supervisor" && name.startsWith(`${each}.db`));
+    // Only a new gateway can make its socket again.
+    const service = name === "router.sock" ? "gateway" : owner;
     const before = await project.children();
     const path = project.path(`.heartwood/${name}`);
     const isHarmed = damage === "removed" || project.read(`.heartwood/${name}`) !== "";
     DAMAGES[damage](path);
     const restarted = name === "." ? SERVICES.slice(1) : isHarmed && service ? [service] : [];
-    for (const each of restarted) await project.untilReplaced(before[`system/${each}`]);
+    for (const each of restarted)
+      await project.untilReplaced(before[`system/${each}`]).catch((cause) => {
+        throw new Error(`${each} was not replaced after ${what}`, { cause });
+      });
     const isKept = await expectToHold(project, what, id);
     if (damage === "removed" || service !== "pool-manager") expect(isKept, what).toBe(true);
     expect(countersOf(project), what).toEqual(counters);
