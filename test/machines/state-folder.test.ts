@@ -49,6 +49,18 @@ test("git clean stops no child and loses no task, and git never sees the secret"
   await untilProblems(project, []);
 });
 
+test("the folder is removed while the pool-manager is down, and the loss of its tasks is a problem", async () => {
+  const project = await Project.start(CONFIG);
+  await submit(project);
+  DAMAGES.removed(project.path(".heartwood/.gitignore"));
+  await until("the supervisor has looked at the folder", () => project.read(".heartwood/.gitignore") !== "");
+  const { pid } = await project.kill("system/pool-manager", "SIGSTOP");
+  DAMAGES.removed(project.stateDir);
+  kill(pid);
+  await untilProblems(project, LOSS);
+  expect((await project.run("check")).stdout).toContain("pool-manager.db was missing. Its tasks are lost");
+});
+
 test("a database that is overwritten is set aside, an incident names it, and the children run", async () => {
   const project = await Project.start(CONFIG);
   await project.ok("add", "extra", "--", "sleep", "1000");

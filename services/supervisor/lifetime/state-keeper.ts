@@ -19,9 +19,11 @@ import type { OperatingSystem } from "../../../lib/os/os.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { compactFile } from "../../../lib/storage/compact.ts";
 import { FileChanges } from "../../../lib/storage/file-changes.ts";
+import { stampOf } from "../../../lib/storage/recovery.ts";
 import { Stamp } from "../../../lib/storage/stamp.ts";
 import type { AppliedConfig } from "../config/applied-config.ts";
 import { openFolderToUsers } from "../config/other-users.ts";
+import { SYSTEM_SERVICES } from "../config/recipes.ts";
 import type { Driver } from "../state/driver.ts";
 import type { Journal } from "../state/journal.ts";
 import { reserveOf, type Store } from "../state/store.ts";
@@ -53,6 +55,8 @@ export class StateKeeper {
   readonly #changes = new FileChanges(() => this.#files());
   /** How things stood at the last look, if that found all in order. */
   #sound: { readonly tree: Tree; readonly folderVersion: string } | undefined;
+  /** The other services that are known to have a database. */
+  readonly #stamped = new Set<string>();
   #stampedRun = 0;
   #entry: Entry | undefined;
   #isRegistered = false;
@@ -153,6 +157,8 @@ export class StateKeeper {
 
   #repair(isRegained: boolean): void {
     const { driver, folder, journal, restorer, store } = this.#deps;
+    // First, since a service can start as soon as instance.json is back.
+    this.#restoreStamps();
     const restored = restorer.restore();
     if (isRegained) signLock(restorer.lockFd);
     if (isRegained || restored.length > 0) openFolderToUsers(this.#deps.applied.config, folder.path);
@@ -166,6 +172,15 @@ export class StateKeeper {
     const isUnlisted = this.#isRegistered && !existsSync(entryFileOf(folder.path));
     if (this.#entry && (isRegained || isUnlisted)) this.#register(this.#entry);
     this.#checkSocket();
+  }
+
+  /** A service that was down when the folder went has no open database to write again. Its stamp tells it of the loss. */
+  #restoreStamps(): void {
+    for (const name of SYSTEM_SERVICES) {
+      const stamp = stampOf(this.#deps.folder.database(name));
+      if (stamp.read() !== undefined) this.#stamped.add(name);
+      else if (this.#stamped.has(name)) stamp.create(0);
+    }
   }
 
   #register(entry: Omit<Entry, "realStateDir" | "projectInode">): void {
