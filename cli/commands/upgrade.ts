@@ -31,10 +31,9 @@ async function untilTakenOver(supervisor: Supervisor, oldPid: number): Promise<G
       if (restarts - (firstSeen.get(path) ?? 0) < SERVICE_ATTEMPTS) continue;
       const latest = await supervisor.explainChild({ path });
       const ended = [latest.lastRun, ...latest.earlierRuns].find((run) => run?.endTime);
-      const { lastRun } = await supervisor.explainChild({ path, run: ended?.run });
-      const said = (lastRun?.lastLines ?? []).map((line) => `\n  ${line}`).join("");
+      const said = (ended?.lastLines ?? []).map((line) => `\n  ${line}`).join("");
       throw new CommandError(
-        `the children run on, but ${path} does not start in version ${version}: it ${lastRun?.endReason}${said}`,
+        `the children run on, but ${path} does not start in version ${version}: it ${ended?.endReason}${said}`,
       );
     }
   }

@@ -57,7 +57,9 @@ export function renderExplanation({
   if (hooks.length > 0) lines.push(...heading("Hooks"));
   for (const { hook, run, endTime, text, lastLines } of hooks) {
     // A run that failed in this hook has the hook's lines as its own.
-    const isQuoted = hook === "before_start" && run === lastRun?.run;
+    const isQuoted =
+      hook === "before_start" &&
+      [lastRun, ...earlierRuns].some((each) => each?.run === run && each.lastLines.length > 0);
     lines.push(
       dated(endTime, run > 0 ? `run ${run} ${text}` : text),
       ...quoted(isQuoted ? [] : lastLines, "    "),
@@ -71,9 +73,10 @@ export function renderExplanation({
   if (earlierRuns.length > 0)
     lines.push(
       ...heading("Earlier runs"),
-      ...earlierRuns.map(({ run, endTime, startTime, endReason }) =>
+      ...earlierRuns.flatMap(({ run, endTime, startTime, endReason, lastLines }) => [
         dated(endTime ?? startTime, `run ${run} ${endReason}`),
-      ),
+        ...quoted(lastLines, "    "),
+      ]),
     );
   return lines;
 }

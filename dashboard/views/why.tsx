@@ -53,6 +53,10 @@ export function Why({ live, child }: { live: Live; child: Child }) {
   const { value } = found;
   // For a set of replicas, the answer is about one of them.
   const path = value?.child?.path ?? child.path;
+  const [lastEnded, ...earlier] = [
+    value?.lastRun?.endTime ? [value.lastRun] : [],
+    value?.earlierRuns ?? [],
+  ].flat();
   const ending = ({ run, startTime, endTime, endReason, lastLines }: Run) => (
     <Step key={run} path={path} time={endTime ?? startTime} lines={lastLines}>
       Run {run} <Sentence text={endReason || "has no recorded end"} />
@@ -75,7 +79,7 @@ export function Why({ live, child }: { live: Live; child: Child }) {
           ))}
         </Chain>
       )}
-      {value?.lastRun?.endTime && <Chain title="Last run to end">{ending(value.lastRun)}</Chain>}
+      {lastEnded && <Chain title="Last run to end">{ending(lastEnded)}</Chain>}
       {value && value.hooks.length > 0 && (
         <Chain title="Hooks">
           {value.hooks.map(({ hook, run, endTime, text, lastLines }) => (
@@ -85,10 +89,10 @@ export function Why({ live, child }: { live: Live; child: Child }) {
           ))}
         </Chain>
       )}
-      {value && value.earlierRuns.length > 0 && (
+      {earlier.length > 0 && (
         <details>
-          <summary>Earlier runs ({value.earlierRuns.length})</summary>
-          <ol class="chain">{value.earlierRuns.map(ending)}</ol>
+          <summary>Earlier runs ({earlier.length})</summary>
+          <ol class="chain">{earlier.map(ending)}</ol>
         </details>
       )}
     </Card>

@@ -117,6 +117,18 @@ test("a crash loop backs off and parks while its siblings run on, and a trial br
   });
 });
 
+test("while a child that has crashed is starting again, why quotes what the crashed run printed", async () => {
+  const project = await Project.start({
+    children: {
+      web: { command: "[ -e broken ] || echo listening; exec sleep 1000", ready: { log: "listening" } },
+    },
+  });
+  project.write("broken", "");
+  await project.kill("web");
+  await project.untilChild("web", "starts again", (child) => child.state === "starting" && child.pid > 0);
+  expect(await project.ok("why", "web")).toMatch(/has not ended.*was killed by SIGKILL\n +\| listening/s);
+});
+
 test("the restart keys take effect: delay, fatal_exit_codes, recovery_timeout never, escalate", async () => {
   const project = await Project.start({
     restart: { recovery_timeout: "never" },

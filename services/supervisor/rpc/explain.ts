@@ -181,9 +181,11 @@ export function explainRuns(deps: HistoryDeps, view: View, run: number): Explana
   const earlier = allRuns
     .filter((other) => events && other.run < events.run && !live.includes(other.run))
     .slice(0, EARLIER_RUNS);
+  // A child in a crash loop is often starting, and what its last failure printed is the answer then too.
+  const lastEnded = events?.end ? undefined : earlier[0];
   const runs = {
     lastRun: events && runOf(deps, events, true),
-    earlierRuns: earlier.map((other) => runOf(deps, other, false)),
+    earlierRuns: earlier.map((other) => runOf(deps, other, other === lastEnded)),
     breaches: entries
       .filter((entry) => entry.kind === "limit" && (run === 0 || entry.run === run))
       .slice(0, BREACHES)

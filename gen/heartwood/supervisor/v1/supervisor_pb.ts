@@ -835,7 +835,8 @@ export type ExplainChildResponse = Message<"heartwood.supervisor.v1.ExplainChild
   lastRun?: Run | undefined;
 
   /**
-   * The runs before it that the journal still holds, newest first, at most 10.
+   * The runs before it that the journal still holds, newest first, at most 10. Only the first has its last lines,
+   * and only while last_run has not ended.
    *
    * @generated from field: repeated heartwood.supervisor.v1.Run earlier_runs = 5;
    */
