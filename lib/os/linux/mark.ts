@@ -1,3 +1,4 @@
+import { isMark, markOf, runIn, tagOf } from "../posix/mark-number.ts";
 import { HINTS, type HintCarrier, hintCarrier } from "./hint.ts";
 import { type Libc, prlimitOf, RLIMIT_LOCKS } from "./libc.ts";
 import { readProc } from "./proc.ts";
@@ -5,15 +6,9 @@ import { otherOwnerOf, withRealIds } from "./users.ts";
 
 const UNLIMITED = 0xffff_ffff_ffff_ffffn;
 
-/** The two highest bits of every instance's marks are 0 and 1. */
-function isMark(limit: bigint): boolean {
-  return limit >> 62n === 1n;
-}
-
 /**
  * Marks a run's processes with a number in the soft limit of RLIMIT_LOCKS, which the kernel ignores.
- * Unlike a variable, it survives `env -i`, a double fork, and a program that rewrites its title. The
- * high half names the state folder and the low half the run.
+ * Unlike a variable, it survives `env -i`, a double fork, and a program that rewrites its title.
  * A run also gets a hint, for when PAM has reset that limit.
  */
 export class Marks {
@@ -28,7 +23,7 @@ export class Marks {
     this.#libc = libc;
     this.#prlimit = prlimitOf(libc);
     this.#folderId = folderId;
-    this.#tag = (BigInt(`0x${folderId.slice(0, 8)}`) >> 2n) | (1n << 30n);
+    this.#tag = tagOf(folderId);
     this.#hints = hintCarrier(libc);
   }
 
@@ -42,8 +37,9 @@ export class Marks {
     if (run === 0) return spawn();
     const own = new BigUint64Array(2);
     this.#libc.must(this.#prlimit, 0, RLIMIT_LOCKS, null, own);
+    const marked = BigUint64Array.of(markOf(this.#tag, run), own[1] ?? 0n);
     // Under a finite hard limit this fails, and the family can then be found only by its variable and its session.
-    this.#libc.call(this.#prlimit, 0, RLIMIT_LOCKS, BigUint64Array.of(this.#markOf(run), own[1] ?? 0n), null);
+    this.#libc.call(this.#prlimit, 0, RLIMIT_LOCKS, marked, null);
     this.#hints?.set(this.hintFor(run));
     try {
       return spawn();
@@ -61,7 +57,7 @@ export class Marks {
     const soft = this.#softLimit(pid, true);
     // A limit that someone has set is left as it is.
     if (soft !== UNLIMITED) return isMark(soft);
-    const limit = BigUint64Array.of(this.#markOf(run), UNLIMITED);
+    const limit = BigUint64Array.of(markOf(this.#tag, run), UNLIMITED);
     const set = (): boolean => this.#libc.call(this.#prlimit, pid, RLIMIT_LOCKS, limit, null) === 0;
     if (set()) return true;
     // Without CAP_SYS_RESOURCE, root may set only the limits of a process that has its own real ids.
@@ -86,17 +82,12 @@ export class Marks {
     return this.#hints?.of(pid);
   }
 
-  #markOf(run: number): bigint {
-    return (this.#tag << 32n) | BigInt(run);
-  }
-
   /**
    * The run whose mark the process has in its limit. Any user could put the mark on a process of theirs,
    * so unless it is `ours` by descent, it counts only if we may signal it.
    */
   inLimit(pid: number, ours: boolean): number | undefined {
-    const soft = this.#softLimit(pid, ours);
-    return soft >> 32n === this.#tag ? Number(soft & 0xffff_ffffn) : undefined;
+    return runIn(this.#softLimit(pid, ours), this.#tag);
   }
 
   /** The system call is refused for a setuid or setgid program, and in most containers for another user's. */
