@@ -4,13 +4,23 @@ import type { ProcessId, SpawnRequest } from "../os.ts";
 import { NICE } from "./nice.ts";
 import { findProgram } from "./program.ts";
 
+/** What the host can do on this system beyond POSIX. */
+interface Extras {
+  /** It puts each run's mark in a resource limit. */
+  readonly marksLimit: boolean;
+  /** It learns the exit code of a process that is not its child. */
+  readonly learnsExits: boolean;
+}
+
 /** POSIX holds no limit on a whole family, so all is left to the supervisor's samples. Only the priority is set. */
 export class PortableConfiner implements Confiner {
   readonly #memoryOf: (members: readonly ProcessId[]) => number;
+  readonly #extras: Extras;
   #onRefusal = (_: string): void => {};
 
-  constructor(memoryOf: (members: readonly ProcessId[]) => number) {
+  constructor(memoryOf: (members: readonly ProcessId[]) => number, extras: Extras) {
     this.#memoryOf = memoryOf;
+    this.#extras = extras;
   }
 
   /** The command with its priority, which `nice` sets before it becomes the program. */
@@ -45,14 +55,15 @@ export class PortableConfiner implements Confiner {
         },
         stops: {
           holds: "partly",
-          how: "a daemonised descendant is missed if it has left its process group and ps does not show its HEARTWOOD_MARK",
+          how: this.#extras.marksLimit
+            ? "descendants are found by a mark in their umtxp limit; a daemonised one is missed if that was reset, as by su -l, and ps does not show its HEARTWOOD_MARK"
+            : "a daemonised descendant is missed if it has left its process group and ps does not show its HEARTWOOD_MARK",
         },
         crashIsHarmless: {
           holds: "yes",
-          how:
-            process.platform === "darwin"
-              ? "the next supervisor adopts the children; an exit while no supervisor runs has no known code, and is a failure"
-              : "the next supervisor adopts the children, but cannot learn their exit codes, so each of their exits is a failure",
+          how: this.#extras.learnsExits
+            ? "the next supervisor adopts the children; an exit while neither a supervisor nor the launcher runs has no known code, and is a failure"
+            : "the next supervisor adopts the children, but cannot learn their exit codes, so each of their exits is a failure",
         },
       },
     };

@@ -1,4 +1,5 @@
 import type { FamilyHead, ProcessId } from "../os.ts";
+import type { FreeBsdMarks } from "./freebsd-mark.ts";
 import { keyOf, kinship, markIn } from "./kinship.ts";
 import { type Listed, listAll, listWithEnvironment } from "./ps.ts";
 
@@ -6,9 +7,10 @@ import { type Listed, listAll, listWithEnvironment } from "./ps.ts";
 const FRESH_MS = 100;
 const PIDS_IN_ONE_CALL = 500;
 
-/** Finds a run's descendants by their parents, process groups and environments, and remembers them from look to look. */
+/** Finds a run's descendants by their parents, process groups and marks, and remembers them from look to look. */
 export class Families {
   readonly #folderId: string;
+  readonly #limitMarks: FreeBsdMarks | undefined;
   /** The run of each known member, by `keyOf`. */
   #known = new Map<string, number>();
   /** The processes whose environment has been read, by `keyOf`. */
@@ -18,8 +20,9 @@ export class Families {
   #rows = new Map<number, Listed>();
   #listedAtMs = Number.NEGATIVE_INFINITY;
 
-  constructor(folderId: string) {
+  constructor(folderId: string, limitMarks: FreeBsdMarks | undefined) {
     this.#folderId = folderId;
+    this.#limitMarks = limitMarks;
   }
 
   /** The variable that marks a run's processes. */
@@ -37,7 +40,8 @@ export class Families {
   look(justEnded: readonly FamilyHead[] = []): Map<number, ProcessId[]> {
     for (const head of justEnded) this.note(head);
     const rows = this.#list();
-    this.#readMarks(rows);
+    this.#readLimits(rows);
+    this.#readEnvironments(rows);
     const evidence = { known: this.#known, groups: this.#groups, ownPid: process.pid };
     const runs = kinship(rows, { ...evidence, justEnded: new Set(justEnded.map(({ main }) => main.pid)) });
     const families = new Map<number, ProcessId[]>();
@@ -73,7 +77,20 @@ export class Families {
     return rows;
   }
 
-  #readMarks(rows: readonly Listed[]): void {
+  /**
+   * A limit is cheap to read, so a stranger's is read again at every look. It may have been a member that we could not
+   * signal, or a nested supervisor in the middle of a spawn.
+   */
+  #readLimits(rows: readonly Listed[]): void {
+    if (!this.#limitMarks) return;
+    for (const row of rows) {
+      if (row.dead || row.parent === process.pid || this.#known.has(keyOf(row))) continue;
+      const run = this.#limitMarks.inLimit(row.pid);
+      if (run !== undefined) this.#known.set(keyOf(row), run);
+    }
+  }
+
+  #readEnvironments(rows: readonly Listed[]): void {
     const examined = new Set(
       rows.map(keyOf).filter((key) => this.#examined.has(key) || this.#known.has(key)),
     );

@@ -20,6 +20,7 @@ import { PosixDatagrams } from "./datagrams.ts";
 import { ExitQueue } from "./exit-queue.ts";
 import { Families } from "./families.ts";
 import { footprintOf } from "./footprint.ts";
+import type { FreeBsdMarks } from "./freebsd-mark.ts";
 import { mainAmong } from "./kinship.ts";
 import type { Libc } from "./libc.ts";
 import { Pipes, socketPair } from "./pipes.ts";
@@ -67,7 +68,7 @@ function keepingFlags<T>(libc: Libc, fds: readonly (number | null)[], spawn: () 
 /** For any POSIX system: a family is a process group, and whatever else ps shows to belong to it. */
 export class PortableHost implements ProcessHost {
   readonly bootId = ANY_BOOT;
-  readonly confiner = new PortableConfiner((members) => this.usage(members).memoryBytes);
+  readonly confiner: PortableConfiner;
   readonly shellCommand = shellCommand;
   readonly loginCommand = loginCommand;
   readonly findUser = findUser;
@@ -76,6 +77,7 @@ export class PortableHost implements ProcessHost {
   readonly #libc: Libc;
   readonly #pipes: Pipes;
   readonly #families: Families;
+  readonly #limitMarks: FreeBsdMarks | undefined;
   readonly #exits: ExitQueue | undefined;
   /** The start time of each child that we have yet to reap, whose pid is therefore still its own. */
   readonly #spawned = new Map<number, string>();
@@ -85,13 +87,18 @@ export class PortableHost implements ProcessHost {
   #poller: NodeJS.Timeout | undefined;
   #polledAtMs = Number.NEGATIVE_INFINITY;
 
-  constructor(libc: Libc, folderId: string) {
+  constructor(libc: Libc, folderId: string, limitMarks?: FreeBsdMarks) {
     this.#libc = libc;
     this.datagrams = new PosixDatagrams(libc);
     this.sockets = new PosixSockets(libc);
     this.#pipes = new Pipes(libc, { pollsFifos: false });
-    this.#families = new Families(folderId);
+    this.#families = new Families(folderId, limitMarks);
+    this.#limitMarks = limitMarks;
     this.#exits = ExitQueue.open(libc, process);
+    this.confiner = new PortableConfiner((members) => this.usage(members).memoryBytes, {
+      marksLimit: limitMarks?.canMark() ?? false,
+      learnsExits: this.#exits !== undefined,
+    });
   }
 
   canKeepOpen(files: number): boolean {
@@ -109,8 +116,9 @@ export class PortableHost implements ProcessHost {
       throw new SpawnError("user", "can be used only when Heartwood runs as root");
     const env = { ...request.env, ...this.#families.mark(run) };
     const argv = onTerminal(request, this.confiner.commandFor(request));
+    const start = () => spawnLeader({ ...request, argv, env, user });
     const { child, ended } = keepingFlags(this.#libc, request.stdio.slice(3), () =>
-      spawnLeader({ ...request, argv, env, user }),
+      this.#limitMarks ? this.#limitMarks.wearing(run, start) : start(),
     );
     const { pid } = child;
     if (pid === undefined) {

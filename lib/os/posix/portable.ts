@@ -1,6 +1,7 @@
 import type { OperatingSystem } from "../os.ts";
 import { commonParts } from "./common.ts";
 import { ExitQueue } from "./exit-queue.ts";
+import { FreeBsdMarks } from "./freebsd-mark.ts";
 import { PortableHost } from "./host.ts";
 import { Libc } from "./libc.ts";
 import { listOne } from "./ps.ts";
@@ -14,6 +15,11 @@ export function portable(): OperatingSystem {
     // Only a Linux container makes us pid 1.
     reapOrphans() {},
     openExitWatch: () => ExitQueue.open(libc, process),
-    openHost: (folderId) => new PortableHost(libc, folderId),
+    openHost: (folderId) =>
+      new PortableHost(
+        libc,
+        folderId,
+        process.platform === "freebsd" ? new FreeBsdMarks(libc, folderId) : undefined,
+      ),
   };
 }
