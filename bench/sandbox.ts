@@ -55,7 +55,9 @@ export class Sandbox {
   readonly node: string;
   readonly #program: string;
   readonly #mark = randomUUID();
-  #notes = { size: 0, lines: [] as string[][] };
+  /** By kind, those that have been read. */
+  readonly #notes = new Map<string, Note[]>();
+  #notesBytes = 0;
 
   private constructor(scratch: string) {
     this.folder = mkdtempSync(join(scratch, "s"));
@@ -102,15 +104,19 @@ export class Sandbox {
     spawn(file, args, { cwd: this.folder, env: this.#environment(), stdio: "ignore" });
   }
 
-  notes(what: string): Note[] {
-    const { size } = statSync(this.path("notes"));
-    if (size !== this.#notes.size) {
-      const lines = readFileSync(this.path("notes"), "latin1").split("\n");
-      this.#notes = { size, lines: lines.slice(0, -1).map((line) => line.split(" ")) };
+  /** It parses only what is new, since it is polled while a manager is being timed on the same cores. */
+  notes(what: string): readonly Note[] {
+    if (statSync(this.path("notes")).size > this.#notesBytes) {
+      const fresh = readFileSync(this.path("notes")).toString("latin1", this.#notesBytes);
+      for (const line of fresh.split("\n").slice(0, -1)) {
+        const [kind = "", pid, atMs] = line.split(" ");
+        const notes = this.#notes.get(kind) ?? [];
+        notes.push({ pid: Number(pid), atMs: Number(atMs) });
+        this.#notes.set(kind, notes);
+        this.#notesBytes += line.length + 1;
+      }
     }
-    return this.#notes.lines
-      .filter(([kind]) => kind === what)
-      .map(([, pid, atMs]) => ({ pid: Number(pid), atMs: Number(atMs) }));
+    return this.#notes.get(what) ?? [];
   }
 
   /** The note of that kind and number, counted from 1. */
