@@ -9,6 +9,7 @@ import {
   LOCK_FD,
   QUEUE_FDS,
 } from "../lib/instance/launcher-protocol.ts";
+import { settleHeap } from "../lib/instance/settle.ts";
 import { StateFolder } from "../lib/instance/state-folder.ts";
 import { Launcher } from "./launcher.ts";
 
@@ -24,6 +25,7 @@ const launcher = new Launcher({
 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => launcher.onSignal(signal));
 const init = await joinInitSystem(console.error);
+void settleHeap();
 
 const outcome = await launcher.run(
   "mode" in args ? args.mode : { pid: args.supervisorPid, socket, gone: Promise.resolve("ended") },

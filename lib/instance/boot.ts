@@ -11,18 +11,22 @@ const WARM_MS = 2000;
 
 type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) => Promise<void>;
 
+function usualOf(flag: string): string {
+  if (flag.includes("=")) return flag.replace(/=.*/, "=0");
+  return flag.startsWith("--no-") ? `--${flag.slice(5)}` : `--no-${flag.slice(2)}`;
+}
+
 /**
  * V8 refuses a code cache that was made under other flags, also the one that Node.js has for its own modules.
- * So a service's heap flags are reset while code is loaded or saved.
+ * So a service's flags are reset while code is loaded or saved.
  */
 function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
-    /^--((max-semi|initial-old)-space-size=|heap-growing-percent=|expose-gc$)/.test(flag),
+    /^--((max-semi|initial-old)-space-size=|heap-growing-percent=|expose-gc$|no-(opt|sparkplug)$)/.test(flag),
   );
   if (flags.length === 0) return work();
   const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
-  for (const flag of flags)
-    setFlagsFromString(flag.includes("=") ? flag.replace(/=.*/, "=0") : `--no-${flag.slice(2)}`);
+  for (const flag of flags) setFlagsFromString(usualOf(flag));
   try {
     return work();
   } finally {
@@ -63,6 +67,10 @@ function compile(program: string): Script {
   }
   return script;
 }
+
+// Under --jitless, which takes WebAssembly away too, V8 has no compiler that could be turned on.
+if (!("WebAssembly" in globalThis))
+  process.execArgv = process.execArgv.filter((flag) => !/^--no-(opt|sparkplug)$/.test(flag));
 
 void underUsualFlags(() => {
   const bundle = compile(basename(__filename, ".js")).runInThisContext() as Bundle;

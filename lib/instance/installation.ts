@@ -44,6 +44,15 @@ const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = {
 /** It starts with no full collection on the way to its first child, and shrinks its young heap itself. */
 const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];
 
+/** The compilers that a process starts without. See compilers.ts. */
+const COMPILERS_OFF: Readonly<Partial<Record<EntryPoint, readonly string[]>>> = {
+  launcher: ["--no-opt", "--no-sparkplug"],
+  supervisor: ["--no-opt"],
+  "restart-manager": ["--no-opt"],
+  "pool-manager": ["--no-opt", "--no-sparkplug"],
+  gateway: ["--no-opt", "--no-sparkplug"],
+};
+
 /**
  * The command that runs a service or the launcher. A small young heap and a single background thread save
  * about 10 MB in each, and an old heap that grows in small steps keeps tens of megabytes of garbage from piling up.
@@ -55,6 +64,7 @@ export function serviceCommand(installation: Installation, entry: ServiceName | 
     "--v8-pool-size=1",
     "--heap-growing-percent=30",
     ...(entry === "supervisor" ? SUPERVISOR_FLAGS : []),
+    ...(COMPILERS_OFF[entry] ?? []),
     "--no-warnings",
     entryFile(installation, entry),
   ];

@@ -34,6 +34,8 @@ export interface OperatingSystem {
    * from /proc and not yet recorded.
    */
   reapOrphans(own: () => readonly number[], onExits: (exits: (ProcessId & { exit: Exit })[]) => void): void;
+  /** Gives back the memory that the C library holds and has no use for. */
+  trimMemory?(): void;
   /** Only macOS, FreeBSD and OpenBSD have it, where it stands in for inheriting the orphans. */
   openExitWatch?(): ExitWatch | undefined;
   /** Only Linux has it, since only there does the launcher have orphans to keep. */

@@ -1,6 +1,7 @@
 import { readChecked, TOKEN_FILE, type TokenState } from "../access/token-file.ts";
 import { messageOf } from "../errors.ts";
 import type { ServiceName } from "../instance/endpoints.ts";
+import { settleHeap } from "../instance/settle.ts";
 import { StateFolder } from "../instance/state-folder.ts";
 import { ARGS_VARIABLE, type ServiceArgs } from "./args.ts";
 import { LISTENERS_VARIABLE, type Listeners } from "./listeners.ts";
@@ -45,6 +46,7 @@ export async function runService(name: ServiceName, start: StartService): Promis
     if (isApart) await heard;
     const finish = await start(service);
     service.log.info(READY_MESSAGE);
+    void settleHeap();
     await stopped;
     await service.close();
     await finish();

@@ -5,6 +5,7 @@ import {
   PoolType,
   WorkerSource,
 } from "../../gen/heartwood/supervisor/v1/workers_pb.ts";
+import { turnOnCompilers } from "../../lib/instance/compilers.ts";
 import { maskOf } from "../../lib/mask.ts";
 import { toMs } from "../../lib/rpc/time.ts";
 import type { Service } from "../../lib/service/service.ts";
@@ -87,6 +88,7 @@ export function followSupervisor(service: Service, pools: Pools): void {
         mask = maskOf({ ...hidden, ...response.hidden.names });
         hidden = response.hidden.names;
       }
+      if (response.pools.length + response.removedQueues.length > 0) turnOnCompilers();
       pools.update(viewOf(response, mask));
       service.setServing(!response.shuttingDown);
       heard = true;

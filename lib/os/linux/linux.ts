@@ -7,6 +7,8 @@ import { Libc } from "./libc.ts";
 import { statOf } from "./proc.ts";
 import { reapOrphans } from "./reaper.ts";
 
+const MALLOC_TRIM = "int malloc_trim(size_t)";
+
 export function linux(): OperatingSystem {
   const libc = new Libc();
   return {
@@ -14,6 +16,8 @@ export function linux(): OperatingSystem {
     isRunning: (pid) => statOf(pid)?.dead === false,
     reapOrphans: (own, onExits) => reapOrphans(libc, own, onExits),
     inPlace: { socketPair: () => socketPair(libc), exec: (argv, fds) => exec(libc, argv, fds) },
+    // musl has no such call, and needs none.
+    trimMemory: () => void (libc.has(MALLOC_TRIM) && libc.call(MALLOC_TRIM, 0)),
     openHost: (folderId) => new LinuxHost(libc, folderId),
   };
 }

@@ -9,6 +9,7 @@ import {
 } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import type { Caller } from "../../../lib/access/tokens.ts";
 import { formatDuration } from "../../../lib/config/units.ts";
+import { turnOnCompilers } from "../../../lib/instance/compilers.ts";
 import {
   errorMessage,
   type Failure,
@@ -87,6 +88,7 @@ export class Router {
   connect(caller: Caller, signal: AbortSignal): Connection {
     if (this.#connections.size >= MAX_CONNECTIONS)
       throw routerError("TOO_MANY_CONNECTIONS", `the router already has ${MAX_CONNECTIONS} connections`);
+    turnOnCompilers();
     const connection = new Connection(caller, signal);
     if (connection.signal.aborted) return connection;
     this.#connections.add(connection);

@@ -2,10 +2,12 @@
 
 import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { SLOW_TICK_MS } from "../../../lib/async/ticks.ts";
+import { turnOnCompilers } from "../../../lib/instance/compilers.ts";
 import { SERVICE_NAMES, type ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
 import { thisInstallation } from "../../../lib/instance/installation.ts";
 import type { Mode } from "../../../lib/instance/launcher-protocol.ts";
+import { cpuMs, settleHeap } from "../../../lib/instance/settle.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
 import type { DescriptorQueue, OperatingSystem, ProcessHost } from "../../../lib/os/os.ts";
 import type { Handlers } from "../../../lib/rpc/handlers.ts";
@@ -68,6 +70,7 @@ import { TokenStore } from "../tokens/store.ts";
 import { Tokens } from "../tokens/tokens.ts";
 import { SUPERVISOR_PATH } from "../tree/scope.ts";
 import { begin } from "./begin.ts";
+import { busyMeter } from "./busy.ts";
 import { Instance, type Stages } from "./instance.ts";
 import type { Launcher } from "./launcher.ts";
 import { stepHandlerOf } from "./loop.ts";
@@ -287,6 +290,7 @@ export async function assemble(
 
   // Its lifetime.
   const keeper = new StateKeeper({ folder, service, driver, applied, journal, store, restorer, os });
+  const isBusy = busyMeter();
   const stages: Stages = {
     async recover() {
       if (mode.kind !== "down") keeper.begin();
@@ -324,6 +328,7 @@ export async function assemble(
       // The tree had none of the rests that were kept from before a shutdown until now, and some may be over.
       ledger.onChange("time");
       lasting.tick();
+      void settleHeap({ keepsCode: true }).then(() => os.trimMemory?.());
       watchApart(service, journal);
       void troubles.watch(service.signal);
       void watchFiles({ applied, driver, journal, stateDir: folder.path }, service.signal);
@@ -347,6 +352,7 @@ export async function assemble(
       runner.notifications.repair();
       usage.tick(isDue(USAGE_ROUND_MS));
       if (isDue(SAVE_CLOCK_MS)) driver.saveCounters();
+      if (isBusy(cpuMs())) turnOnCompilers();
       if (isDue(SHRINK_HEAP_MS)) shrinkYoungHeap();
       if (isSupervising) driver.checkRests();
       if (isSupervising) enforcer.tick();

@@ -3,7 +3,7 @@ import type { Abilities, Enforcement } from "../../confinement.ts";
 import type { Delegation } from "./delegation.ts";
 
 /** The first kernel that keeps a reaped process's exit status for whoever watched it. */
-const KEEPS_EXIT_STATUS = "6.15";
+const KEEPS_EXIT_STATUS = { major: 6, minor: 15 } as const;
 
 /** `cgroup` is the delegated subtree, or the reason that there is none. */
 export function linuxAbilities(cgroup: Delegation | string, mayRaisePriority: boolean): Abilities {
@@ -12,7 +12,8 @@ export function linuxAbilities(cgroup: Delegation | string, mayRaisePriority: bo
     typeof cgroup !== "string" && cgroup.controllers.includes(controller);
   const sampled = (how: string): Enforcement => ({ by: "sampling", how });
   const backstop = has("pids") ? ", with cgroup v2 pids.max as a backstop" : "";
-  const knowsExits = kernel.localeCompare(KEEPS_EXIT_STATUS, "en", { numeric: true }) >= 0;
+  const [major = 0, minor = 0] = kernel.split(/\D/).map(Number);
+  const knowsExits = (major - KEEPS_EXIT_STATUS.major || minor - KEEPS_EXIT_STATUS.minor) >= 0;
   return {
     host:
       typeof cgroup === "string"

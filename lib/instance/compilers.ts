@@ -1,0 +1,14 @@
+// V8's compilers to machine code take several megabytes from their first use on, and are no help to a process that mostly
+// waits. So some processes start without them.
+import { setFlagsFromString } from "node:v8";
+
+/** Turns on those that this process's command line has turned off. Call it when real work arrives. */
+export function turnOnCompilers(): void {
+  for (const compiler of ["opt", "sparkplug"]) {
+    const index = process.execArgv.indexOf(`--no-${compiler}`);
+    if (index < 0) continue;
+    // The boot script sets the listed flags again when it has saved the code cache.
+    process.execArgv.splice(index, 1);
+    setFlagsFromString(`--${compiler}`);
+  }
+}
