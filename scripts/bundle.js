@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { basename, join } from "node:path";
-import { build } from "esbuild";
+import { build, transform } from "esbuild";
 import { packedDescriptors } from "./descriptors/plugin.js";
 import { licensesOf } from "./licenses.js";
 
@@ -43,8 +43,13 @@ const unbundled = [
   "ioredis",
 ];
 
-/** Bundled apart, since few services are ever asked for it. It has a second protobuf runtime. */
-const REFLECTION = "nice-grpc-server-reflection";
+/** Libraries that are bundled apart, by the name of their file, since few services are ever asked for what they do. */
+const onDemand = {
+  reflection: "nice-grpc-server-reflection",
+  prometheus: "prom-client",
+  connect: "./services/gateway/http/connect.ts",
+  "protobuf-json": "./services/gateway/protobuf-json.ts",
+};
 
 const forNode = {
   bundle: true,
@@ -64,9 +69,12 @@ const withoutImports = {
   name: "without-imports",
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^\./, namespace: "required" }, ({ path }) => ({ path, external: true }));
+    onResolve({ filter: /^\.\/protobuf-json\.cjs$/ }, ({ path }) => ({ path, external: true }));
+    onResolve({ filter: /^\.\/connect\.ts$/ }, () => ({ path: "./connect.cjs", namespace: "required" }));
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
       if (kind === "require-call" && path in programAlias) return undefined;
-      if (path === REFLECTION) return { path: "./reflection.cjs", namespace: "required" };
+      const apart = Object.keys(onDemand).find((name) => onDemand[name] === path);
+      if (apart) return { path: `./${apart}.cjs`, namespace: "required" };
       if (!isBuiltin(path) && !unbundled.includes(path)) return undefined;
       return kind === "require-call" ? { path, external: true } : { path, namespace: "required" };
     });
@@ -78,9 +86,26 @@ const withoutImports = {
       const lines = names.map((name) => `export const ${name} = /* @__PURE__ */ (() => whole.${name})();`);
       return { contents: [`const whole = ${required};`, "export default whole;", ...lines].join("\n") };
     });
+    onLoad({ filter: /[\\/]gateway[\\/]protobuf-json\.ts$/ }, ({ path }) => {
+      const names = /^export \{(.*)\}/m.exec(readFileSync(path, "utf8"))[1].match(/\w+/g);
+      const lines = names.map((name) => `export const ${name} = (...args) => load().${name}(...args);`);
+      const load = 'let whole; const load = () => (whole ??= require("./protobuf-json.cjs"));';
+      return { contents: [load, ...lines].join("\n") };
+    });
     onLoad({ filter: /[\\/]lib[\\/]instance[\\/]import-file\.ts$/ }, () => ({
       contents: "export const importFile = bootImportFile;",
     }));
+  },
+};
+
+/** A bundle's whole text stays in memory. This leaves the names of a library's functions, for stack traces. */
+const shortLocalNames = {
+  name: "short-local-names",
+  setup({ onLoad }) {
+    onLoad({ filter: /[\\/]node_modules[\\/].*\.[cm]?js$/, namespace: "file" }, async ({ path }) => {
+      const { code } = await transform(readFileSync(path), { minifyIdentifiers: true });
+      return { contents: code };
+    });
   },
 };
 
@@ -90,19 +115,19 @@ export async function bundlePrograms(root) {
     build({
       ...forNode,
       ...compact,
-      ...options,
       absWorkingDir: root,
       alias: programAlias,
       format: "esm",
       define: { "import.meta.url": "bootUrl" },
       logOverride: { "unsupported-dynamic-import": "error" },
       plugins: [descriptors, withoutImports],
+      ...options,
     });
   const { cli, ...others } = programs;
   const [commands, services, boot] = await Promise.all([
     // Short names make each command start sooner. The other programs keep theirs, for the stack traces in their logs.
     bundle({ entryPoints: { cli }, minifyIdentifiers: true }),
-    bundle({ entryPoints: others }),
+    bundle({ entryPoints: others, plugins: [descriptors, withoutImports, shortLocalNames] }),
     build({ ...forNode, absWorkingDir: root, entryPoints: ["lib/instance/boot.ts"], format: "cjs" }),
   ]);
   const files = [...commands.outputFiles, ...services.outputFiles].flatMap(({ path, text }) => {
@@ -169,17 +194,17 @@ export async function bundleEmulator(root) {
   return [licensesOf(root, "emulator", metafile), ...outputFiles];
 }
 
-export async function bundleReflection(root) {
+export async function bundleOnDemand(root) {
   const { outputFiles, metafile } = await build({
     ...forNode,
     ...compact,
     absWorkingDir: root,
-    entryPoints: { reflection: REFLECTION },
+    entryPoints: onDemand,
     format: "cjs",
     external: unbundled,
     outExtension: { ".js": ".cjs" },
   });
-  return [licensesOf(root, "reflection", metafile), ...outputFiles];
+  return [licensesOf(root, "on-demand", metafile), ...outputFiles];
 }
 
 export async function bundleLibrary(root) {

@@ -14,10 +14,10 @@ import { ROOT } from "./support/project.ts";
 const copies = new Map<DescFile, DescFile>();
 
 function copyOf(file: DescFile): DescFile {
-  const { plain, json, base64 } = pack(file);
+  const { plain, json, proto } = pack(file);
   const descriptorFile = () => copies.get(wellKnown.file_google_protobuf_descriptor) as DescFile;
   const dependencies = file.dependencies.map((each) => copies.get(each) ?? copyOf(each));
-  copies.set(file, unpack(plain, dependencies, { json: () => json, base64: () => base64, descriptorFile }));
+  copies.set(file, unpack(plain, dependencies, { json: () => json, proto: () => proto, descriptorFile }));
   return copies.get(file) as DescFile;
 }
 
@@ -53,9 +53,9 @@ test("the bundles' timestamps and durations are those of protobuf-es", () => {
   }
 });
 
-test("no service but the gateway decodes descriptors as it starts", () => {
+test("no service decodes descriptors as it starts", () => {
   const decoding = SERVICE_NAMES.filter((name) =>
     readFileSync(join(ROOT, "dist", "bundles", `${name}.js`), "latin1").includes("function fileDesc("),
   );
-  expect(decoding).toEqual(["gateway"]);
+  expect(decoding).toEqual([]);
 });

@@ -1,28 +1,74 @@
-import { Counter, Gauge, type LabelValues, Registry } from "prom-client";
+import type { Histogram, LabelValues, Registry } from "prom-client";
+
+type Library = typeof import("prom-client");
 
 type Series<Label extends string> = readonly [labels: LabelValues<Label>, value: number];
 
 /** Gives all of a metric's series at a scrape. One that it no longer gives is dropped. */
 type ReadSeries<Label extends string> = () => Series<NoInfer<Label>>[] | Promise<Series<NoInfer<Label>>[]>;
 
-/** A service's metrics. All but those of `counter` are read from its state at each scrape. */
-export class Metrics extends Registry {
+export interface Counter<Label extends string> {
+  inc(labels?: LabelValues<Label>, amount?: number): void;
+}
+
+export type Observe<Label extends string> = (labels: LabelValues<Label>, value: number) => void;
+
+/**
+ * A service's metrics. All but those of `counter` and `histogram` are read from its state at each scrape. Many services
+ * are never scraped, so prom-client is loaded only for the first scrape or observation.
+ */
+export class Metrics {
   readonly #restricted = new Set<string>();
+  /** Each makes a metric that the registry does not have yet. */
+  readonly #unregistered: ((library: Library, registers: Registry[]) => unknown)[] = [];
+  #registry: Registry | undefined;
 
   /** Keeps these metrics from a scrape that has no token, since they quote amounts of money or the like. */
   restrict(...names: string[]): void {
     for (const name of names) this.#restricted.add(name);
   }
 
-  /** As `metrics`, less those that are restricted. */
-  async unrestricted(): Promise<string> {
-    const names = this.getMetricsAsArray().map(({ name }) => name);
-    const open = names.filter((name) => !this.#restricted.has(name));
-    return `${(await Promise.all(open.map((name) => this.getSingleMetricAsString(name)))).join("\n\n")}\n`;
+  /** Prometheus's text format. The restricted metrics are only for a scraper that is trusted. */
+  async scrape(isTrusted: boolean): Promise<{ contentType: string; text: string }> {
+    const registry = await this.#load();
+    const names = registry.getMetricsAsArray().map(({ name }) => name);
+    const shown = names.filter((name) => isTrusted || !this.#restricted.has(name));
+    const texts = await Promise.all(shown.map((name) => registry.getSingleMetricAsString(name)));
+    return { contentType: registry.contentType, text: `${texts.join("\n\n")}\n` };
   }
 
   counter<Label extends string>(name: string, help: string, labelNames: Label[] = []): Counter<Label> {
-    return new Counter({ name, help, labelNames, registers: [this] });
+    const all = new Map<string, [labels: LabelValues<Label>, value: number]>();
+    this.totals(name, help, labelNames, () => [...all.values()]);
+    return {
+      inc(labels = {}, amount = 1) {
+        let key = "";
+        for (const label of labelNames) key += `${labels[label]}\n`;
+        const series = all.get(key);
+        if (series) series[1] += amount;
+        else all.set(key, [labels, amount]);
+      },
+    };
+  }
+
+  histogram<Label extends string>(
+    name: string,
+    help: string,
+    labelNames: Label[],
+    buckets: number[],
+  ): Observe<Label> {
+    let histogram: Histogram<Label> | undefined;
+    this.#unregistered.push(({ Histogram }, registers) => {
+      histogram = new Histogram({ name, help, labelNames, buckets, registers });
+    });
+    return (labels, value) => {
+      if (histogram) return histogram.observe(labels, value);
+      // If the library cannot be loaded, the next scrape says so.
+      this.#load().then(
+        () => histogram?.observe(labels, value),
+        () => {},
+      );
+    };
   }
 
   gauge(name: string, help: string, read: () => number): void {
@@ -35,12 +81,14 @@ export class Metrics extends Registry {
     labelNames: Label[],
     read: ReadSeries<Label>,
   ): void {
-    const collect = async (): Promise<void> => {
-      const all = await read();
-      gauge.reset();
-      for (const [labels, value] of all) gauge.set(labels, value);
-    };
-    const gauge = new Gauge({ name, help, labelNames, registers: [this], collect });
+    this.#unregistered.push(({ Gauge }, registers) => {
+      const collect = async (): Promise<void> => {
+        const all = await read();
+        gauge.reset();
+        for (const [labels, value] of all) gauge.set(labels, value);
+      };
+      const gauge = new Gauge({ name, help, labelNames, registers, collect });
+    });
   }
 
   /** A counter of what is counted elsewhere. Series with the same labels are added up. */
@@ -50,12 +98,21 @@ export class Metrics extends Registry {
     labelNames: Label[],
     read: ReadSeries<Label>,
   ): void {
-    const collect = async (): Promise<void> => {
-      const all = await read();
-      counter.reset();
-      for (const [labels, value] of all) counter.inc(labels, value);
-    };
-    const counter = new Counter({ name, help, labelNames, registers: [this], collect });
+    this.#unregistered.push(({ Counter }, registers) => {
+      const collect = async (): Promise<void> => {
+        const all = await read();
+        counter.reset();
+        for (const [labels, value] of all) counter.inc(labels, value);
+      };
+      const counter = new Counter({ name, help, labelNames, registers, collect });
+    });
+  }
+
+  async #load(): Promise<Registry> {
+    const library = await import("prom-client");
+    this.#registry ??= new library.Registry();
+    for (const register of this.#unregistered.splice(0)) register(library, [this.#registry]);
+    return this.#registry;
   }
 }
 

@@ -185,8 +185,8 @@ export class Service {
       const hasToken = bearerToken(headers.authorization) !== undefined;
       if (hasToken) this.authority.authorize(headers.authorization, ["read"], "/metrics");
       const isTrusted = hasToken || (socket as TLSSocket).authorized === true;
-      const text = await (isTrusted ? this.metrics.metrics() : this.metrics.unrestricted());
-      response.writeHead(200, { "content-type": this.metrics.contentType }).end(text);
+      const { contentType, text } = await this.metrics.scrape(isTrusted);
+      response.writeHead(200, { "content-type": contentType }).end(text);
     } catch (error) {
       if (
         error instanceof RpcError &&

@@ -17,7 +17,7 @@ async function evaluate(root, paths) {
     'export * from "./scripts/descriptors/pack.ts";',
   ];
   const stdin = { contents: lines.join("\n"), resolveDir: root };
-  const { outputFiles } = await build({ stdin, bundle: true, format: "esm", write: false });
+  const { outputFiles } = await build({ stdin, bundle: true, platform: "node", format: "esm", write: false });
   return import(`data:text/javascript;base64,${Buffer.from(outputFiles[0].contents).toString("base64")}`);
 }
 
@@ -36,13 +36,13 @@ function moduleSource(exports) {
   return ['import { typeIn } from "./scripts/descriptors/unpack.ts";', ...lines].join("\n");
 }
 
-function fileSource(file, { plain, json, base64 }) {
+function fileSource(file, { plain, json, proto }) {
   const dependencies = file.dependencies.map((_, index) => `dependency${index}`);
   return [
     'import { unpack } from "./scripts/descriptors/unpack.ts";',
     importOf(DESCRIPTOR_FILE, "descriptorFile"),
     ...file.dependencies.map(({ name }, index) => importOf(name, dependencies[index])),
-    `const source = { json: () => ${quoted(json)}, base64: () => ${quoted(base64)},`,
+    `const source = { json: () => ${quoted(json)}, proto: () => ${quoted(proto)},`,
     "descriptorFile: () => descriptorFile };",
     `export const file = /* @__PURE__ */ unpack(${quoted(plain)}, [${dependencies}], source);`,
   ].join("\n");

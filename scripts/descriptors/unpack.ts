@@ -1,5 +1,6 @@
 // Builds protobuf-es descriptors from what pack.ts wrote. A file's types, and a message's fields, are built when
 // they are first read.
+import { inflateRawSync } from "node:zlib";
 import {
   type DescEnum,
   type DescField,
@@ -23,10 +24,14 @@ interface Contents extends Pick<DescFile, "enums" | "messages" | "services"> {
 /** Each file's JSON, until something in it is asked for. */
 const files = new WeakMap<DescFile, Source["json"] | Contents>();
 
+function expanded(base64: string): Buffer {
+  return inflateRawSync(Buffer.from(base64, "base64"));
+}
+
 function contentsOf(file: DescFile): Contents {
   const known = files.get(file) as Source["json"] | Contents;
   if (typeof known !== "function") return known;
-  const { enums, messages, services, shapes } = JSON.parse(known()) as PackedFile;
+  const { enums, messages, services, shapes } = JSON.parse(expanded(known()).toString()) as PackedFile;
   const contents: Contents = { types: new Map(), enums: [], messages: [], services: [] };
   files.set(file, contents);
   contents.enums.push(...enums.map((each) => enumOf(each, file)));
@@ -193,12 +198,15 @@ function serviceOf({ plain, methods }: PackedService, file: DescFile): DescServi
   return desc;
 }
 
-/** These are functions, since V8 keeps a string out of the heap and the code cache until its function is called. */
+/**
+ * Both texts are deflated, and in base64. They are functions, since V8 keeps a string out of the heap and the code
+ * cache until its function is called.
+ */
 interface Source {
   /** A PackedFile. */
   readonly json: () => string;
   /** The file's FileDescriptorProto, which is a message of `descriptorFile`. */
-  readonly base64: () => string;
+  readonly proto: () => string;
   readonly descriptorFile: () => DescFile;
 }
 
@@ -220,7 +228,7 @@ export function unpack(plain: PlainFile, dependencies: DescFile[], source: Sourc
     },
     get proto() {
       const schema = typeIn(source.descriptorFile(), "google.protobuf.FileDescriptorProto") as DescMessage;
-      proto ??= fromBinary(schema, Buffer.from(source.base64(), "base64")) as FileDescriptorProto;
+      proto ??= fromBinary(schema, expanded(source.proto())) as FileDescriptorProto;
       return proto;
     },
     toString: () => `file ${plain.name}.proto`,

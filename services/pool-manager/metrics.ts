@@ -1,5 +1,4 @@
-import { Counter, Histogram } from "prom-client";
-import type { Metrics } from "../../lib/service/metrics.ts";
+import type { Counter, Metrics, Observe } from "../../lib/service/metrics.ts";
 import type { Health, Monitor } from "./monitor.ts";
 import type { Pools } from "./pool/pools.ts";
 import type { Recorded } from "./pool/ports.ts";
@@ -12,59 +11,44 @@ export class PoolMetrics {
   readonly #metrics: Metrics;
   readonly #attempts: Counter<"pool" | "outcome">;
   readonly #ends: Counter<"pool" | "outcome">;
-  readonly #waits: Histogram<"pool">;
-  readonly #runs: Histogram<"pool">;
-  /** Successes by pool, which the two counters take over at a scrape. A labelled increment is slow beside a short task. */
-  readonly #uncounted = new Map<string, number>();
+  readonly #observeWait: Observe<"pool">;
+  readonly #observeRun: Observe<"pool">;
 
   constructor(metrics: Metrics) {
-    const collect = (): void => {
-      for (const [pool, count] of this.#uncounted)
-        for (const counter of [this.#attempts, this.#ends])
-          counter.inc({ pool, outcome: "succeeded" }, count);
-      this.#uncounted.clear();
-    };
-    const registers = [metrics];
     this.#metrics = metrics;
-    this.#attempts = new Counter({
-      name: "heartwood_task_attempts_total",
-      help: "Attempts by how they ended: succeeded, failed, postponed, timed_out, crashed, suspected or interrupted.",
-      labelNames: ["pool", "outcome"],
-      registers,
-      collect,
-    });
-    this.#ends = new Counter({
-      name: "heartwood_tasks_ended_total",
-      help: "Tasks by their outcome: succeeded, dead or cancelled.",
-      labelNames: ["pool", "outcome"],
-      registers,
-      collect,
-    });
-    this.#waits = new Histogram({
-      name: "heartwood_task_wait_seconds",
-      help: "The time from a task's submit to its first attempt.",
-      labelNames: ["pool"],
-      buckets: SECONDS,
-      registers,
-    });
-    this.#runs = new Histogram({
-      name: "heartwood_task_run_seconds",
-      help: "How long attempts took.",
-      labelNames: ["pool"],
-      buckets: SECONDS,
-      registers,
-    });
+    this.#attempts = metrics.counter(
+      "heartwood_task_attempts_total",
+      "Attempts by how they ended: succeeded, failed, postponed, timed_out, crashed, suspected or interrupted.",
+      ["pool", "outcome"],
+    );
+    this.#ends = metrics.counter(
+      "heartwood_tasks_ended_total",
+      "Tasks by their outcome: succeeded, dead or cancelled.",
+      ["pool", "outcome"],
+    );
+    this.#observeWait = metrics.histogram(
+      "heartwood_task_wait_seconds",
+      "The time from a task's submit to its first attempt.",
+      ["pool"],
+      SECONDS,
+    );
+    this.#observeRun = metrics.histogram(
+      "heartwood_task_run_seconds",
+      "How long attempts took.",
+      ["pool"],
+      SECONDS,
+    );
   }
 
   leased(pool: string, leases: readonly Lease[]): void {
-    for (const { attempt, ageMs } of leases) if (attempt === 1) this.#waits.observe({ pool }, ageMs / 1000);
+    for (const { attempt, ageMs } of leases) if (attempt === 1) this.#observeWait({ pool }, ageMs / 1000);
   }
 
   recorded(pool: string, { ending, disposition, ranMs }: Recorded): void {
     if (ending.kind === "returned" || ending.kind === "deferred") return;
-    if (ending.kind === "succeeded") this.#uncounted.set(pool, (this.#uncounted.get(pool) ?? 0) + 1);
-    else this.#attempts.inc({ pool, outcome: ending.kind });
-    if (disposition.kind !== "requeue") this.#runs.observe({ pool }, ranMs / 1000);
+    this.#attempts.inc({ pool, outcome: ending.kind });
+    if (ending.kind === "succeeded") this.#ends.inc({ pool, outcome: ending.kind });
+    if (disposition.kind !== "requeue") this.#observeRun({ pool }, ranMs / 1000);
     if (disposition.kind === "dead") this.#ends.inc({ pool, outcome: disposition.kind });
   }
 

@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { PoolService } from "../../gen/heartwood/pool/v1/pool_pb.ts";
 import { signToken } from "../../lib/access/tokens.ts";
-import { PROXIED } from "../../services/gateway/http/proxy.ts";
+import { PROXIED } from "../../services/gateway/http/proxied.ts";
 import { Project } from "../support/project.ts";
 import { encodedOf } from "./messages.ts";
 import { awkwardText, BUG, damaged, forAll, SEED, TIMEOUT_MS } from "./property.ts";

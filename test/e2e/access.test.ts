@@ -8,7 +8,7 @@ import { createConnectTransport } from "@connectrpc/connect-node";
 import { expect, test } from "vitest";
 import { signToken } from "../../lib/access/tokens.ts";
 import { SERVICE_NAMES } from "../../lib/instance/endpoints.ts";
-import { PROXIED } from "../../services/gateway/http/proxy.ts";
+import { PROXIED } from "../../services/gateway/http/proxied.ts";
 import { ROUTES } from "../../services/gateway/http/routes.ts";
 import { createPools, poolOf, sized, startPools } from "../support/pools.ts";
 import { ROOT } from "../support/project.ts";

@@ -1,31 +1,19 @@
 import type { RequestListener } from "node:http";
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
-import { type Code, ConnectError, type HandlerContext, type ServiceImpl } from "@connectrpc/connect";
-import { connectNodeAdapter } from "@connectrpc/connect-node";
-import type { Counter } from "prom-client";
-import { HeartbeatService } from "../../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
-import { PoolService } from "../../../gen/heartwood/pool/v1/pool_pb.ts";
-import { RestartService } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
-import { RouterService } from "../../../gen/heartwood/router/v1/router_pb.ts";
-import { SupervisorService } from "../../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
+import type { Code, HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { childController, MAX_TIMER_MS, sleep } from "../../../lib/async/wait.ts";
 import type { ServiceName } from "../../../lib/instance/endpoints.ts";
 import type { CallOptions, Peer } from "../../../lib/rpc/client.ts";
 import { MAX_MESSAGE_BYTES } from "../../../lib/rpc/definition.ts";
 import { isNoAnswer, NO_ANSWER, REASON_TRAILER, RpcError, Status } from "../../../lib/rpc/errors.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
+import type { Counter } from "../../../lib/service/metrics.ts";
 import type { Service } from "../../../lib/service/service.ts";
+import { ConnectError, connectNodeAdapter } from "./connect.ts";
+import { PROXIED } from "./proxied.ts";
 
 /** How often a service is asked whether it is alive while a call to it waits, and how long it has to say. */
 const LIVENESS_MS = 3000;
-
-export const PROXIED: readonly (readonly [ServiceName, DescService])[] = [
-  ["supervisor", SupervisorService],
-  ["heartbeat-collector", HeartbeatService],
-  ["restart-manager", RestartService],
-  ["pool-manager", PoolService],
-  ["gateway", RouterService],
-];
 
 type Upstream<Result> = (request: unknown, options: CallOptions) => Result;
 
@@ -108,12 +96,11 @@ function forward(
 }
 
 /** Serves every RPC of every service over Connect, with the caller's token and never the gateway's own. */
-export function connectProxy(service: Service, fallback: RequestListener): RequestListener {
-  const calls = service.metrics.counter(
-    "heartwood_gateway_calls_total",
-    "Connect calls that have ended, by the service that they were for and their status.",
-    ["service", "code"],
-  );
+export function connectProxy(
+  service: Service,
+  calls: Counter<"service" | "code">,
+  fallback: RequestListener,
+): RequestListener {
   return connectNodeAdapter({
     // gRPC needs HTTP/2, and has its own ports.
     grpc: false,

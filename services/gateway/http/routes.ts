@@ -1,6 +1,7 @@
 import type { IncomingMessage, RequestListener } from "node:http";
 import { hostname } from "node:os";
 import { bearerToken } from "../../../lib/access/tokens.ts";
+import { turnOnCompilers } from "../../../lib/instance/compilers.ts";
 import { addressOf, baseAddressOf } from "../../../lib/instance/endpoints.ts";
 import { VERSION } from "../../../lib/instance/installation.ts";
 import { RpcError } from "../../../lib/rpc/errors.ts";
@@ -9,7 +10,7 @@ import type { Service } from "../../../lib/service/service.ts";
 import type { Relay } from "../heartbeats/relay.ts";
 import { dashboardFileAt, sendDashboardFile } from "./dashboard.ts";
 import { answerPing, parsePing } from "./ping.ts";
-import { connectProxy, PROXIED } from "./proxy.ts";
+import { PROXIED } from "./proxied.ts";
 import { RepeatedPings } from "./repeated-pings.ts";
 import { sendText } from "./respond.ts";
 
@@ -45,13 +46,33 @@ export function tokenOf(request: IncomingMessage): string | undefined {
   return parsePing(pathOf(request))?.token ?? bearerToken(request.headers.authorization);
 }
 
+/** Connect and its handlers take 3 MB, so they are loaded for the first call. */
+function proxyOnDemand(service: Service): RequestListener {
+  const calls = service.metrics.counter(
+    "heartwood_gateway_calls_total",
+    "Connect calls that have ended, by the service that they were for and their status.",
+    ["service", "code"],
+  );
+  const notFound: RequestListener = (_, response) =>
+    sendText(response, 404, "Not found. See / for what is here.");
+  let proxy: Promise<RequestListener> | undefined;
+  return (request, response) => {
+    proxy ??= import("./proxy.ts").then(({ connectProxy }) => connectProxy(service, calls, notFound));
+    proxy.then(
+      (answer) => answer(request, response),
+      (error) => {
+        service.log.error({ err: error }, "Connect could not be loaded");
+        sendText(response, 500, "The gateway could not load its code for calls. Its log says why.");
+      },
+    );
+  };
+}
+
 /** Everything on the gateway's HTTP port. The first of ROUTES that takes a request answers it. */
 export function httpRoutes(service: Service, relay: Relay): RequestListener {
   const { bind, tls } = service.endpoints;
   const site = { bind, hostname: hostname(), host: baseAddressOf(service.endpoints, "gateway").host };
-  const proxy = connectProxy(service, (_, response) =>
-    sendText(response, 404, "Not found. See / for what is here."),
-  );
+  const proxy = proxyOnDemand(service);
   const repeated = new RepeatedPings(service.authority, relay);
   const routes: Record<(typeof ROUTES)[number], Route> = {
     ping(_, path) {
@@ -92,7 +113,10 @@ export function httpRoutes(service: Service, relay: Relay): RequestListener {
         : proxy,
   };
   const usualHost = addressOf(service.endpoints, "gateway", "http");
+  let isUsed = false;
   return (request, response) => {
+    if (!isUsed) turnOnCompilers();
+    isUsed = true;
     const { host, origin } = request.headers;
     const path = pathOf(request);
     // These checks cost much of what a ping does. Our own address always passes, and a token matters only for a name

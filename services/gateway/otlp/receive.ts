@@ -1,11 +1,12 @@
 // OTLP over HTTP, for the sums that feed spending limits. Every other metric is dropped.
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { create, fromBinary, fromJsonString, toBinary, toJsonString } from "@bufbuild/protobuf";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { ExportAnswerSchema, ExportSchema } from "../../../gen/heartwood/otlp/v1/metrics_pb.ts";
 import { codeOf, messageOf } from "../../../lib/errors.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { sendText } from "../http/respond.ts";
 import { tellSupervisor } from "../http/spend.ts";
+import { fromJsonString, toJsonString } from "../protobuf-json.ts";
 import { countPoints, sumsOf } from "./sums.ts";
 
 /** Both as it is sent and once it is unpacked. */

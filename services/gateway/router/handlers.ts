@@ -1,4 +1,4 @@
-import { fromBinary, fromJson, type JsonValue } from "@bufbuild/protobuf";
+import { fromBinary, type JsonValue } from "@bufbuild/protobuf";
 import { timestampFromMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { RouterService, type SendCommandRequest } from "../../../gen/heartwood/router/v1/router_pb.ts";
 import {
@@ -17,6 +17,7 @@ import {
 } from "../../../lib/messages/protocol.ts";
 import { type Context, duplex, type Implementation } from "../../../lib/rpc/handlers.ts";
 import { toMs } from "../../../lib/rpc/time.ts";
+import { fromJson } from "../protobuf-json.ts";
 import { ACCESS } from "./access.ts";
 import type { Router } from "./router.ts";
 

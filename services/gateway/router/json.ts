@@ -1,13 +1,5 @@
 // IPCMessage as the local socket carries it: protobuf JSON, but with the payload written out in place.
-import {
-  type DescMessage,
-  fromBinary,
-  fromJson,
-  type JsonObject,
-  type JsonValue,
-  toBinary,
-  toJson,
-} from "@bufbuild/protobuf";
+import { type DescMessage, fromBinary, type JsonObject, type JsonValue, toBinary } from "@bufbuild/protobuf";
 import {
   CommandMessageSchema,
   EventMessageSchema,
@@ -18,6 +10,7 @@ import {
 } from "../../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { jsonPayload, routerError } from "../../../lib/messages/protocol.ts";
+import { fromJson, toJson } from "../protobuf-json.ts";
 
 const PAYLOAD_SCHEMAS: Readonly<Partial<Record<MessageType, DescMessage>>> = {
   [MessageType.HEARTBEAT]: HeartbeatMessageSchema,

@@ -1,5 +1,4 @@
-import type { Counter } from "prom-client";
-import type { Metrics } from "../../../lib/service/metrics.ts";
+import type { Counter, Metrics } from "../../../lib/service/metrics.ts";
 
 export interface RouterMetrics {
   readonly messages: Counter<"type">;

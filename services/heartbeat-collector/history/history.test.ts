@@ -210,12 +210,12 @@ test("what is exported of children's figures is bounded, and goes when they do",
   const odd = { nan: Number.NaN, ["x".repeat(65)]: 1, 'a"b\n': 7 };
   reporter(history)("odd", 1, { errors: 2, custom: odd });
   for (let child = 0; child < 130; child++) reporter(history)(`c${child}`, 2, { custom });
-  const text = await registry.metrics();
+  const { text } = await registry.scrape(true);
   expect(text).toContain('heartwood_child_errors_total{path="odd"} 2');
   expect(text).toContain('heartwood_child_custom_metric{path="odd",name="a\\"b\\n"} 7');
   expect(text.match(/^heartwood_child_custom_metric/gm)).toHaveLength(2000);
   expect(text).toContain(`heartwood_child_figures_left_out ${3 + 130 * 20 - 2000}`);
   history.record([], START);
   history.record([], START + 10_000);
-  expect(await registry.metrics()).not.toContain("path=");
+  expect((await registry.scrape(true)).text).not.toContain("path=");
 });

@@ -1,7 +1,7 @@
-import type { Counter } from "prom-client";
 import { messageOf } from "../../../lib/errors.ts";
 import { callUrl, retryAfterMsOf } from "../../../lib/http/call.ts";
 import { HEALTH_SERVICE } from "../../../lib/rpc/health.ts";
+import type { Counter } from "../../../lib/service/metrics.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import type { Judge } from "../core/judge.ts";
 import type { Settings } from "./census.ts";
