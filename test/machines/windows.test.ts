@@ -363,6 +363,29 @@ test("when the launcher and the supervisor both end, `up` adopts the children, a
   expect(await project.living([...pids, ...services])).toEqual([]);
 });
 
+test("`up` starts nothing while an object that is not its own has the name of the folder's job, and says which", async (context) => {
+  const project = await create(context, { children: { web: tracked() } }, FILES);
+  await project.up();
+  const name = `Global\\heartwood-${JSON.parse(project.read(".heartwood/id")).id}-9`;
+  await project.ok("down");
+  takeOrder(project);
+  // Wine has only one account, so an object of another type stands for a job that is closed to us.
+  const holding = project.evaluate(`
+    const fs = require("fs");
+    call("kernel32", "intptr_t CreateEventW(void *, int, int, str16)", null, 0, 0, ${JSON.stringify(name)});
+    fs.writeFileSync("held", "yes");
+    while (!fs.existsSync("release")) await require("timers/promises").setTimeout(50);`);
+  await until("the name is held", () => project.read("held"));
+  const refused = await project.run("up", "-d", "--port", String(project.port));
+  project.write("release", "");
+  await holding;
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringContaining(name) });
+  expect(takeOrder(project)).toEqual([]);
+
+  await project.up();
+  expect(takeOrder(project)).toEqual(["start web"]);
+});
+
 test("hooks run, a killed launcher is replaced, and the children stop in order at a logoff", async (context) => {
   const never = { restart: { max_restarts: 0 } };
   const hooks = {

@@ -16,8 +16,11 @@ const ALL_ACCESS = 0x1f_001f;
 const STORE_PREFIX = "folder job ";
 
 export class FolderJobs {
-  /** Set if one of them is closed to us, because it is another account's or an elevated process's. */
-  isOutOfReach = false;
+  /**
+   * The name of one that is closed to us, because it is another account's or an elevated process's. An object that
+   * merely has that name looks the same.
+   */
+  outOfReach: string | undefined;
   readonly #api: Api;
   readonly #names: readonly string[];
   readonly #free: string[] = [];
@@ -70,7 +73,7 @@ export class FolderJobs {
       return true;
     }
     if (handle !== 0) api.close(handle);
-    this.isOutOfReach = true;
+    this.outOfReach ??= name;
     return true;
   }
 

@@ -83,10 +83,11 @@ export class WindowsHost implements ProcessHost {
   }
 
   checkAccess(): void {
+    const { outOfReach } = this.#folderJobs;
     // A launcher that has the handles has been through this check, and its children must not be left unsupervised.
-    if (this.#folderJobs.isOutOfReach && !this.#store.isFromLauncher)
+    if (outOfReach !== undefined && !this.#store.isFromLauncher)
       throw new Error(
-        "processes of this instance still run as an administrator or under another account; run the command as they were started",
+        `processes of this instance still run as an administrator or under another account; run the command as they were started. If there are none, another program holds the name ${outOfReach}`,
       );
   }
 
