@@ -108,12 +108,13 @@ test("a reload adds, changes and removes jobs and changes no pid, and a slow run
     return (await project.supervisor.reload({})).changes.map(({ path }) => path);
   };
 
-  const many = { command: "sleep 600", schedule: EVERY_SECOND, overlap: "allow" };
-  expect(await reload({ slow: { command: HELD, schedule: EVERY_SECOND }, many })).toEqual([
-    "jobs/slow",
-    "jobs/many",
-  ]);
-  await untilRun(project, "slow", "skipped");
+  // With no timeout, a job counts as hung once it has skipped three due times.
+  const timing = { schedule: EVERY_SECOND, timeout: "1h" };
+  const many = { command: "sleep 600", ...timing, overlap: "allow" };
+  expect(await reload({ slow: { command: HELD, ...timing }, many })).toEqual(["jobs/slow", "jobs/many"]);
+  await until("it has skipped three due times", async () =>
+    (await runsOf(project, "slow")).some(({ outcome, count }) => outcome === "skipped" && count >= 3),
+  );
   await project.untilState("jobs/many/run.2", "running");
   await expect(project.supervisor.runJob({ name: "slow" })).rejects.toMatchObject({
     reason: "ALREADY_RUNNING",
@@ -125,7 +126,7 @@ test("a reload adds, changes and removes jobs and changes no pid, and a slow run
     /^heartwood_job_lateness_seconds\{path="jobs\/slow"\} \d/m,
   );
 
-  await reload({ slow: { command: "echo changed", schedule: EVERY_SECOND } });
+  await reload({ slow: { command: "echo changed", ...timing } });
   expect(await project.child("jobs/many")).toBeUndefined();
   expect(project.lines("held").map(Number)).toEqual([(await project.child("jobs/slow/run.1")).pid]);
   project.write("go", "");

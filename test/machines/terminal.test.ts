@@ -124,13 +124,15 @@ async function expectWatch(context, project) {
 
 test("a child cannot drive the terminal, pipes close quietly, Tab completes, and --watch redraws", async (context) => {
   const print = ["sh", "-c", "cat hostile.txt; cat hostile.txt >&2; exit 1"];
+  // During a trial, `status` would not show why it had failed.
+  const restart = { max_restarts: 0, recovery_timeout: "never" };
   const project = await Project.start(
     {
       children: {
         app: { children: { loop: sleeper({ replicas: 2 }) } },
-        hostile: { command: print, restart: { max_restarts: 0 } },
+        hostile: { command: print, restart },
         // The name of a program that is missing becomes a reason, which goes where last lines do not.
-        missing: { command: [`./${HOSTILE}`], restart: { max_restarts: 0 } },
+        missing: { command: [`./${HOSTILE}`], restart },
       },
       jobs: { digest: { command: print } },
       worker_pools: { texts: { exec: print, max_attempts: 1, min_workers: 1 }, idle: {} },

@@ -240,3 +240,17 @@ test("a run elsewhere that starts and never ends times out, and is not overdue a
   expect(rig.past).toMatchObject([{ outcome: "timed_out", durationMs: 5 * MINUTE }]);
   expect(rig.state.troubles).toMatchObject([{ kind: "job_failed", count: 1 }]);
 });
+
+test.each([
+  [{}, [0, 0, 0, 1, 1]],
+  [{ timeoutMs: DAY }, [0, 0, 0, 0, 0]],
+])("with %j, a run that goes on is hung from its third skip, unless a timeout bounds it", (rules, wanted) => {
+  const rig = new Rig("* * * * *", "2026-01-01T00:00:30Z", rules);
+  rig.hangs = true;
+  const hung = wanted.map(() => {
+    rig.pass(MINUTE);
+    return rig.state.troubles.filter(({ kind }) => kind === "job_hung").length;
+  });
+  expect(rig.outcomes).toEqual(Array(4).fill("skipped"));
+  expect(hung).toEqual(wanted);
+});
