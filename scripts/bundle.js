@@ -127,7 +127,11 @@ export async function bundlePrograms(root) {
   const [commands, services, boot] = await Promise.all([
     // Short names make each command start sooner. The other programs keep theirs, for the stack traces in their logs.
     bundle({ entryPoints: { cli }, minifyIdentifiers: true }),
-    bundle({ entryPoints: others, plugins: [descriptors, withoutImports, shortLocalNames] }),
+    bundle({
+      entryPoints: others,
+      inject: ["./scripts/aliases/intervals.ts"],
+      plugins: [descriptors, withoutImports, shortLocalNames],
+    }),
     build({ ...forNode, absWorkingDir: root, entryPoints: ["lib/instance/boot.ts"], format: "cjs" }),
   ]);
   const files = [...commands.outputFiles, ...services.outputFiles].flatMap(({ path, text }) => {

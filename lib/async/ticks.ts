@@ -32,15 +32,23 @@ export function endingOnTickMs(delayMs: number, nowMs = machineMs()): number {
 export type IsDue = (periodMs: number) => boolean;
 
 /** Calls `work` at each multiple of the period, and returns what stops that. */
-export function everyTick(periodMs: number, work: (isDue: IsDue) => void): () => void {
+export function everyTick(
+  periodMs: number,
+  work: (isDue: IsDue) => void,
+  { keepsAlive = true } = {},
+): () => void {
   let lastMs = machineMs() + EARLY_MS;
+  const arm = (nowMs?: number): NodeJS.Timeout => {
+    const next = setTimeout(fire, untilTickMs(periodMs, nowMs));
+    return keepsAlive ? next : next.unref();
+  };
   const fire = (): void => {
     const nowMs = machineMs();
     const [fromMs, toMs] = [lastMs, nowMs + EARLY_MS];
     lastMs = toMs;
-    timer = setTimeout(fire, untilTickMs(periodMs, nowMs));
+    timer = arm(nowMs);
     work((longerMs) => Math.floor(fromMs / longerMs) < Math.floor(toMs / longerMs));
   };
-  let timer = setTimeout(fire, untilTickMs(periodMs));
+  let timer = arm();
   return () => clearTimeout(timer);
 }

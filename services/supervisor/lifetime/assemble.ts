@@ -80,7 +80,8 @@ import { shutDown } from "./shutdown.ts";
 import { StateKeeper } from "./state-keeper.ts";
 import { shrinkYoungHeap } from "./young-heap.ts";
 
-const SAVE_CLOCK_MS = 10_000;
+/** Each step stores the clock too. */
+const SAVE_CLOCK_MS = { usual: 10_000, calm: 30_000 } as const;
 const SHRINK_HEAP_MS = 10_000;
 
 interface Surroundings extends Pick<RunnerDeps, "families" | "commands" | "login"> {
@@ -351,13 +352,15 @@ export async function assemble(
       runner.spawns.tick();
       runner.notifications.repair();
       usage.tick(isDue(USAGE_ROUND_MS));
-      if (isDue(SAVE_CLOCK_MS)) driver.saveCounters();
-      if (isBusy(cpuMs())) turnOnCompilers();
+      if (isDue(lasting.isCalm ? SAVE_CLOCK_MS.calm : SAVE_CLOCK_MS.usual)) driver.saveCounters();
       if (isDue(SHRINK_HEAP_MS)) shrinkYoungHeap();
       if (isSupervising) driver.checkRests();
       if (isSupervising) enforcer.tick();
       store.flush();
-      if (isSupervising && (isDue(SLOW_TICK_MS) || !lasting.isCalm)) lasting.tick();
+      if (isDue(SLOW_TICK_MS) || !lasting.isCalm) {
+        if (isBusy(performance.now(), cpuMs())) turnOnCompilers();
+        if (isSupervising) lasting.tick();
+      }
       return reasonToEnd;
     },
     // The login shell would not outlast this supervisor.

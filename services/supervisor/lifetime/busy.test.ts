@@ -5,9 +5,9 @@ import { busyMeter } from "./busy.ts";
 function isEverBusy(seconds: number[]): boolean {
   const isBusy = busyMeter();
   let usedMs = 0;
-  return seconds.some((cpuMs) => {
+  return seconds.some((cpuMs, index) => {
     usedMs += cpuMs;
-    return isBusy(usedMs);
+    return isBusy((index + 1) * 1000, usedMs);
   });
 }
 
