@@ -2,7 +2,6 @@ import { once, setMaxListeners } from "node:events";
 import type { IncomingMessage, RequestListener, Server, ServerResponse } from "node:http";
 import type { TLSSocket } from "node:tls";
 import type { DescService } from "@bufbuild/protobuf";
-import { type DestinationStream, type Logger, pino } from "pino";
 import { Authority, TOKEN_REFUSALS } from "../access/authority.ts";
 import { readTls } from "../access/tls.ts";
 import { bearerToken } from "../access/tokens.ts";
@@ -28,6 +27,7 @@ import { type RpcServer, serveRpc } from "../rpc/server.ts";
 import { Audit } from "./audit.ts";
 import { refusalOf } from "./guard.ts";
 import type { Listeners } from "./listeners.ts";
+import { createLogger, type Logger, type LogOutput } from "./log.ts";
 import { Metrics } from "./metrics.ts";
 
 /**
@@ -53,7 +53,7 @@ export interface ServiceSettings {
   readonly stamped?: boolean;
   readonly listeners?: Listeners;
   /** Where its own log goes. */
-  readonly output: DestinationStream;
+  readonly output: LogOutput;
 }
 
 /** What all five services have in common: a log, metrics, guarded peers, and their two listeners. */
@@ -83,8 +83,7 @@ export class Service {
     const authority = new Authority(secret ?? folder.secret());
     this.authority = authority;
     this.seed = seed ?? authority.secret;
-    const timestamp = stamped ? () => `,"time":"${new Date().toISOString()}"` : false;
-    this.log = pino({ base: null, timestamp, formatters: { level: (level) => ({ level }) } }, output);
+    this.log = createLogger(output, stamped);
     const renewToken = (): string => {
       authority.catchUp();
       return authority.adminToken;

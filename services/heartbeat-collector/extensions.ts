@@ -1,4 +1,4 @@
-import type { Logger } from "pino";
+import type { Logger } from "../../lib/service/log.ts";
 import type { Database } from "../../lib/storage/database.ts";
 
 /**

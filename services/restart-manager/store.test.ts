@@ -1,8 +1,8 @@
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
+import { SILENT_LOG } from "../../lib/service/log.ts";
 import { connectBriefly, migrate, pragma } from "../../lib/storage/database.ts";
 import { removeFolder } from "../../test/support/folders.ts";
 import { MIGRATIONS, Store } from "./store.ts";
@@ -21,7 +21,7 @@ test.each([
     INSERT INTO ${table} (key, value) VALUES ('whole', '{}'), ('garbled', '{"a')`);
   damaged.close();
 
-  const store = new Store(file, pino({ enabled: false }));
+  const store = new Store(file, SILENT_LOG);
   expect(store.database.hasLost).toBe(true);
   expect(pragma(store.database, "user_version")).toBe(MIGRATIONS.length);
   expect([...store.table(table).rows.keys()]).toEqual(["whole"]);

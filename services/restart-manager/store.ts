@@ -1,5 +1,5 @@
-import type { Logger } from "pino";
 import { messageOf } from "../../lib/errors.ts";
+import type { Logger } from "../../lib/service/log.ts";
 import { type Database, transaction } from "../../lib/storage/database.ts";
 import { DatabaseFile } from "../../lib/storage/database-file.ts";
 

@@ -1,8 +1,9 @@
 // Answers the calls that only read, from a copy of the database, while no restart-manager runs.
-import { pino } from "pino";
+
 import { failed } from "../../lib/incidents/attempt.ts";
 import { StateFolder } from "../../lib/instance/state-folder.ts";
 import type { StoredRestartManager } from "../../lib/instance/stored.ts";
+import { SILENT_LOG } from "../../lib/service/log.ts";
 import { incidentHandlers } from "./incidents/handlers.ts";
 import { Incidents } from "./incidents/incidents.ts";
 import { onCallHandlers } from "./incidents/on-call-handlers.ts";
@@ -10,7 +11,7 @@ import { Outbox } from "./incidents/outbox.ts";
 import { Store } from "./store.ts";
 
 export function open(stateDir: string): StoredRestartManager {
-  const log = pino({ enabled: false }, { write() {} });
+  const log = SILENT_LOG;
   const store = new Store(":memory:", log, new StateFolder(stateDir).database("restart-manager"));
   // It is never given the sinks, so it attempts no delivery.
   const outbox = new Outbox(store, log, async () => failed("Heartwood is not running"));

@@ -1,5 +1,5 @@
-import type { Logger } from "pino";
 import { messageOf } from "../../../lib/errors.ts";
+import type { Logger } from "../../../lib/service/log.ts";
 import { afterReport, type Figures, type Reported } from "../core/figures.ts";
 import { type FigureKind, type FigureStore, keyOf, MAX_FIGURE_SERIES } from "./figure-points.ts";
 import type { PointStore, Usage } from "./points.ts";

@@ -1,7 +1,7 @@
-import type { Logger } from "pino";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { endingOnTickMs } from "../../../lib/async/ticks.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
+import type { Logger } from "../../../lib/service/log.ts";
 import type { Collector } from "../collector.ts";
 import { type Recovery, reviewTroubles } from "../core/troubles.ts";
 import { quietMsOf } from "../core/undeclared-senders.ts";

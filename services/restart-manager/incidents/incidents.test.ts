@@ -3,9 +3,9 @@ import { cpSync, mkdirSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
-import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { IncidentKind, ReportTroublesRequestSchema } from "../../../gen/heartwood/restart/v1/restart_pb.ts";
+import { SILENT_LOG } from "../../../lib/service/log.ts";
 import { connectBriefly, migrate } from "../../../lib/storage/database.ts";
 import { removeFolder } from "../../../test/support/folders.ts";
 import { until } from "../../../test/support/until.ts";
@@ -15,7 +15,7 @@ import { Incidents } from "./incidents.ts";
 import { onCallHandlers } from "./on-call-handlers.ts";
 import { MAX_WAITING, Outbox } from "./outbox.ts";
 
-const log = pino({ enabled: false });
+const log = SILENT_LOG;
 const hook = (id) => ({ id, owners: [], kind: "webhook", url: "", secret: "" });
 const settings = (sinks, hiddenValues = {}) => ({
   sinks,

@@ -1,9 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
-import type { Logger } from "pino";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { keepNewest } from "../../../lib/bounded.ts";
 import { type Sink, secretsOf } from "../../../lib/incidents/sink.ts";
 import { maskOf } from "../../../lib/mask.ts";
+import type { Logger } from "../../../lib/service/log.ts";
 import { clip } from "../../../lib/tasks/limits.ts";
 import { normalize } from "../core/causes.ts";
 import { isRecipient } from "../core/delivery.ts";

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Logger } from "pino";
 import { Notifier } from "../../../lib/async/notifier.ts";
 import { childController, sleep } from "../../../lib/async/wait.ts";
 import { type Attempt, failed } from "../../../lib/incidents/attempt.ts";
 import type { Notification } from "../../../lib/incidents/notification.ts";
 import { nextSendAtMs, rateLimitOf } from "../../../lib/incidents/rate-limits.ts";
 import { type Sink, typeOf } from "../../../lib/incidents/sink.ts";
+import type { Logger } from "../../../lib/service/log.ts";
 import { retryDelayMs } from "../core/delivery.ts";
 import type { Store, Table } from "../store.ts";
 import type { Send } from "./send.ts";

@@ -1,7 +1,7 @@
-import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { notificationOf, postWebhook } from "../../../lib/incidents/notification.ts";
 import { RpcError, Status } from "../../../lib/rpc/errors.ts";
+import { SILENT_LOG } from "../../../lib/service/log.ts";
 import { chatService } from "../../../test/support/chat.ts";
 import { httpServer } from "../../../test/support/http.ts";
 import { until } from "../../../test/support/until.ts";
@@ -11,7 +11,7 @@ import { Outbox } from "./outbox.ts";
 import { senderOf } from "./send.ts";
 import { incidentMessage } from "./wire.ts";
 
-const log = pino({ enabled: false });
+const log = SILENT_LOG;
 const signal = new AbortController().signal;
 
 /** The service's parts with one real webhook. `answer` gives each delivery's status, and perhaps its headers. */
