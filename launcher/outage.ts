@@ -3,8 +3,12 @@ import { connect } from "node:net";
 import { messageOf } from "../lib/errors.ts";
 import type { DirectAlert } from "../lib/incidents/direct.ts";
 import { hostOf, portOf } from "../lib/instance/endpoints.ts";
+import { alertFile, thisInstallation } from "../lib/instance/installation.ts";
 import type { StateFolder } from "../lib/instance/state-folder.ts";
 import type { GroupRunner } from "../lib/os/run-command.ts";
+import { holdModule } from "./held-module.ts";
+
+type Alerts = typeof import("./alert.ts");
 
 const ALERT_AFTER_MS = 15_000;
 
@@ -14,6 +18,8 @@ const ALERT_AFTER_MS = 15_000;
  */
 export class Outage {
   readonly #folder: StateFolder;
+  /** A removed installation is one reason why no supervisor starts. */
+  readonly #loadAlerts = holdModule<Alerts>(alertFile(thisInstallation()));
   #sinceMs: number | undefined;
   #commands: GroupRunner | undefined;
   #alert: Promise<DirectAlert | undefined> | undefined;
@@ -52,19 +58,8 @@ export class Outage {
     );
     socket.destroy();
     if (isThere) return undefined;
-    const { DirectAlert } = await import("../lib/incidents/direct.ts");
-    this.#commands ??= new (await import("../lib/os/run-command.ts")).GroupRunner();
-    const { config } = (await import("../lib/config/load.ts")).loadConfig(
-      instance.configFile,
-      instance.overlays,
-    );
-    const alert = new DirectAlert(
-      "system/supervisor",
-      () => config,
-      this.#commands.run,
-      new AbortController().signal,
-    );
-    alert.open(`system/supervisor cannot start, so no child that fails is restarted: ${problem}`);
-    return alert;
+    const alerts = this.#loadAlerts();
+    this.#commands ??= new alerts.GroupRunner();
+    return alerts.openAlert(this.#commands, instance.configFile, instance.overlays, problem);
   }
 }

@@ -211,6 +211,23 @@ export async function bundleOnDemand(root) {
   return [licensesOf(root, "on-demand", metafile), ...outputFiles];
 }
 
+/** launcher/held-module.ts runs it, with `module` and `require` and nothing else of a module's. */
+export async function bundleAlert(root) {
+  const { outputFiles, metafile } = await build({
+    ...forNode,
+    ...compact,
+    absWorkingDir: root,
+    entryPoints: { alert: "launcher/alert.ts" },
+    format: "cjs",
+    external: unbundled,
+    supported: { "dynamic-import": false },
+    banner: { js: 'const alertUrl = require("node:url").pathToFileURL(module.filename).href;' },
+    define: { "import.meta.url": "alertUrl" },
+    outExtension: { ".js": ".cjs" },
+  });
+  return [licensesOf(root, "alert", metafile), ...outputFiles];
+}
+
 export async function bundleLibrary(root) {
   const { outputFiles, metafile } = await build({
     ...asModule,

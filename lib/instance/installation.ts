@@ -34,6 +34,11 @@ export function emulatorFile(installation: Installation): string {
   return join(installation.folder, "xterm.cjs");
 }
 
+/** What the launcher loads if it has to tell the sinks of an outage. */
+export function alertFile(installation: Installation): string {
+  return join(installation.folder, "alert.cjs");
+}
+
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
 const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = {
   supervisor: 8,
@@ -48,7 +53,7 @@ const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];
 const COMPILERS_OFF: Readonly<Partial<Record<EntryPoint, readonly string[]>>> = {
   launcher: ["--no-opt", "--no-sparkplug"],
   supervisor: ["--no-opt"],
-  "restart-manager": ["--no-opt"],
+  "restart-manager": ["--no-opt", "--no-sparkplug"],
   "pool-manager": ["--no-opt", "--no-sparkplug"],
   gateway: ["--no-opt", "--no-sparkplug"],
 };

@@ -28,9 +28,12 @@ interface Shape {
   readonly default?: { readonly value?: unknown };
 }
 
+export type PackedValues = readonly Plain<DescEnum["values"][number]>[];
+
 export interface PackedEnum {
   readonly plain: Plain<DescEnum>;
-  readonly values: readonly Plain<DescEnum["values"][number]>[];
+  /** PackedValues as JSON, which is smaller than what it parses to. Most are never read. */
+  readonly values: string;
 }
 
 /** Names at the end are left out if they are the same as the one before. */
@@ -42,10 +45,12 @@ type PackedField = readonly [
   jsonName?: string,
 ];
 
+export type PackedMembers = readonly [fields: readonly PackedField[], oneofs: readonly Plain<DescOneof>[]];
+
 export interface PackedMessage {
   readonly plain: Plain<DescMessage>;
-  readonly fields: readonly PackedField[];
-  readonly oneofs: readonly Plain<DescOneof>[];
+  /** PackedMembers as JSON, for the same reason. */
+  readonly members: string;
   readonly enums: readonly PackedEnum[];
   readonly messages: readonly PackedMessage[];
 }
@@ -87,7 +92,7 @@ function packField({ number, name, localName, jsonName }: DescField, shape: numb
 }
 
 function packEnum(desc: DescEnum): PackedEnum {
-  return { plain: plainOf(desc), values: desc.values.map(plainOf) };
+  return { plain: plainOf(desc), values: JSON.stringify(desc.values.map(plainOf)) };
 }
 
 function refuseExtensions(extensions: readonly unknown[]): void {
@@ -104,8 +109,10 @@ function packTypes(file: DescFile): PackedFile {
     refuseExtensions(desc.nestedExtensions);
     return {
       plain: plainOf(desc),
-      fields: desc.fields.map((field) => packField(field, indexOf(field))),
-      oneofs: desc.oneofs.map(plainOf),
+      members: JSON.stringify([
+        desc.fields.map((field) => packField(field, indexOf(field))),
+        desc.oneofs.map(plainOf),
+      ] satisfies PackedMembers),
       enums: desc.nestedEnums.map(packEnum),
       messages: desc.nestedMessages.map(packMessage),
     };

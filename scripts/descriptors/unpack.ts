@@ -1,4 +1,4 @@
-// Builds protobuf-es descriptors from what pack.ts wrote. A file's types, and a message's fields, are built when
+// Builds protobuf-es descriptors from what pack.ts wrote. A file's types, a message's fields and an enum's values are built when
 // they are first read.
 import { inflateRawSync } from "node:zlib";
 import {
@@ -11,7 +11,15 @@ import {
   fromBinary,
 } from "@bufbuild/protobuf";
 import type { DescriptorProto, FileDescriptorProto } from "@bufbuild/protobuf/wkt";
-import type { PackedEnum, PackedFile, PackedMessage, PackedService, PlainFile } from "./pack.ts";
+import type {
+  PackedEnum,
+  PackedFile,
+  PackedMembers,
+  PackedMessage,
+  PackedService,
+  PackedValues,
+  PlainFile,
+} from "./pack.ts";
 
 type Type = DescMessage | DescEnum | DescService;
 type Members = Pick<DescMessage, "fields" | "field" | "oneofs" | "members">;
@@ -105,16 +113,17 @@ class Message extends Element {
   }
 }
 
-function membersOf(parent: DescMessage, packed: PackedMessage, shapes: PackedFile["shapes"]): Members {
+function membersOf(parent: DescMessage, json: string, shapes: PackedFile["shapes"]): Members {
+  const [packedFields, packedOneofs] = JSON.parse(json) as PackedMembers;
   const { file, typeName } = parent;
-  const oneofs = packed.oneofs.map((plain) =>
+  const oneofs = packedOneofs.map((plain) =>
     element<DescOneof>(
       { ...plain, parent, fields: [] },
       `oneof ${typeName}.${plain.name}`,
       () => parent.proto.oneofDecl,
     ),
   );
-  const fields = packed.fields.map(([shapeIndex, number, name, localName = name, jsonName = localName]) => {
+  const fields = packedFields.map(([shapeIndex, number, name, localName = name, jsonName = localName]) => {
     const shape = shapes[shapeIndex] as PackedFile["shapes"][number];
     const oneof = oneofs[shape.oneof];
     const field = element<DescField>(shape.plain, `field ${typeName}.${name}`, () => parent.proto.field);
@@ -139,40 +148,67 @@ function membersOf(parent: DescMessage, packed: PackedMessage, shapes: PackedFil
   };
 }
 
-function enumOf({ plain, values }: PackedEnum, file: DescFile, parent?: DescMessage): DescEnum {
-  const desc = element<DescEnum>(
-    { ...plain, file, parent, values: [], value: {} },
-    `enum ${plain.typeName}`,
-    () => (parent ?? file).proto.enumType,
-  );
-  for (const each of values) {
-    const title = `enum value ${plain.typeName}.${each.name}`;
-    const value = element<DescEnum["values"][number]>(each, title, () => desc.proto.value);
-    desc.values.push(Object.assign(value, { parent: desc }));
-    desc.value[value.number] ??= value;
+class Enum extends Element {
+  readonly #json: string;
+  #linked: Pick<DescEnum, "values" | "value"> | undefined;
+
+  constructor(title: string, siblings: () => readonly { readonly name: string }[], json: string) {
+    super(title, siblings);
+    this.#json = json;
   }
+
+  get #values(): Pick<DescEnum, "values" | "value"> {
+    this.#linked ??= valuesOf(this as unknown as DescEnum, this.#json);
+    return this.#linked;
+  }
+
+  get values(): DescEnum["values"] {
+    return this.#values.values;
+  }
+
+  get value(): DescEnum["value"] {
+    return this.#values.value;
+  }
+}
+
+function valuesOf(parent: DescEnum, json: string): Pick<DescEnum, "values" | "value"> {
+  const values = (JSON.parse(json) as PackedValues).map((each) =>
+    element<DescEnum["values"][number]>(
+      { ...each, parent },
+      `enum value ${parent.typeName}.${each.name}`,
+      () => parent.proto.value,
+    ),
+  );
+  const value: DescEnum["value"] = {};
+  for (const each of values) value[each.number] ??= each;
+  return { values, value };
+}
+
+function enumOf({ plain, values }: PackedEnum, file: DescFile, parent?: DescMessage): DescEnum {
+  const lazy = new Enum(`enum ${plain.typeName}`, () => (parent ?? file).proto.enumType, values);
+  const desc = Object.assign(lazy, plain, { file, parent }) as unknown as DescEnum;
   contentsOf(file).types.set(desc.typeName, desc);
   return desc;
 }
 
 function messageOf(
-  packed: PackedMessage,
+  { plain, members, enums, messages }: PackedMessage,
   shapes: PackedFile["shapes"],
   file: DescFile,
   parent?: DescMessage,
 ): DescMessage {
   const message = new Message(
-    `message ${packed.plain.typeName}`,
+    `message ${plain.typeName}`,
     () => parent?.proto.nestedType ?? file.proto.messageType,
-    () => membersOf(desc, packed, shapes),
+    () => membersOf(desc, members, shapes),
   );
-  const desc = Object.assign(message, packed.plain) as unknown as DescMessage;
+  const desc = Object.assign(message, plain) as unknown as DescMessage;
   contentsOf(file).types.set(desc.typeName, desc);
   return Object.assign(desc, {
     file,
     parent,
-    nestedEnums: packed.enums.map((each) => enumOf(each, file, desc)),
-    nestedMessages: packed.messages.map((each) => messageOf(each, shapes, file, desc)),
+    nestedEnums: enums.map((each) => enumOf(each, file, desc)),
+    nestedMessages: messages.map((each) => messageOf(each, shapes, file, desc)),
     nestedExtensions: [],
   });
 }

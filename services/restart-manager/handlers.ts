@@ -5,6 +5,7 @@ import {
   RestartService,
   type Report as WireReport,
 } from "../../gen/heartwood/restart/v1/restart_pb.ts";
+import { turnOnCompilers } from "../../lib/instance/compilers.ts";
 import type { Implementation } from "../../lib/rpc/handlers.ts";
 import { pageOf } from "../../lib/rpc/paging.ts";
 import { invalid } from "../../lib/rpc/refusals.ts";
@@ -86,6 +87,7 @@ export function restartImplementation(
   for (const action of ["restart", "park", "escalate", "undecided"]) decisions.inc({ action }, 0);
 
   const answer = (wire: WireReport): WireDecision => {
+    turnOnCompilers();
     const before = historyOf(wire.path);
     const { history, decision } = decide(before, reportOf(wire), policyOf(wire), Math.random());
     if (history !== before) histories.set(wire.path, history);
