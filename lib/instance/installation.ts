@@ -52,7 +52,7 @@ const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];
 /** The compilers that a process starts without. See compilers.ts. */
 const COMPILERS_OFF: Readonly<Partial<Record<EntryPoint, readonly string[]>>> = {
   launcher: ["--no-opt", "--no-sparkplug"],
-  supervisor: ["--no-opt"],
+  supervisor: ["--no-opt", "--no-sparkplug"],
   "restart-manager": ["--no-opt", "--no-sparkplug"],
   "pool-manager": ["--no-opt", "--no-sparkplug"],
   gateway: ["--no-opt", "--no-sparkplug"],

@@ -307,6 +307,8 @@ export async function assemble(
       return service.listen(withApartPaths(service, implementation));
     },
     begin(how) {
+      // Most of the code that has run so far never runs again, and the code that starts a child does.
+      turnOnCompilers(["sparkplug"]);
       refresh();
       begin(
         {
