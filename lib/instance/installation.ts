@@ -53,6 +53,7 @@ const SUPERVISOR_FLAGS = ["--initial-old-space-size=32", "--expose-gc"];
 const COMPILERS_OFF: Readonly<Partial<Record<EntryPoint, readonly string[]>>> = {
   launcher: ["--no-opt", "--no-sparkplug"],
   supervisor: ["--no-opt", "--no-sparkplug"],
+  "heartbeat-collector": ["--no-opt"],
   "restart-manager": ["--no-opt", "--no-sparkplug"],
   "pool-manager": ["--no-opt", "--no-sparkplug"],
   gateway: ["--no-opt", "--no-sparkplug"],

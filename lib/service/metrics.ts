@@ -11,6 +11,12 @@ export interface Counter<Label extends string> {
   inc(labels?: LabelValues<Label>, amount?: number): void;
 }
 
+/** Finds a counter's series by one label after another, since joining them into a key is slow beside a short task. */
+interface Branch<Label extends string> {
+  readonly byValue: Map<unknown, Branch<Label>>;
+  series?: [labels: LabelValues<Label>, value: number];
+}
+
 export type Observe<Label extends string> = (labels: LabelValues<Label>, value: number) => void;
 
 /**
@@ -28,6 +34,11 @@ export class Metrics {
     for (const name of names) this.#restricted.add(name);
   }
 
+  /** Loads the library ahead of its use. If that fails, the next scrape says so. */
+  async prepare(): Promise<void> {
+    await this.#load().catch(() => {});
+  }
+
   /** Prometheus's text format. The restricted metrics are only for a scraper that is trusted. */
   async scrape(isTrusted: boolean): Promise<{ contentType: string; text: string }> {
     const registry = await this.#load();
@@ -38,15 +49,26 @@ export class Metrics {
   }
 
   counter<Label extends string>(name: string, help: string, labelNames: Label[] = []): Counter<Label> {
-    const all = new Map<string, [labels: LabelValues<Label>, value: number]>();
-    this.totals(name, help, labelNames, () => [...all.values()]);
+    const all: [labels: LabelValues<Label>, value: number][] = [];
+    const root: Branch<Label> = { byValue: new Map() };
+    this.totals(name, help, labelNames, () => all);
     return {
       inc(labels = {}, amount = 1) {
-        let key = "";
-        for (const label of labelNames) key += `${labels[label]}\n`;
-        const series = all.get(key);
-        if (series) series[1] += amount;
-        else all.set(key, [labels, amount]);
+        let branch = root;
+        for (const label of labelNames) {
+          const next = branch.byValue.get(labels[label]);
+          if (next) branch = next;
+          else {
+            const added = { byValue: new Map() };
+            branch.byValue.set(labels[label], added);
+            branch = added;
+          }
+        }
+        if (branch.series) branch.series[1] += amount;
+        else {
+          branch.series = [labels, amount];
+          all.push(branch.series);
+        }
       },
     };
   }
@@ -63,11 +85,7 @@ export class Metrics {
     });
     return (labels, value) => {
       if (histogram) return histogram.observe(labels, value);
-      // If the library cannot be loaded, the next scrape says so.
-      this.#load().then(
-        () => histogram?.observe(labels, value),
-        () => {},
-      );
+      void this.prepare().then(() => histogram?.observe(labels, value));
     };
   }
 

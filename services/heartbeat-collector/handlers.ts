@@ -1,6 +1,7 @@
 import { HeartbeatService, type Watch as WireWatch } from "../../gen/heartwood/heartbeat/v1/heartbeat_pb.ts";
 import type { HeartbeatMessage } from "../../gen/openclaw/ipc/ipc_messages_pb.ts";
 import { childController } from "../../lib/async/wait.ts";
+import { turnOnCompilers } from "../../lib/instance/compilers.ts";
 import { RpcError, Status } from "../../lib/rpc/errors.ts";
 import { duplex, type Implementation } from "../../lib/rpc/handlers.ts";
 import { pageOf } from "../../lib/rpc/paging.ts";
@@ -104,6 +105,7 @@ export function heartbeatImplementation(
     },
   );
   const hear = (path: string, run: number, heartbeat: HeartbeatMessage | undefined): void => {
+    turnOnCompilers();
     collector.beat(path, run, heartbeat);
     history.countBeat(path);
     if (collector.componentsByPath.get(path)?.run !== run) return;

@@ -88,7 +88,10 @@ export function followSupervisor(service: Service, pools: Pools): void {
         mask = maskOf({ ...hidden, ...response.hidden.names });
         hidden = response.hidden.names;
       }
-      if (response.pools.length + response.removedQueues.length > 0) turnOnCompilers();
+      if (response.pools.length + response.removedQueues.length > 0) {
+        turnOnCompilers();
+        void service.metrics.prepare();
+      }
       pools.update(viewOf(response, mask));
       service.setServing(!response.shuttingDown);
       heard = true;
