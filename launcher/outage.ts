@@ -3,12 +3,8 @@ import { connect } from "node:net";
 import { messageOf } from "../lib/errors.ts";
 import type { DirectAlert } from "../lib/incidents/direct.ts";
 import { hostOf, portOf } from "../lib/instance/endpoints.ts";
-import { alertFile, thisInstallation } from "../lib/instance/installation.ts";
 import type { StateFolder } from "../lib/instance/state-folder.ts";
 import type { GroupRunner } from "../lib/os/run-command.ts";
-import { holdModule } from "./held-module.ts";
-
-type Alerts = typeof import("./alert.ts");
 
 const ALERT_AFTER_MS = 15_000;
 
@@ -18,8 +14,6 @@ const ALERT_AFTER_MS = 15_000;
  */
 export class Outage {
   readonly #folder: StateFolder;
-  /** A removed installation is one reason why no supervisor starts. */
-  readonly #loadAlerts = holdModule<Alerts>(alertFile(thisInstallation()));
   #sinceMs: number | undefined;
   #commands: GroupRunner | undefined;
   #alert: Promise<DirectAlert | undefined> | undefined;
@@ -58,7 +52,7 @@ export class Outage {
     );
     socket.destroy();
     if (isThere) return undefined;
-    const alerts = this.#loadAlerts();
+    const alerts = await import("./alert.ts");
     this.#commands ??= new alerts.GroupRunner();
     return alerts.openAlert(this.#commands, instance.configFile, instance.overlays, problem);
   }

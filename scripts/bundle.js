@@ -43,8 +43,9 @@ const unbundled = [
   "ioredis",
 ];
 
-/** Libraries that are bundled apart, by the name of their file, since few services are ever asked for what they do. */
+/** Code that is bundled apart, by the name of its file, since few processes are ever asked for what it does. */
 const onDemand = {
+  alert: "./launcher/alert.ts",
   reflection: "nice-grpc-server-reflection",
   prometheus: "prom-client",
   connect: "./services/gateway/http/connect.ts",
@@ -70,7 +71,11 @@ const withoutImports = {
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^\./, namespace: "required" }, ({ path }) => ({ path, external: true }));
     onResolve({ filter: /^\.\/protobuf-json\.cjs$/ }, ({ path }) => ({ path, external: true }));
-    onResolve({ filter: /^\.\/connect\.ts$/ }, () => ({ path: "./connect.cjs", namespace: "required" }));
+    onResolve({ filter: /^\.\/(alert|connect)\.ts$/ }, ({ path, resolveDir }) =>
+      Object.values(onDemand).some((file) => join(resolveDir, path).endsWith(join(file)))
+        ? { path: path.replace(/ts$/, "cjs"), namespace: "required" }
+        : undefined,
+    );
     onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
       if (kind === "require-call" && path in programAlias) return undefined;
       const apart = Object.keys(onDemand).find((name) => onDemand[name] === path);
@@ -86,8 +91,8 @@ const withoutImports = {
       const lines = names.map((name) => `export const ${name} = /* @__PURE__ */ (() => whole.${name})();`);
       return { contents: [`const whole = ${required};`, "export default whole;", ...lines].join("\n") };
     });
-    onLoad({ filter: /[\\/]gateway[\\/]protobuf-json\.ts$/ }, ({ path }) => {
-      const names = /^export \{(.*)\}/m.exec(readFileSync(path, "utf8"))[1].match(/\w+/g);
+    onLoad({ filter: /[\\/]gateway[\\/]protobuf-json\.ts$/ }, () => {
+      const names = ["fromJson", "fromJsonString", "toJson", "toJsonString"];
       const lines = names.map((name) => `export const ${name} = (...args) => load().${name}(...args);`);
       const load = 'let whole; const load = () => (whole ??= require("./protobuf-json.cjs"));';
       return { contents: [load, ...lines].join("\n") };
@@ -134,12 +139,16 @@ export async function bundlePrograms(root) {
     }),
     build({ ...forNode, absWorkingDir: root, entryPoints: ["lib/instance/boot.ts"], format: "cjs" }),
   ]);
+  const outputs = { ...commands.metafile.outputs, ...services.metafile.outputs };
   const files = [...commands.outputFiles, ...services.outputFiles].flatMap(({ path, text }) => {
     // A bundle is read as one byte a character. esbuild escapes what is not ASCII everywhere else.
     const wide = /[^\0-\x7f].{0,40}/.exec(text);
     if (wide) throw new Error(`${basename(path)}: write this regular expression with \\u escapes: ${wide}`);
-    const hash = createHash("sha256").update(text).digest("hex");
-    const contents = `// ${hash}\n(async function (require, bootUrl, bootImportFile) {"use strict";\n${text}})\n`;
+    const imported = outputs[`dist/${basename(path)}`].imports.map((each) => each.path);
+    const held = [...new Set(imported.filter((name) => name.startsWith("./")))];
+    const body = `"use strict";const require=bootRequire(${JSON.stringify(held)});\n${text}`;
+    const hash = createHash("sha256").update(body).digest("hex");
+    const contents = `// ${hash}\n(async function (bootRequire, bootUrl, bootImportFile) {${body}})\n`;
     return [
       { path: join(root, "dist", "bundles", basename(path)), contents },
       { path, contents: `#!/usr/bin/env node\n${boot.outputFiles[0].text}` },
@@ -147,7 +156,6 @@ export async function bundlePrograms(root) {
   });
   // A CommonJS script starts sooner than a module, and in less memory.
   const manifest = { path: join(root, "dist", "package.json"), contents: '{ "type": "commonjs" }\n' };
-  const outputs = { ...commands.metafile.outputs, ...services.metafile.outputs };
   return [manifest, licensesOf(root, "programs", { outputs }), ...files];
 }
 
@@ -198,6 +206,7 @@ export async function bundleEmulator(root) {
   return [licensesOf(root, "emulator", metafile), ...outputFiles];
 }
 
+/** lib/instance/held-modules.ts runs them, with `module`, `exports` and `require` and nothing else of a module's. */
 export async function bundleOnDemand(root) {
   const { outputFiles, metafile } = await build({
     ...forNode,
@@ -206,26 +215,12 @@ export async function bundleOnDemand(root) {
     entryPoints: onDemand,
     format: "cjs",
     external: unbundled,
+    supported: { "dynamic-import": false },
+    banner: { js: '"use strict";const moduleUrl = require("node:url").pathToFileURL(module.filename).href;' },
+    define: { "import.meta.url": "moduleUrl" },
     outExtension: { ".js": ".cjs" },
   });
   return [licensesOf(root, "on-demand", metafile), ...outputFiles];
-}
-
-/** launcher/held-module.ts runs it, with `module` and `require` and nothing else of a module's. */
-export async function bundleAlert(root) {
-  const { outputFiles, metafile } = await build({
-    ...forNode,
-    ...compact,
-    absWorkingDir: root,
-    entryPoints: { alert: "launcher/alert.ts" },
-    format: "cjs",
-    external: unbundled,
-    supported: { "dynamic-import": false },
-    banner: { js: 'const alertUrl = require("node:url").pathToFileURL(module.filename).href;' },
-    define: { "import.meta.url": "alertUrl" },
-    outExtension: { ".js": ".cjs" },
-  });
-  return [licensesOf(root, "alert", metafile), ...outputFiles];
 }
 
 export async function bundleLibrary(root) {

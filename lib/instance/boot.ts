@@ -4,12 +4,20 @@ import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 import { placesOf, readCache, writeCache } from "./code-cache.ts";
+import { type Require, withHeldModules } from "./held-modules.ts";
 import { importFile } from "./import-file.ts";
 
 /** By then a service has run the code that it starts with, and that is what the cache will hold. */
 const WARM_MS = 2000;
 
-type Bundle = (load: NodeJS.Require, url: string, importer: typeof importFile) => Promise<void>;
+/** A bundle names the files that it loads on demand, and is given its `require`. */
+type Bundle = (
+  requireWith: (onDemand: readonly string[]) => Require,
+  url: string,
+  importer: typeof importFile,
+) => Promise<void>;
+
+let hasUsualFlags = false;
 
 function usualOf(flag: string): string {
   if (flag.includes("=")) return flag.replace(/=.*/, "=0");
@@ -24,12 +32,14 @@ function underUsualFlags<T>(work: () => T): T {
   const flags = process.execArgv.filter((flag) =>
     /^--((max-semi|initial-old)-space-size=|heap-growing-percent=|expose-gc$|no-(opt|sparkplug)$)/.test(flag),
   );
-  if (flags.length === 0) return work();
+  if (flags.length === 0 || hasUsualFlags) return work();
   const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
   for (const flag of flags) setFlagsFromString(usualOf(flag));
+  hasUsualFlags = true;
   try {
     return work();
   } finally {
+    hasUsualFlags = false;
     for (const flag of flags) setFlagsFromString(flag);
   }
 }
@@ -74,5 +84,10 @@ if (!("WebAssembly" in globalThis))
 
 void underUsualFlags(() => {
   const bundle = compile(basename(__filename, ".js")).runInThisContext() as Bundle;
-  return bundle(require, pathToFileURL(__filename).href, importFile);
+  const load: Require = (name) => underUsualFlags(() => require(name));
+  return bundle(
+    (names) => withHeldModules(load, __dirname, names),
+    pathToFileURL(__filename).href,
+    importFile,
+  );
 });

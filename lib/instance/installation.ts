@@ -34,11 +34,6 @@ export function emulatorFile(installation: Installation): string {
   return join(installation.folder, "xterm.cjs");
 }
 
-/** What the launcher loads if it has to tell the sinks of an outage. */
-export function alertFile(installation: Installation): string {
-  return join(installation.folder, "alert.cjs");
-}
-
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */
 const YOUNG_HEAP_MB: Readonly<Partial<Record<EntryPoint, number>>> = {
   supervisor: 8,

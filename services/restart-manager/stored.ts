@@ -11,11 +11,10 @@ import { Outbox } from "./incidents/outbox.ts";
 import { Store } from "./store.ts";
 
 export function open(stateDir: string): StoredRestartManager {
-  const log = SILENT_LOG;
-  const store = new Store(":memory:", log, new StateFolder(stateDir).database("restart-manager"));
+  const store = new Store(":memory:", SILENT_LOG, new StateFolder(stateDir).database("restart-manager"));
   // It is never given the sinks, so it attempts no delivery.
-  const outbox = new Outbox(store, log, async () => failed("Heartwood is not running"));
-  const incidents = new Incidents(store, outbox, log);
+  const outbox = new Outbox(store, SILENT_LOG, async () => failed("Heartwood is not running"));
+  const incidents = new Incidents(store, outbox, SILENT_LOG);
   const { listMutes } = onCallHandlers(incidents, outbox);
   const { listIncidents } = incidentHandlers(incidents);
   return { handlers: { listIncidents, listMutes } };

@@ -1,6 +1,9 @@
 // The promises hold while the project, its release link, Node.js or Heartwood's own installation changes.
+import { once } from "node:events";
 import { cpSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
-import { expect, test } from "vitest";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
 import { sleeper } from "../support/children.ts";
 import { CONFIG, countersOf, killHeartwood } from "../support/damage.ts";
 import { isAlive } from "../support/processes.ts";
@@ -135,4 +138,26 @@ test("when no supervisor can start, upgrade takes the children over, and down --
     expect(project.processes()).toEqual([]);
   };
   await Promise.all([strand().then(upgrade), strand().then(down)]);
+});
+
+test("services whose installation has been removed still answer their first scrape, call and frame", async () => {
+  const project = await Project.create({ children: { child: sleeper() } });
+  await project.install("old")("up", "-d", "--port", String(project.port));
+  rmSync(project.path("old"), { recursive: true });
+
+  expect(await project.metrics("supervisor")).toContain("heartwood_problems");
+  const gateway = `http://${project.address("gateway", "http")}`;
+  const answer = await fetch(`${gateway}/heartwood.supervisor.v1.SupervisorService/ListChildren`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${project.token}`, "content-type": "application/json" },
+    body: "{}",
+  });
+  expect(await answer.text()).toContain('"path":"child"');
+
+  const socket = connect(join(project.stateDir, "router.sock"));
+  onTestFinished(() => void socket.destroy());
+  const frame = Buffer.from(`....${JSON.stringify({ token: project.token })}`);
+  frame.writeUInt32LE(frame.length - 4);
+  socket.write(frame);
+  expect(String(await once(socket, "data"))).toContain('"type":"RESPONSE"');
 });
