@@ -83,6 +83,8 @@ import { shrinkYoungHeap } from "./young-heap.ts";
 /** Each step stores the clock too. */
 const SAVE_CLOCK_MS = { usual: 10_000, calm: 30_000 } as const;
 const SHRINK_HEAP_MS = 10_000;
+/** The start of a larger tree repays the optimising compiler. */
+const LARGE_TREE_NODES = 250;
 
 interface Surroundings extends Pick<RunnerDeps, "families" | "commands" | "login"> {
   readonly folder: StateFolder;
@@ -328,6 +330,7 @@ export async function assemble(
         },
         how,
       );
+      if (driver.tree.nodes.size > LARGE_TREE_NODES) turnOnCompilers();
       // The tree had none of the rests that were kept from before a shutdown until now, and some may be over.
       ledger.onChange("time");
       lasting.tick();
