@@ -1,32 +1,30 @@
-import { setFlagsFromString } from "node:v8";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { settleHeap } from "./settle.ts";
 
-vi.mock("node:v8", () => ({ setFlagsFromString: vi.fn() }));
-
+const setFlag = vi.fn();
 let usedMs = 0;
 
 /** Lets seconds pass in which the process uses this much CPU, and gives the flags that were set in them. */
 async function flagsIn(seconds: number, cpuMs: number): Promise<string[]> {
-  vi.mocked(setFlagsFromString).mockClear();
+  setFlag.mockClear();
   for (let second = 0; second < seconds; second++) {
     usedMs += cpuMs;
     await vi.advanceTimersByTimeAsync(1000);
   }
-  return vi.mocked(setFlagsFromString).mock.calls.flat();
+  return setFlag.mock.calls.flat();
 }
 
 beforeEach(() => {
   vi.useFakeTimers();
   vi.spyOn(process, "cpuUsage").mockImplementation(() => ({ user: usedMs * 1000, system: 0 }));
 });
-afterEach(() => void vi.useRealTimers());
+afterEach(() => void vi.useRealTimers().restoreAllMocks());
 
 const SETTLING = ["--optimize-for-size", "--compact-on-every-full-gc"];
 const USUAL = ["--no-optimize-for-size", "--no-compact-on-every-full-gc"];
 
 test("the flags are set only while the process is quiet, and are put back for good once it has been for long enough", async () => {
-  const settled = settleHeap({ keepsCode: true });
+  const settled = settleHeap({ keepsCode: true, setFlag });
   expect(await flagsIn(3, 0)).toEqual([]);
   expect(await flagsIn(30, 900)).toEqual([]);
   expect(await flagsIn(5, 1)).toEqual(SETTLING);

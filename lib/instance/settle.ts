@@ -31,10 +31,10 @@ function wait(delayMs: number): Promise<void> {
  * Resolves once the process has been quiet for long enough to have compacted its heap. The flags would slow real work,
  * so they are set only after a quiet second. `keepsCode` is for a process whose rare work has to be quick.
  */
-export async function settleHeap({ keepsCode = false } = {}): Promise<void> {
+export async function settleHeap({ keepsCode = false, setFlag = setFlagsFromString } = {}): Promise<void> {
   const flags = keepsCode ? COMPACT : [...COMPACT, DROP_CODE];
   const set = (isSettling: boolean): void => {
-    for (const [settling, usual] of flags) setFlagsFromString(isSettling ? settling : usual);
+    for (const [settling, usual] of flags) setFlag(isSettling ? settling : usual);
   };
   await wait(START_MS);
   for (let quietSeconds = 0; quietSeconds <= QUIET_SECONDS; ) {
