@@ -14,7 +14,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { readProc } from "../lib/os/linux/proc.ts";
+import { numbersIn, readProc } from "../lib/os/linux/proc.ts";
 
 export const ROOT = fileURLToPath(new URL("..", import.meta.url));
 
@@ -139,13 +139,14 @@ export class Sandbox {
   /** The share of one core that the manager's own processes use over a time. */
   async cpuPercent(spanMs: number): Promise<number> {
     const threads = this.#managers().flatMap((pid) =>
-      readdirSync(`/proc/${pid}/task`).map((thread) => `${pid}/task/${thread}/schedstat`),
+      numbersIn(`/proc/${pid}/task`).map((thread) => `${pid}/task/${thread}/schedstat`),
     );
-    const usedMs = (): number =>
-      threads.reduce((sum, file) => sum + Number(readProc(file).split(" ")[0]) / 1e6, 0);
+    const usedMs = (): number[] => threads.map((file) => Number(readProc(file).split(" ")[0]) / 1e6);
     const before = usedMs();
     await sleep(spanMs);
-    return ((usedMs() - before) / spanMs) * 100;
+    // A thread that has ended meanwhile reads as 0.
+    const spentMs = usedMs().reduce((sum, ms, index) => sum + Math.max(ms - (before[index] ?? 0), 0), 0);
+    return (spentMs / spanMs) * 100;
   }
 
   #environment(): NodeJS.ProcessEnv {
