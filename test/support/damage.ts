@@ -10,9 +10,19 @@ function isPlainFile(file) {
   return statSync(file, { throwIfNoEntry: false })?.isFile();
 }
 
+/** Heartwood may put a file back into a folder that is half removed, and rmSync's own retries do not list it again. */
+function remove(file, tries = 10) {
+  try {
+    rmSync(file, { recursive: true, force: true });
+  } catch (error) {
+    if (error.code !== "ENOTEMPTY" || tries === 1) throw error;
+    remove(file, tries - 1);
+  }
+}
+
 /** A folder, a socket or a pipe can only be removed. */
 export const DAMAGES = {
-  removed: (file) => rmSync(file, { recursive: true, force: true, maxRetries: 5 }),
+  removed: remove,
   emptied: (file) => isPlainFile(file) && truncateSync(file),
   "cut in half": (file) => isPlainFile(file) && truncateSync(file, Math.floor(statSync(file).size / 2)),
   overwritten: (file) => isPlainFile(file) && writeFileSync(file, randomBytes(statSync(file).size)),
