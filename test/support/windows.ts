@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { afterAll, onTestFinished } from "vitest";
 import { needProgram } from "./programs.ts";
 import { CLI, Project, ROOT } from "./project.ts";
+import { expectNoCrash, recordCrashes } from "./wine-crashes.ts";
 
 export const UNDER_WINE = process.platform !== "win32";
 
@@ -54,10 +55,13 @@ function bootWine(context) {
     LC_ALL: "C.UTF-8",
   };
   const env = { ...process.env, ...settings, DISPLAY: "" };
+  const setValue = (key, name, value, type = "REG_SZ") =>
+    quietly("wine", ["reg", "add", key, "/v", name, "/t", type, "/d", value, "/f"], env);
   quietly("wineboot", ["-i"], env);
   quietly("wine", ["winecfg", "-v", "win10"], env);
   // Lets a window be made with no display.
-  quietly("wine", ["reg", "add", "HKCU\\Software\\Wine\\Drivers", "/v", "Graphics", "/d", "null", "/f"], env);
+  setValue("HKCU\\Software\\Wine\\Drivers", "Graphics", "null");
+  recordCrashes(settings.WINEPREFIX, setValue);
   quietly("wineserver", ["-k"], env);
   quietly("wineserver", ["-w"], env);
   // Wine's own services and desktop start with this program and last as long, so no test takes them for its own.
@@ -98,6 +102,8 @@ export function windowsProjects() {
   });
   return async (context, config, files) => {
     if (UNDER_WINE) wine ??= bootWine(context);
+    // It runs after the project's own clean-up, so it sees a crash on the way down too.
+    if (wine) onTestFinished(() => expectNoCrash(wine.WINEPREFIX));
     const project = await Project.create(config, files);
     Object.assign(project.env, wine);
     project.run = (...args) => project.runWithInput("", ...args);
