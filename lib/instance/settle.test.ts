@@ -20,11 +20,11 @@ beforeEach(() => {
 });
 afterEach(() => void vi.useRealTimers().restoreAllMocks());
 
-const SETTLING = ["--optimize-for-size", "--compact-on-every-full-gc"];
-const USUAL = ["--no-optimize-for-size", "--no-compact-on-every-full-gc"];
+const SETTLING = ["--optimize-for-size", "--compact-on-every-full-gc", "--bytecode-old-age=1"];
+const USUAL = ["--no-optimize-for-size", "--no-compact-on-every-full-gc", "--bytecode-old-age=5"];
 
 test("the flags are set only while the process is quiet, and are put back for good once it has been for long enough", async () => {
-  const settled = settleHeap({ keepsCode: true, setFlag });
+  const settled = settleHeap({ setFlag, heapBytes: () => 20 * 1024 ** 2 });
   expect(await flagsIn(3, 0)).toEqual([]);
   expect(await flagsIn(30, 900)).toEqual([]);
   expect(await flagsIn(5, 1)).toEqual(SETTLING);
@@ -32,4 +32,10 @@ test("the flags are set only while the process is quiet, and are put back for go
   expect(await flagsIn(20, 1)).toEqual([...SETTLING, ...USUAL]);
   await settled;
   expect(vi.getTimerCount()).toBe(0);
+});
+
+test("a large heap is never compacted, since the pause would pass for an outage", async () => {
+  const settled = settleHeap({ setFlag, heapBytes: () => 200 * 1024 ** 2 });
+  expect(await flagsIn(30, 1)).toEqual(USUAL);
+  await settled;
 });

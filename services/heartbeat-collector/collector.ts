@@ -141,13 +141,14 @@ export class Collector {
   }
 
   #noteComponents(path: string, run: number, heartbeat: HeartbeatMessage | undefined): void {
+    const reported = heartbeat?.components ?? [];
+    const known = this.componentsByPath.get(path);
+    if (known?.run === run && reported.length === 0) return;
     const watch = this.judge.statusOf(run)?.watch;
     const healthyMs = watch?.intervalMs ?? Number.POSITIVE_INFINITY;
     const debounce = { healthyMs, unhealthyMs: watch?.timeoutMs ?? 3 * healthyMs };
-    const reported = heartbeat?.components ?? [];
     // Without the mask, a long text is dropped whole.
     const mask = this.#mask ?? (() => "");
-    const known = this.componentsByPath.get(path);
     // Of two runs that are both watched, the older one is the child's until it is stopped.
     if (known && known.run < run && this.judge.has(known.run)) return;
     const isAbandoned = known && watch && !this.judge.has(known.run);
@@ -174,9 +175,11 @@ export class Collector {
     const mask = this.#mask;
     if (!mask) return new Map();
     return new Map(
-      [...this.componentsByPath].map(([path, { run, components }]) => [
+      [...this.componentsByPath].map(([path, known]) => [
         path,
-        { run, components: components.map((component) => maskComponent(component, mask)) },
+        known.components.length === 0
+          ? known
+          : { ...known, components: known.components.map((component) => maskComponent(component, mask)) },
       ]),
     );
   }

@@ -64,7 +64,8 @@ export interface HeartbeatStatus {
 
 interface WatchedRun {
   watch: Watch;
-  beat: (Beat & { readonly atMs: number }) | null;
+  beat: Beat | null;
+  beatAtMs: number;
   /** When its present silence began to count. */
   sinceMs: number;
   /** The same, had no outage been excused but the first long one. */
@@ -112,6 +113,7 @@ export class Judge {
       const watched = this.#runs.get(run) ?? {
         watch,
         beat: null,
+        beatAtMs: nowMs,
         sinceMs: nowMs,
         unexcusedSinceMs: nowMs,
         hadOutage: false,
@@ -152,7 +154,11 @@ export class Judge {
     const before = watched.beat?.tasks;
     const tasks = countsAfter(before, beat.tasks);
     if (watched.watch.countsTasks && tasks !== before) this.#changed.add(run);
-    watched.beat = { busyMs: beat.busyMs, unwell: beat.unwell, tasks, atMs: nowMs };
+    // Most beats say what the last one did, and a new object for each would end up in V8's old heap.
+    const { busyMs, unwell } = beat;
+    if (watched.beat?.busyMs !== busyMs || watched.beat.unwell !== unwell || tasks !== before)
+      watched.beat = { busyMs, unwell, tasks };
+    watched.beatAtMs = nowMs;
     this.#beginSilence(watched, nowMs);
     this.#setUnconfirmed(watched, false);
     this.#setLate(watched, false);
@@ -205,10 +211,10 @@ export class Judge {
   }
 
   list(): { readonly watch: Watch; readonly level: Level; readonly beatAtMs: number | null }[] {
-    return [...this.#runs.values()].map(({ watch, level, beat }) => ({
+    return [...this.#runs.values()].map(({ watch, level, beat, beatAtMs }) => ({
       watch,
       level,
-      beatAtMs: beat?.atMs ?? null,
+      beatAtMs: beat && beatAtMs,
     }));
   }
 

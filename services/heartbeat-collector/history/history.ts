@@ -111,20 +111,18 @@ export class History {
     const minutes = Math.max(spanMs, SHORTEST_SPAN_MS) / 60_000;
     for (const [path, figures] of this.figures) {
       const isRunning = running.has(path);
-      if (isRunning || this.#beats.has(path))
-        this.figures.set(path, { ...figures, newTasks: 0, newErrors: 0 });
-      else {
+      if (!isRunning && !this.#beats.has(path)) {
         this.figures.delete(path);
         continue;
       }
+      const hasNew = figures.newTasks + figures.newErrors > 0;
+      if (hasNew) this.figures.set(path, { ...figures, newTasks: 0, newErrors: 0 });
       const counts: [FigureKind, number][] = [
         ["active_tasks", isRunning ? figures.activeTasks : 0],
         ["completed_tasks", figures.newTasks / minutes],
         ["errors", figures.newErrors / minutes],
       ];
-      for (const scope of figures.countsTasks || figures.newTasks + figures.newErrors > 0
-        ? scopesOf(path)
-        : [])
+      for (const scope of figures.countsTasks || hasNew ? scopesOf(path) : [])
         for (const [kind, value] of counts)
           round.set(keyOf(scope, kind), (round.get(keyOf(scope, kind)) ?? 0) + value);
       for (const [name, value] of figures.custom) round.set(keyOf(path, "custom", name), value);

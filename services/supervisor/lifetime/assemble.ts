@@ -334,7 +334,7 @@ export async function assemble(
       // The tree had none of the rests that were kept from before a shutdown until now, and some may be over.
       ledger.onChange("time");
       lasting.tick();
-      void settleHeap({ keepsCode: true }).then(() => os.trimMemory?.());
+      void settleHeap().then(() => os.trimMemory?.());
       watchApart(service, journal);
       void troubles.watch(service.signal);
       void watchFiles({ applied, driver, journal, stateDir: folder.path }, service.signal);
