@@ -31,24 +31,51 @@ export function endingOnTickMs(delayMs: number, nowMs = machineMs()): number {
 /** Whether a tick also stands for a multiple of the longer period: its own, or one that was missed since the last tick. */
 export type IsDue = (periodMs: number) => boolean;
 
-/** Calls `work` at each multiple of the period, and returns what stops that. */
-export function everyTick(
-  periodMs: number,
-  work: (isDue: IsDue) => void,
-  { keepsAlive = true } = {},
-): () => void {
-  let lastMs = machineMs() + EARLY_MS;
-  const arm = (nowMs?: number): NodeJS.Timeout => {
-    const next = setTimeout(fire, untilTickMs(periodMs, nowMs));
-    return keepsAlive ? next : next.unref();
-  };
-  const fire = (): void => {
+/** Calls `work` at each multiple of a period, which may change. */
+export class Ticks {
+  readonly #work: (isDue: IsDue) => void;
+  readonly #keepsAlive: boolean;
+  #periodMs: number;
+  #lastMs = machineMs() + EARLY_MS;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(periodMs: number, work: (isDue: IsDue) => void, { keepsAlive = true } = {}) {
+    this.#periodMs = periodMs;
+    this.#work = work;
+    this.#keepsAlive = keepsAlive;
+    this.#arm(machineMs());
+  }
+
+  /** Returns the time until the next tick. One of the new period that has passed since the last tick comes at once. */
+  setPeriod(periodMs: number): number {
+    this.#periodMs = periodMs;
+    return this.#arm(machineMs());
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  #arm(nowMs: number): number {
+    const periodMs = this.#periodMs;
+    const delayMs = Math.max((Math.floor(this.#lastMs / periodMs) + 1) * periodMs - nowMs, 0);
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#fire(), delayMs);
+    if (!this.#keepsAlive) this.#timer.unref();
+    return delayMs;
+  }
+
+  #fire(): void {
     const nowMs = machineMs();
-    const [fromMs, toMs] = [lastMs, nowMs + EARLY_MS];
-    lastMs = toMs;
-    timer = arm(nowMs);
-    work((longerMs) => Math.floor(fromMs / longerMs) < Math.floor(toMs / longerMs));
-  };
-  let timer = arm();
-  return () => clearTimeout(timer);
+    const [fromMs, toMs] = [this.#lastMs, nowMs + EARLY_MS];
+    this.#lastMs = toMs;
+    this.#arm(nowMs);
+    this.#work((longerMs) => Math.floor(fromMs / longerMs) < Math.floor(toMs / longerMs));
+  }
+}
+
+/** Calls `work` at each multiple of the period, and returns what stops that. */
+export function everyTick(...args: ConstructorParameters<typeof Ticks>): () => void {
+  const ticks = new Ticks(...args);
+  return () => ticks.stop();
 }

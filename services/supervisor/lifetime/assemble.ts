@@ -294,6 +294,7 @@ export async function assemble(
   // Its lifetime.
   const keeper = new StateKeeper({ folder, service, driver, applied, journal, store, restorer, os });
   const isBusy = busyMeter();
+  const tickedParts = [keeper, store, logs, usage, limiter, ledger, runner.notifications];
   const stages: Stages = {
     async recover() {
       if (mode.kind !== "down") keeper.begin();
@@ -368,6 +369,7 @@ export async function assemble(
       }
       return reasonToEnd;
     },
+    isIdle: () => !hasNewConfig && lasting.isCalm && tickedParts.every((part) => part.isIdle),
     // The login shell would not outlast this supervisor.
     handOver: () => runner.login.untilIdle(),
     shutDown: (request, hurry) =>

@@ -1,8 +1,7 @@
 import { byToken } from "../../../lib/access/tokens.ts";
-import { everyTick, type IsDue } from "../../../lib/async/ticks.ts";
+import type { IsDue } from "../../../lib/async/ticks.ts";
 import { childController, deferred } from "../../../lib/async/wait.ts";
 import { keepOpen } from "../../../lib/client/retry.ts";
-import { CLOCK_TICK_MS } from "../../../lib/clock.ts";
 import { shutdownTimeoutMs } from "../../../lib/config/shutdown-timeout.ts";
 import { messageOf } from "../../../lib/errors.ts";
 import { KEPT_ALIVE_VARIABLE } from "../../../lib/instance/init-system.ts";
@@ -20,6 +19,7 @@ import { describeCause } from "../tree/wording.ts";
 import { areServicesReady, CAME_UP, untilStarted } from "./begin.ts";
 import type { Launcher, LauncherNews } from "./launcher.ts";
 import type { Restored } from "./restore.ts";
+import { keepTicking } from "./ticking.ts";
 
 const IS_KEPT_ALIVE = process.env[KEPT_ALIVE_VARIABLE] === "1";
 
@@ -32,8 +32,10 @@ export interface Stages {
   listen(): Promise<void>;
   /** Takes the tree's first step, and starts the background tasks that watch the tree. */
   begin(mode: Supervising): void;
-  /** Called every second. Returns a reason if the instance has to shut down. */
+  /** Called every second, or every fifth while it is idle. Returns a reason if the instance has to shut down. */
   tick(isSupervising: boolean, isDue: IsDue): string | undefined;
+  /** Whether no part has work for the next tick, or is timing anything by the steady clock. */
+  isIdle(): boolean;
   handOver(): Promise<void>;
   /** Resolves to what is wrong if a process is left. */
   shutDown(request: ShutdownRequest, hurry: AbortController): Promise<string | undefined>;
@@ -87,7 +89,11 @@ export class Instance implements Lifetime {
   /** Resolves to what the launcher must be told last. */
   async run(): Promise<FromSupervisor> {
     const { driver, launcher, mode, service, stages } = this.#deps;
-    const stopTicking = everyTick(CLOCK_TICK_MS, (isDue) => this.#tick(isDue));
+    const stopTicking = keepTicking(
+      driver.clock,
+      (isDue) => this.#tick(isDue),
+      () => this.#stage === "supervising" && stages.isIdle(),
+    );
     const hasFound = await stages.recover();
     if (mode.kind === "down") {
       const what = "`down` was asked for";
@@ -211,7 +217,6 @@ export class Instance implements Lifetime {
 
   #tick(isDue: IsDue): void {
     const { driver, launcher, stages } = this.#deps;
-    driver.clock.nowMs();
     const isSupervising = this.#stage === "supervising";
     if (isDue(ALIVE_MS) || !isSupervising) launcher.tell({ type: "alive" });
     const what = stages.tick(isSupervising, isDue);

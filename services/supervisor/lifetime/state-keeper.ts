@@ -49,10 +49,19 @@ interface KeeperDeps {
   readonly os: OperatingSystem;
 }
 
+/** These folders, and all those above them. */
+function foldersTo(...paths: string[]): string[] {
+  const folders = new Set(paths);
+  for (const folder of folders) folders.add(dirname(folder));
+  return [...folders];
+}
+
 export class StateKeeper {
   readonly #deps: KeeperDeps;
   readonly #runs: Stamp;
   readonly #changes = new FileChanges(() => this.#files());
+  /** The folder and those that lead to it. They are watched only so that a change to one ends an idle time. */
+  readonly #folders = new FileChanges(() => foldersTo(this.#deps.folder.path, this.#deps.restorer.realPath));
   /** How things stood at the last look, if that found all in order. */
   #sound: { readonly tree: Tree; readonly folderVersion: string } | undefined;
   /** The other services that are known to have a database. */
@@ -76,6 +85,13 @@ export class StateKeeper {
     return this.#deps.restorer.holdsLock;
   }
 
+  /** Whether all was in order at the last look, and the system will tell of any change. */
+  get isIdle(): boolean {
+    return (
+      this.#sound?.tree === this.#deps.driver.tree && this.#changes.isWatching && this.#folders.isWatching
+    );
+  }
+
   /** Enters the instance in the user's registry. */
   begin(): void {
     const { applied, folder } = this.#deps;
@@ -91,10 +107,11 @@ export class StateKeeper {
     this.tick();
   }
 
-  /** Call it every second. Returns a reason if the instance has to shut down. */
+  /** Call it at each tick. Returns a reason if the instance has to shut down. */
   tick(): string | undefined {
     try {
       const { driver, os, restorer, store } = this.#deps;
+      if (this.#sound?.tree === driver.tree) this.#folders.take();
       const [sound, found] = [this.#sound, { tree: driver.tree, folderVersion: this.#folderVersion() }];
       const isSame = sound?.tree === found.tree && sound.folderVersion === found.folderVersion;
       if (!this.#changes.take() && isSame && !store.needsRepair()) return undefined;

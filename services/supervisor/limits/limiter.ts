@@ -158,6 +158,11 @@ export class Limiter implements RunLimits {
     };
   }
 
+  /** Whether no family is being sampled. */
+  get isIdle(): boolean {
+    return this.#timer === undefined;
+  }
+
   get #hasOverallCaps(): boolean {
     return this.#overall.memory !== undefined || this.#overall.processes !== undefined;
   }

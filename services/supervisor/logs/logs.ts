@@ -93,7 +93,12 @@ export class Logs {
     });
   }
 
-  /** Call it every second. It closes the files, forgets children that are gone, and retries what failed. */
+  /** Whether no file has been left open. */
+  get isIdle(): boolean {
+    return this.#keptOpen === 0;
+  }
+
+  /** Call it at each tick. It closes the files, forgets children that are gone, and retries what failed. */
   tidy(exists: (path: string) => boolean): void {
     this.#keptOpen = 0;
     for (const [path, file] of this.#files) {

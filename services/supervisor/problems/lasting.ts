@@ -66,7 +66,7 @@ export class LastingTroubles {
     return facts.isSteady && this.#overdueSinceMs === undefined && !facts.hasFailedWrite;
   }
 
-  /** Call it every second, or every few while `isCalm`. */
+  /** Call it at each tick, or every few seconds while `isCalm`. */
   tick(): void {
     const nowMs = this.#deps.driver.clock.nowMs();
     this.#checkStorage(nowMs);

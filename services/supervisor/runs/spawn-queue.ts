@@ -45,7 +45,7 @@ export class SpawnQueue {
     if (this.#timed.has(run)) this.#stopClockIfLong(run, 0);
   }
 
-  /** Call it every second. */
+  /** Call it at each tick. */
   tick(): void {
     const nowMs = this.#driver.clock.nowMs();
     for (const [run, sinceMs] of this.#timed) this.#stopClockIfLong(run, nowMs - sinceMs);

@@ -61,8 +61,13 @@ export class UsageMeter {
     return this.#clock.nowMs() - this.#askedAtMs < WATCHED_MS;
   }
 
+  /** Whether the last round is over, and every run has a reading. */
+  get isIdle(): boolean {
+    return this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1;
+  }
+
   /**
-   * Call it every second, and with `beginsRound` every USAGE_ROUND_MS. In a large tree that is busy, a round takes several calls.
+   * Call it at each tick, and with `beginsRound` every USAGE_ROUND_MS. In a large tree that is busy, a round takes several calls.
    * Between rounds it measures only new runs.
    */
   tick(beginsRound: boolean): void {
@@ -70,7 +75,7 @@ export class UsageMeter {
     if (beginsRound) this.#round = { atMs: nowMs, isOver: false };
     // The spawns come first, and the round is taken up once they are done.
     if (this.#runner.spawns.isBehind) return;
-    if (this.#round.isOver && this.#readings.size === this.#runner.runs.size + 1) return;
+    if (this.isIdle) return;
     const sinceRoundMs = Math.min(nowMs - this.#round.atMs, USAGE_ROUND_MS);
     this.#round.isOver = this.#measure(sinceRoundMs + SHORTEST_SPAN_MS, () => true);
     // If a caller has just had everything measured, the round finds nothing to do, and is a round all the same.

@@ -51,7 +51,7 @@ export class Enforcer {
     if (events.length > 0) this.#deps.driver.dispatch(...events);
   }
 
-  /** Call it every second. */
+  /** Call it at each tick. */
   tick(): void {
     this.#deps.ledger.tick();
     if (!this.#isIdle) this.enforce("time");

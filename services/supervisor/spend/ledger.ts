@@ -139,9 +139,13 @@ export class Ledger {
     return accounts.length;
   }
 
-  /** Call it every second. */
+  get isIdle(): boolean {
+    return this.#accounts.rows.size === 0;
+  }
+
+  /** Call it at each tick. */
   tick(): void {
-    if (this.#accounts.rows.size === 0) return;
+    if (this.isIdle) return;
     const nowMs = this.nowMs();
     for (const account of this.accounts)
       if (account.isReached || account.isNear) this.#put(judged(account, nowMs));

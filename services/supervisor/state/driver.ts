@@ -78,7 +78,7 @@ export class Driver {
     return lost.map(([path, kept]) => ({ type: "resume_rests", path, ...kept }));
   }
 
-  /** Call it every second. A rest goes on while the machine sleeps, and the timer does not. */
+  /** Call it at each tick. A rest goes on while the machine sleeps, and the timer does not. */
   checkRests(): void {
     const moment = { nowMs: this.clock.nowMs(), wallMs: Date.now() };
     const rests = [...this.#rests.rows.values()].flatMap((kept) => kept.rests);

@@ -246,8 +246,8 @@ export class Store {
   flush(options: { readonly synced?: boolean } = {}): boolean {
     // The reserve is emptied after this commit, so the commit must be synced if the reserve holds anything.
     const synced = options.synced || this.#needsSync || Boolean(this.#reserve?.text);
+    if (this.isIdle) return true;
     const parts = this.#parts.filter((part) => !part.isEmpty());
-    if (parts.length === 0 && this.#carried.length === 0) return true;
     try {
       if (synced) this.#database.exec("PRAGMA synchronous = FULL");
       const confirm = transaction(this.#database, () => {
@@ -290,6 +290,11 @@ export class Store {
   #digest(): string {
     const rows = this.query("SELECT kind, key, value FROM entries ORDER BY kind, key");
     return createHash("sha256").update(JSON.stringify(rows)).digest("hex");
+  }
+
+  /** Whether a flush would have nothing to write. */
+  get isIdle(): boolean {
+    return this.#carried.length === 0 && this.#parts.every((part) => part.isEmpty());
   }
 
   /** True after a repair that failed half-way, which only a new supervisor can finish. */

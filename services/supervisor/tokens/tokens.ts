@@ -186,7 +186,7 @@ export class Tokens {
       this.#record("the jobs' ping URLs were replaced", by);
   }
 
-  /** Call it every second. A token from an earlier secret ends with its run. */
+  /** Call it at each tick. A token from an earlier secret ends with its run. */
   tick(): void {
     const { driver, tokenStore } = this.#deps;
     tokenStore.repair();

@@ -1,6 +1,5 @@
 import { stat } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { sleep } from "../../../../lib/async/wait.ts";
 import type { SteadyClock } from "../../../../lib/clock.ts";
 import { resolveIn } from "../../../../lib/config/paths.ts";
 import type { ProgressConfig } from "../../../../lib/config/types.ts";
@@ -71,7 +70,7 @@ export class ProgressWatch {
       `${await this.#fileVersion()} ${output && terminal ? `${terminal.logWrites} ${terminal.text}` : ""}`;
     let version = await versionNow();
     for (let lookedAtMs = this.#clock.nowMs(); !signal.aborted && this.quietMs < timeoutMs; ) {
-      await sleep(lookIntervalMs(timeoutMs), signal);
+      await this.#clock.sleep(lookIntervalMs(timeoutMs), signal);
       // Output that is already waiting in a pipe is read first.
       await nextTurn();
       const before = version;

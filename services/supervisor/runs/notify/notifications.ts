@@ -139,7 +139,11 @@ export class Notifications {
     removeSocket(listener.socketPath);
   }
 
-  /** Call it every second. */
+  get isIdle(): boolean {
+    return this.#listeners.size === 0;
+  }
+
+  /** Call it at each tick. */
   repair(): void {
     for (const listener of this.#listeners.values())
       if (!listener.reader || !isSocketThere(listener.socketPath)) this.#renew(listener, "was removed");
