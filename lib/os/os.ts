@@ -245,6 +245,8 @@ export interface ProcessHost {
   findUser(name: string): User;
   /** Throws if one more run would leave this process, or the one that adopts them all, short of handles. */
   checkRoom(): void;
+  /** Gets ready for this many runs, where that makes their start quicker. */
+  expectRuns?(runs: number): void;
   /** Whether this many files can be kept open without leaving the runs short of handles. */
   canKeepOpen(files: number): boolean;
   /** Starts a process at the head of its own group. It throws a SpawnError, or calls `onExit` later. */

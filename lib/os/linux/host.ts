@@ -32,6 +32,8 @@ import { findUser } from "./users.ts";
 
 const MS_PER_TICK = 10;
 const LATE_REAP_MS = 20;
+/** About as many as the supervisor holds besides those of its runs. */
+const OWN_DESCRIPTORS = 80;
 
 type OnExit = (exit: Exit) => void;
 
@@ -76,6 +78,13 @@ export class LinuxHost implements ProcessHost {
 
   checkRoom(): void {
     this.#pipes.checkRoom(this.#spawned.size + this.#adopted.size + 1);
+  }
+
+  expectRuns(runs: number): void {
+    // The kernel grows a threaded process's table of descriptors by doubling, and each time waits 10 to 30 ms for all its
+    // cores. This call grows it at once, and then fails, since -1 is no descriptor.
+    const highest = Math.min(runs + OWN_DESCRIPTORS, this.#libc.call("int getdtablesize()") - 1);
+    this.#libc.call("int dup2(int, int)", -1, highest);
   }
 
   canKeepOpen(files: number): boolean {

@@ -331,6 +331,7 @@ export async function assemble(
         },
         how,
       );
+      host.expectRuns?.(driver.tree.nodes.size);
       if (driver.tree.nodes.size > LARGE_TREE_NODES) turnOnCompilers();
       // The tree had none of the rests that were kept from before a shutdown until now, and some may be over.
       ledger.onChange("time");
