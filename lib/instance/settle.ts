@@ -29,25 +29,24 @@ function wait(delayMs: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, delayMs).unref());
 }
 
+async function isNextSecondQuiet(): Promise<boolean> {
+  const beforeMs = cpuMs();
+  await wait(untilTickMs(SECOND_MS));
+  return cpuMs() - beforeMs < QUIET_CPU_MS;
+}
+
 /**
- * Resolves once the process has been quiet for long enough to have compacted its heap. The flags would slow real work,
- * so they are set only after a quiet second, and a large heap is left as it is.
+ * Resolves once the process has had its one chance to compact its heap. The flags would slow real work, so they are set
+ * only after a quiet second, and the next busy one ends it. A large heap is left as it is.
  */
 export async function settleHeap({
   setFlag = setFlagsFromString,
   heapBytes = () => getHeapStatistics().used_heap_size,
 } = {}): Promise<void> {
-  const set = (isSettling: boolean): void => {
-    for (const [settling, usual] of FLAGS) setFlag(isSettling ? settling : usual);
-  };
   await wait(START_MS);
-  for (let quietSeconds = 0; quietSeconds <= QUIET_SECONDS; ) {
-    const beforeMs = cpuMs();
-    await wait(untilTickMs(SECOND_MS));
-    if (heapBytes() > LARGEST_HEAP_BYTES) break;
-    const isQuiet = cpuMs() - beforeMs < QUIET_CPU_MS;
-    if (isQuiet !== quietSeconds > 0) set(isQuiet);
-    quietSeconds = isQuiet ? quietSeconds + 1 : 0;
-  }
-  set(false);
+  while (!(await isNextSecondQuiet()));
+  if (heapBytes() > LARGEST_HEAP_BYTES) return;
+  for (const [settling] of FLAGS) setFlag(settling);
+  for (let seconds = 0; seconds < QUIET_SECONDS && (await isNextSecondQuiet()); ) seconds++;
+  for (const [, usual] of FLAGS) setFlag(usual);
 }
