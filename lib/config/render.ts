@@ -19,6 +19,15 @@ const FIRST_KEYS = [
   "restart",
 ];
 
+/** Text that the YAML library would write in a form that is refused, or is read back as something else. */
+const NEEDS_QUOTES = [
+  /^<<$/,
+  // As a block, white space alone is taken for the block's indentation.
+  /^[ \t\n]+$/,
+  // A config refuses these unless they are quoted, since they mostly come from a word processor.
+  /^[\u201c\u2018]|[\u00a0\u202f\u200b\ufeff]/,
+];
+
 function spaceOut(map: YAMLMap): void {
   for (const { key } of map.items.slice(1)) if (isScalar(key)) key.spaceBefore = true;
 }
@@ -55,10 +64,9 @@ export function render(config: object): string {
       // A config takes 8080 for "8080", so it needs no quotes, except in a task's payload.
       const isNumber = typeof node.value === "string" && /^(0|[1-9]\d{0,14})$/.test(node.value);
       if (isNumber && place !== "key" && !isInTaskData(ancestors)) node.value = Number(node.value);
-      if (node.value === "<<") node.type = "QUOTE_DOUBLE";
-      // A config refuses these unless they are quoted, since they mostly come from a word processor.
-      if (/^[\u201c\u2018]|[\u00a0\u202f\u200b\ufeff]/.test(String(node.value))) node.type = "QUOTE_DOUBLE";
+      if (NEEDS_QUOTES.some((pattern) => pattern.test(String(node.value)))) node.type = "QUOTE_DOUBLE";
     },
   });
-  return document.toString({ lineWidth: 0, flowCollectionPadding: false });
+  // Otherwise long quoted text is spread over lines, where a line of one space gains a backslash.
+  return document.toString({ lineWidth: 0, flowCollectionPadding: false, doubleQuotedAsJSON: true });
 }

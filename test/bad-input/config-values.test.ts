@@ -21,6 +21,12 @@ const host = fc.oneof(
   fc.constantFrom("localhost", "example.test", "", "*", "::"),
 );
 const bracketed = (name) => (name.includes(":") ? `[${name}]` : name);
+const LONG = "x".repeat(45);
+
+function expectReadBack(value) {
+  const { a } = parse(render({ children: { a: { command: [value], env: { A: value } } } })).children;
+  expect([a.command[0], a.env.A].map(String)).toEqual([value, value]);
+}
 
 describe(`SEED=${SEED}`, { timeout: TIMEOUT_MS }, () => {
   test("a schedule is refused with a cause, or its due times go forward", async () => {
@@ -132,10 +138,16 @@ describe(`SEED=${SEED}`, { timeout: TIMEOUT_MS }, () => {
   });
 
   test("any text in a config that we write is read back as it was", async () => {
-    const text = fc.oneof(awkwardText, soupOf([..."[]{}:,-?|>!#&*'\"\t\n ", "<<", "no", "010", "~"], 4));
-    await forAll(text, 200, (value) => {
-      const { a } = parse(render({ children: { a: { command: [value], env: { A: value } } } })).children;
-      expect([a.command[0], a.env.A].map(String)).toEqual([value, value]);
-    });
+    const text = fc.oneof(
+      awkwardText,
+      soupOf([..."[]{}:,-?|>!#&*'\"\t\n ", "<<", "no", "010", "~"], 4),
+      soupOf([..."\n \t\u001b\u00a0", LONG]),
+    );
+    await forAll(text, 300, expectReadBack);
   });
+
+  test.for([" \n", " \n\t\n", `${LONG}\n \n `, `\u001b${LONG}\n \nend`])(
+    "the white space in %j is read back as it was",
+    expectReadBack,
+  );
 });
