@@ -121,6 +121,12 @@ test("a snapshot restores the screen, and later output has the same effect on bo
       expect(looksOf(restored)).toEqual(looksOf(original));
       expect(restored.modes).toEqual(original.modes);
     }),
-    { seed: 1 },
+    {
+      seed: 1,
+      examples: [
+        [`${"x".repeat(20)}\x1b[2J`, "", "word ", 0],
+        [`${"\r\n".repeat(6)}\x1b[A\x1b[41m${"x".repeat(25)}`, "", "", 0],
+      ],
+    },
   );
 });

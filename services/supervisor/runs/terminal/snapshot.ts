@@ -6,7 +6,8 @@ import { isContinuation, styledAt, textAt } from "./rows.ts";
 function rowsOf(buffer: IBuffer, { size }: Emulator): string {
   let text = "\x1b[H";
   for (let row = -buffer.baseY; row < size.rows; row++) {
-    text += row < 0 ? textAt(buffer, row) : styledAt(buffer, row, size.columns);
+    // A row that a wrapping line scrolls into view is filled with that line's background, so its rest is erased.
+    text += row < 0 ? textAt(buffer, row) : `${styledAt(buffer, row, size.columns)}\x1b[K`;
     if (row === size.rows - 1) break;
     const line = buffer.getLine(buffer.baseY + row);
     const last = line?.getCell(size.columns - 1);
@@ -21,10 +22,11 @@ function rowsOf(buffer: IBuffer, { size }: Emulator): string {
 function cursorOf(buffer: IBuffer, { size }: Emulator, top = 0): string {
   const { cursorX, cursorY } = buffer;
   const place = `\x1b[${cursorY - top + 1};`;
-  // Only writing the row's last character leaves the cursor past it, ready to wrap.
-  return cursorX < size.columns
-    ? `${place}${cursorX + 1}H`
-    : `${place}1H${styledAt(buffer, cursorY, size.columns)}`;
+  if (cursorX < size.columns) return `${place}${cursorX + 1}H`;
+  // Only writing in the last column leaves the cursor past it, ready to wrap. It stays there when the row is erased.
+  const last = buffer.getLine(buffer.baseY + cursorY)?.getCell(size.columns - 1);
+  const isErased = last?.getChars() === "" && last.getWidth() === 1 && last.isAttributeDefault();
+  return isErased ? `${place}${size.columns}H ` : `${place}1H${styledAt(buffer, cursorY, size.columns)}`;
 }
 
 /** Output that brings a new emulator of the same size to this one's state. */
