@@ -47,6 +47,13 @@ test("a cache that cannot be finished leaves no file", () => {
   expect(readdirSync(folder)).toEqual(["cli.cache"]);
 });
 
+test("the draft of a process that was killed is removed, and other caches stay", () => {
+  const folder = scratchFolder();
+  for (const name of ["cli.cache.abc.cache", "cli-up.cache"]) writeFileSync(join(folder, name), "");
+  writeCache(placesOf(folder, "cli.cache", {}), key, () => Buffer.from("code"));
+  expect(readdirSync(folder).sort()).toEqual(["cli-up.cache", "cli.cache"]);
+});
+
 onPosix("the user's cache folder is XDG_CACHE_HOME or under HOME, and never a relative path", () => {
   const own = (env) => placesOf("/dist", "a", env).slice(1);
   expect(own({ XDG_CACHE_HOME: "/x", HOME: "/h" })).toEqual(["/x/heartwood/a"]);

@@ -4,12 +4,14 @@ import {
   fstatSync,
   fsyncSync,
   openSync,
+  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, isAbsolute, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import { attempt } from "../errors.ts";
 import { makeFolder } from "./make-folder.ts";
 
 /**
@@ -71,6 +73,12 @@ function fill(fd: number, key: Buffer, make: () => Buffer): void {
   }
 }
 
+/** A process that is killed as it writes leaves its draft. One that is still writing loses nothing but its turn. */
+function removeDrafts(file: string): void {
+  for (const name of readdirSync(dirname(file)))
+    if (name.startsWith(`${basename(file)}.`)) rmSync(join(dirname(file), name), { force: true });
+}
+
 /** Stores it in the first place that can be written, if there is one. */
 export function writeCache(places: readonly string[], key: Buffer, make: () => Buffer): void {
   for (const [index, file] of places.entries()) {
@@ -82,12 +90,11 @@ export function writeCache(places: readonly string[], key: Buffer, make: () => B
     } catch {
       continue;
     }
-    try {
+    attempt(() => {
       fill(fd, key, make);
       renameSync(draft, file);
-    } catch {
-      rmSync(draft, { force: true });
-    }
+    });
+    attempt(() => removeDrafts(file));
     return;
   }
 }
