@@ -36,6 +36,8 @@ export interface OperatingSystem {
   reapOrphans(own: () => readonly number[], onExits: (exits: (ProcessId & { exit: Exit })[]) => void): void;
   /** Gives back the memory that the C library holds and has no use for. */
   trimMemory?(): void;
+  /** Only Linux has it. */
+  openFolderWatch?(): FolderWatch;
   /** Only macOS, FreeBSD and OpenBSD have it, where it stands in for inheriting the orphans. */
   openExitWatch?(): ExitWatch | undefined;
   /** Only Linux has it, since only there does the launcher have orphans to keep. */
@@ -46,6 +48,15 @@ export interface OperatingSystem {
   descriptorQueue?(ends?: readonly [number, number]): DescriptorQueue;
   /** Makes this process the owner of a state folder's processes. It must then start no process in any other way. */
   openHost(folderId: string, launcher?: LauncherLink): ProcessHost;
+}
+
+/** Learns when a folder, or one that leads to it, is moved or removed, and when its entries or its mode change. */
+export interface FolderWatch {
+  /** Whether the folders could be watched, and no change has been reported since. */
+  readonly isWatching: boolean;
+  /** Takes the place of the last call. Look at the folders after it. */
+  watch(paths: readonly string[]): void;
+  close(): void;
 }
 
 /** Learns how processes end that are not our children. */

@@ -2,6 +2,7 @@ import type { OperatingSystem } from "../os.ts";
 import { commonParts } from "../posix/common.ts";
 import { socketPair } from "../posix/pipes.ts";
 import { exec } from "./exec.ts";
+import { InotifyWatch } from "./folder-watch.ts";
 import { LinuxHost } from "./host.ts";
 import { Libc } from "./libc.ts";
 import { statOf } from "./proc.ts";
@@ -18,6 +19,7 @@ export function linux(): OperatingSystem {
     inPlace: { socketPair: () => socketPair(libc), exec: (argv, fds) => exec(libc, argv, fds) },
     // musl has no such call, and needs none.
     trimMemory: () => void (libc.has(MALLOC_TRIM) && libc.call(MALLOC_TRIM, 0)),
+    openFolderWatch: () => new InotifyWatch(libc),
     openHost: (folderId) => new LinuxHost(libc, folderId),
   };
 }

@@ -15,7 +15,7 @@ import {
 } from "../../../lib/instance/registry.ts";
 import type { StateFolder } from "../../../lib/instance/state-folder.ts";
 import { signLock } from "../../../lib/os/lock-signature.ts";
-import type { OperatingSystem } from "../../../lib/os/os.ts";
+import type { FolderWatch, OperatingSystem } from "../../../lib/os/os.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { compactFile } from "../../../lib/storage/compact.ts";
 import { FileChanges } from "../../../lib/storage/file-changes.ts";
@@ -49,19 +49,12 @@ interface KeeperDeps {
   readonly os: OperatingSystem;
 }
 
-/** These folders, and all those above them. */
-function foldersTo(...paths: string[]): string[] {
-  const folders = new Set(paths);
-  for (const folder of folders) folders.add(dirname(folder));
-  return [...folders];
-}
-
 export class StateKeeper {
   readonly #deps: KeeperDeps;
   readonly #runs: Stamp;
   readonly #changes = new FileChanges(() => this.#files());
-  /** The folder and those that lead to it. They are watched only so that a change to one ends an idle time. */
-  readonly #folders = new FileChanges(() => foldersTo(this.#deps.folder.path, this.#deps.restorer.realPath));
+  /** The folder is watched only so that a change ends an idle time. */
+  readonly #folderWatch: FolderWatch | undefined;
   /** How things stood at the last look, if that found all in order. */
   #sound: { readonly tree: Tree; readonly folderVersion: string } | undefined;
   /** The other services that are known to have a database. */
@@ -75,6 +68,7 @@ export class StateKeeper {
 
   constructor(deps: KeeperDeps) {
     this.#deps = deps;
+    this.#folderWatch = deps.os.openFolderWatch?.();
     deps.restorer.remember();
     // The other services know a run by its id, so none may be used twice.
     this.#runs = new Stamp(deps.folder.path, "runs");
@@ -87,9 +81,8 @@ export class StateKeeper {
 
   /** Whether all was in order at the last look, and the system will tell of any change. */
   get isIdle(): boolean {
-    return (
-      this.#sound?.tree === this.#deps.driver.tree && this.#changes.isWatching && this.#folders.isWatching
-    );
+    const isWatching = this.#changes.isWatching && this.#folderWatch?.isWatching === true;
+    return isWatching && this.#sound?.tree === this.#deps.driver.tree;
   }
 
   /** Enters the instance in the user's registry. */
@@ -110,8 +103,9 @@ export class StateKeeper {
   /** Call it at each tick. Returns a reason if the instance has to shut down. */
   tick(): string | undefined {
     try {
-      const { driver, os, restorer, store } = this.#deps;
-      if (this.#sound?.tree === driver.tree) this.#folders.take();
+      const { driver, folder, os, restorer, store } = this.#deps;
+      if (this.#sound?.tree === driver.tree && !this.#folderWatch?.isWatching)
+        this.#folderWatch?.watch([folder.path, restorer.realPath]);
       const [sound, found] = [this.#sound, { tree: driver.tree, folderVersion: this.#folderVersion() }];
       const isSame = sound?.tree === found.tree && sound.folderVersion === found.folderVersion;
       if (!this.#changes.take() && isSame && !store.needsRepair()) return undefined;
@@ -145,6 +139,7 @@ export class StateKeeper {
   finish(): void {
     const { folder, service } = this.#deps;
     this.#sound = undefined;
+    this.#folderWatch?.close();
     this.tick();
     if (this.ownsFolder) {
       for (const name of service.endpoints.peers ? [] : SERVICE_NAMES)

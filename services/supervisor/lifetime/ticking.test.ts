@@ -14,7 +14,7 @@ function ticking() {
     clock: new SteadyClock(300, () => Date.now()),
     isIdle: true,
     ticksMs: [],
-    wake: () => nextTurn(),
+    wake: () => nextTurn().then(() => nextTurn()),
     runUntil: (atMs) => void vi.advanceTimersByTime(atMs - Date.now()),
   };
   const stop = keepTicking(

@@ -10,11 +10,15 @@ export function keepTicking(
 ): () => void {
   /** Set while ticks are left out. It does not wake the event loop, and runs when something else has. */
   let onWake: NodeJS.Immediate | undefined;
+  // What has woken the loop may do its work in an immediate that is queued behind this one.
+  const reviewNext = (): void => {
+    onWake = setImmediate(review, false);
+  };
   const review = (hasTicked: boolean): void => {
     const wasSlow = onWake !== undefined;
     const isSlow = !clock.isAwaited && isIdle();
     clearImmediate(onWake);
-    onWake = isSlow ? setImmediate(review, false).unref() : undefined;
+    onWake = isSlow ? setImmediate(reviewNext).unref() : undefined;
     if (isSlow && hasTicked) clock.expectGap(ticks.setPeriod(SLOW_TICK_MS));
     if (wasSlow && !isSlow) clock.expectGap(ticks.setPeriod(CLOCK_TICK_MS));
   };
