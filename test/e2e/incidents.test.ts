@@ -9,8 +9,11 @@ import { receiver } from "../support/webhook.ts";
 const SECRET = "a-secret-for-signing";
 const HOOK_PATH = "/hooks/a-secret-path";
 
-/** Runs only once the file exists. */
-const needs = (file) => `test -e ${file} && exec sleep 600; echo "no ${file}"; exit 3`;
+/** Runs only once the file exists. Until then it is never ready, so it passes no trial by being slow to fail. */
+const needs = (file) => ({
+  command: `test -e ${file} && echo cured && exec sleep 600; echo "no ${file}"; exit 3`,
+  ready: { log: "cured" },
+});
 
 async function incidents(project) {
   const { incidents } = await project.client("restart-manager", RestartService).listIncidents({});
@@ -38,7 +41,7 @@ test("each lasting failure has one incident, which names its cause and resolves 
         restart: { fatal_exit_codes: [7] },
         owner: "team-a",
       },
-      retried: { command: needs("cure"), restart: { max_restarts: 0, recovery_timeout: "500ms" } },
+      retried: { ...needs("cure"), restart: { max_restarts: 0, recovery_timeout: "500ms" } },
       flappy: {
         command: "echo run >> runs; test $(wc -l < runs) -gt 11 && exec sleep 600; exit 1",
         restart: { max_restarts: 100 },
@@ -50,7 +53,7 @@ test("each lasting failure has one incident, which names its cause and resolves 
       app: {
         max_restarts: 1,
         restart: { max_restarts: 0, recovery_timeout: "500ms" },
-        children: { inner: { command: needs("cure"), restart: { max_restarts: 1000 }, owner: "team-b" } },
+        children: { inner: { ...needs("cure"), restart: { max_restarts: 1000 }, owner: "team-b" } },
       },
       migrate: { command: "test -e migrated", ready: "exit", restart: "temporary" },
     },
@@ -114,7 +117,7 @@ test("a webhook that was down gets every incident, signed and in order, though t
       restart: { max_restarts: 0, recovery_timeout: "never" },
       children: {
         a: { command: "exit 1" },
-        b: { command: needs("cure"), restart: { recovery_timeout: "300ms" } },
+        b: { ...needs("cure"), restart: { recovery_timeout: "300ms" } },
       },
       incidents: {
         sinks: ports.map((port) => ({
@@ -190,7 +193,7 @@ test("a root that gives up and ends Heartwood is announced first", async () => {
   project.write("cure", "");
   project.configure({
     supervision: { root_supervisor: { max_restarts: 0, on_exhausted: "exit" } },
-    children: { web: { command: needs("cure") } },
+    children: { web: needs("cure") },
     incidents: { sinks: { webhook: `http://127.0.0.1:${project.port + 20}/` } },
   });
   await project.up();

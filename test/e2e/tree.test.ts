@@ -78,7 +78,9 @@ test("a crash loop backs off and parks while its siblings run on, and a trial br
         children: {
           before: sleeper(),
           loop: {
-            command: "[ -e cured ] && exec sleep 1000; echo 'no database'; exit 1",
+            command: "[ -e cured ] && echo connected && exec sleep 1000; echo 'no database'; exit 1",
+            // So that it passes no trial by being slow to fail.
+            ready: { log: "connected" },
             restart: { max_restarts: 3, backoff_base: 1.2, recovery_timeout: "500ms" },
           },
           after: sleeper(),
