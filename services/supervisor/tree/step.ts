@@ -188,7 +188,7 @@ function beginAgain(draft: Draft, path: string, what: string): void {
 /** Whether an idle node is to start once those before it have. */
 function awaitsTurn(tree: Tree, node: Node): boolean {
   const isPaused = (each: Node): boolean =>
-    each.held !== null || isResting(each) || each.phase.kind === "done";
+    each.held !== null || isResting(each) || ["done", "parked"].includes(each.phase.kind);
   return !hasRole(node, "on_demand") && ![node, ...ancestorsOf(tree, node)].some(isPaused);
 }
 
