@@ -1,6 +1,6 @@
 // Rolling restarts: one process at a time, each once the one before is ready again.
 import type { Draft } from "./draft.ts";
-import { wantsToRun } from "./gates.ts";
+import { type Blocker, wantsToRun } from "./gates.ts";
 import {
   ancestorsOf,
   type Cause,
@@ -32,8 +32,14 @@ export function startRoll(draft: Draft, path: string, targets: readonly string[]
   });
 }
 
+/** A replica in a crash loop is running for a moment each time, which shows nothing of its definition. */
+function isWorking({ nowMs }: Draft, { phase, cause }: Node): boolean {
+  if (phase.kind !== "running") return false;
+  return cause.kind === "outside" || nowMs - (phase.readyAtMs ?? 0) >= WATCH_MS;
+}
+
 /**
- * Rolls a new definition out to replicas, in place of any earlier roll. Those that are down or not ready get it
+ * Rolls a new definition out to replicas, in place of any earlier roll. Those that are down or not working get it
  * first, so that a bad definition is found before it takes down a working replica. A working replica keeps its old
  * definition until its turn comes, even if it has to be restarted before that.
  */
@@ -44,11 +50,13 @@ export function rollOut(
   down: readonly Node[],
   cause: Cause,
 ): void {
-  const isReady = (node: Node): number => Number(node.phase.kind === "running");
-  const queue = outdated.toSorted((a, b) => isReady(a) - isReady(b)).map(({ spec }) => spec.path);
+  const working = outdated.filter((node) => isWorking(draft, node));
+  const queue = [...outdated.filter((node) => !isWorking(draft, node)), ...working].map(
+    ({ spec }) => spec.path,
+  );
   const current = down.map(({ spec }) => spec.path);
-  for (const { spec, phase } of outdated)
-    if (phase.kind === "running") draft.update(spec.path, { keeps: phase.definition });
+  for (const { spec, phase } of working)
+    if (isUp(phase)) draft.update(spec.path, { keeps: phase.definition });
   draft.update(path, {
     roll: queue.length > 0 ? { cause, queue, current, rolled: current, fromRun: draft.nextRun } : null,
     rollHalt: null,
@@ -85,6 +93,13 @@ export function isInHaltedRoll(tree: Tree, node: Node): boolean {
   return [node, ...ancestorsOf(tree, node)].some(
     ({ rollHalt, rollLeft }) => rollHalt && rollLeft?.paths.includes(node.spec.path),
   );
+}
+
+/** What the next process of the roll that this node leads would have to wait for, were it restarted now. */
+export function blockerOfRoll(tree: Tree, { roll }: Node): Blocker | null {
+  const [path] = roll?.queue ?? [];
+  const next = path === undefined ? undefined : tree.nodes.get(path);
+  return next && isUp(next.phase) ? blockerOfRestart(tree, next) : null;
 }
 
 /** A failure halts each roll that has already restarted that process. */
