@@ -314,3 +314,35 @@ test("a loop of self-restarts is a problem through its delays, until a person re
   ask("restart", "a");
   expect(found()).toEqual([]);
 });
+
+test("a replica that keeps failing is not hidden when a failing sibling takes its program down", () => {
+  const { found, exit } = treeWith({
+    g: {
+      strategy: "rest_for_one",
+      max_restarts: 99,
+      children: { a: program(), w: program({ replicas: 2 }) },
+    },
+  });
+  exit("g/w.1");
+  exit("g/w.1");
+  exit("g/a");
+  exit("g/a");
+  expect(found()).toEqual(["restarting g/a", "blocked g/w"]);
+});
+
+test("a roll that has waited a minute for a child that is still starting is a problem", () => {
+  const children = (command) => ({
+    db: program({ ready: { tcp: 80, timeout: "1h" } }),
+    w: { command, replicas: 2, depends_on: ["db"] },
+  });
+  const { rig, found, ask } = treeWith(children("old"));
+  rig.slow.add("db");
+  ask("restart", "db");
+  rig.configure({ children: children("new") });
+  expect(found()).toEqual([]);
+  rig.wait(MINUTE_MS);
+  expect(found()).toEqual(["blocked db", "outdated w"]);
+  rig.tell("db", { type: "ready" });
+  rig.wait(2000);
+  expect(found()).toEqual([]);
+});

@@ -1,6 +1,6 @@
 // The nodes that a failing sibling keeps taking down. No single wait of theirs is long enough to be a problem.
 
-import { hasRole } from "../../tree/model.ts";
+import { hasRole, type Node, subtreeOf, type Tree } from "../../tree/model.ts";
 import type { View } from "../../tree/view.ts";
 import { nameOf } from "../../tree/wording.ts";
 import type { Kind, Problem } from "./problem.ts";
@@ -9,15 +9,16 @@ import { EMPTY, FRESH_START_CALM_MS, type TroubleHistory, upForMs } from "./trou
 const REPEATED_FAILURE: readonly Kind[] = ["restarting", "flapping", "escalated", "parked", "on_trial"];
 
 interface SiblingFacts {
+  readonly tree: Tree;
   readonly views: readonly View[];
   readonly histories: ReadonlyMap<string, TroubleHistory>;
   readonly nowMs: number;
 }
 
-/** A node is listed once its sibling has been failing for `lastingMs`, or at once if it fails too. */
+/** A node is listed once its sibling has been failing for `lastingMs`, or at once if it, or a child under it, fails too. */
 export function siblingProblems(
   found: readonly Problem[],
-  { views, histories, nowMs }: SiblingFacts,
+  { tree, views, histories, nowMs }: SiblingFacts,
   lastingMs: number,
 ): Problem[] {
   const culprits = new Map(
@@ -25,6 +26,7 @@ export function siblingProblems(
   );
   if (culprits.size === 0) return [];
   const listed = new Set(found.map(({ path }) => path));
+  const failsToo = ({ spec }: Node): boolean => (histories.get(spec.path) ?? EMPTY).failures.length >= 2;
   return views.flatMap(({ node, state }): Problem[] => {
     const { path } = node.spec;
     const cause = node.stop?.cause ?? node.cause;
@@ -36,7 +38,7 @@ export function siblingProblems(
     if (state === "running" && isBack) return [];
     const { troubles, failures } = histories.get(culprit) ?? EMPTY;
     const hasLasted = troubles.length > 0 || failures.some(({ atMs }) => nowMs - atMs >= lastingMs);
-    if (!hasLasted && (histories.get(path) ?? EMPTY).failures.length < 2) return [];
+    if (!hasLasted && !subtreeOf(tree, node).some(failsToo)) return [];
     const text = `${nameOf(path)} cannot stay up, because its sibling ${nameOf(culprit)} keeps failing`;
     return [{ path, kind: "blocked", text, holdsSubtree: true }];
   });

@@ -11,9 +11,9 @@ import {
   TOP,
   type Tree,
 } from "../../tree/model.ts";
-import { isInHaltedRoll } from "../../tree/roll.ts";
+import { blockerOfRoll, isInHaltedRoll } from "../../tree/roll.ts";
 import { isOwn } from "../../tree/scope.ts";
-import { describeDeferral, describeFailedReplacement, type View } from "../../tree/view.ts";
+import { describeBlocker, describeDeferral, describeFailedReplacement, type View } from "../../tree/view.ts";
 import { describeFault, nameOf } from "../../tree/wording.ts";
 import type { Problem } from "./problem.ts";
 import { siblingProblems } from "./siblings.ts";
@@ -203,6 +203,11 @@ function ofChanges(node: Node, { tree, nowMs }: TreeFacts): Finding[] {
     const text = `${name} was not replaced: ${describeFailedReplacement(node)}`;
     const needsIncident = nowMs - failedReplacement.sinceMs >= BLOCKED_INCIDENT_MS;
     return [{ kind: "replacement_failed", text, needsIncident }];
+  }
+  const blocker = blockerOfRoll(tree, node);
+  if (blocker && nowMs - (tree.nodes.get(blocker.path)?.sinceMs ?? nowMs) >= BLOCKED_MS) {
+    const text = `${name}: the roll cannot go on, since the next to restart would be ${describeBlocker(blocker)}`;
+    return [{ kind: "outdated", text }];
   }
   return dueRestart?.deferred
     ? [{ kind: "outdated", text: `${name} ${describeDeferral(tree, spec.path)}` }]
