@@ -178,7 +178,9 @@ function restartIfFree(draft: Draft, node: Node, gate: Gate, stuck: Map<string, 
     return;
   }
   draft.update(path, { dueRestart: undefined });
-  if (isStillUp || (isLive(node.phase) && !due.deferred && !node.held))
+  // A child that has failed meanwhile starts again anyway, but one that has ended for good would not.
+  const hasEnded = node.phase.kind === "done";
+  if (isStillUp || hasEnded || (isLive(node.phase) && !due.deferred && !node.held))
     restartAlone(draft, path, due.cause, due.ordered);
 }
 
