@@ -26,6 +26,9 @@ export const WATCH_MS = 1000;
 export function startRoll(draft: Draft, path: string, targets: readonly string[], cause: Cause): void {
   const { roll } = draft.get(path);
   const queue = [...new Set([...(roll?.queue ?? []), ...targets])];
+  // The roll passes over a child that rests or is stopped, and ends the halt that would have told of its old definition.
+  for (const child of childrenOf(draft, draft.get(path)))
+    if (child.keeps !== undefined && !wantsToRun(child)) draft.update(child.spec.path, { keeps: undefined });
   draft.update(path, {
     roll: { current: [], rolled: [], ...roll, cause, queue, fromRun: draft.nextRun },
     rollHalt: null,
