@@ -6,7 +6,9 @@ import { World } from "./world.ts";
 const USUAL_SEEDS = 300;
 const SHOWN_LINES = 40;
 /** These have each found a fault that the usual ones miss. */
-const RARE_SEEDS = [981, 1253, 1468, 2554, 2836, 6246, 20616, 30458, 32669, 36609, 36691, 40412, 57422, 83570];
+const RARE_SEEDS = [
+  981, 1253, 1468, 2554, 2836, 6246, 20616, 30458, 32669, 36609, 36691, 40412, 57422, 83570,
+];
 const seeds = [
   ...seedsFrom("HEARTWOOD_SIM_SEEDS", USUAL_SEEDS),
   ...(process.env.HEARTWOOD_SIM_SEEDS ? [] : RARE_SEEDS),
