@@ -1,5 +1,5 @@
 // The supervised program. It appends a line to NOTES when it starts and when it is told to stop.
-// usage: child NOTES [wait | family | log LINES | beat]
+// usage: child NOTES [wait | family | log LINES | later LINES | beat]
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 static int notes;
-static volatile sig_atomic_t muted;
+static volatile sig_atomic_t signalled;
 
 static void note(const char *what) {
   struct timespec now;
@@ -26,9 +26,9 @@ static void stop(int signal) {
   _exit(0);
 }
 
-static void mute(int signal) {
+static void remember(int signal) {
   (void)signal;
-  muted = 1;
+  signalled = 1;
 }
 
 // Leaves a plain fork and a daemonised one.
@@ -42,10 +42,17 @@ static void family(void) {
 
 // Numbered lines of 100 bytes, without end if there is no number of them.
 static void print_lines(long lines) {
+  note("print");
   char padding[90] = {0};
   memset(padding, 'x', 89);
   for (long number = 1; lines == 0 || number <= lines; number++) printf("#%08ld %s\n", number % 100000000, padding);
   fflush(stdout);
+}
+
+// Waits for SIGUSR1 first.
+static void print_later(long lines) {
+  while (!signalled) sleep(1);
+  print_lines(lines);
 }
 
 // Pings once a second. After SIGUSR1 it notes one last ping and falls silent.
@@ -61,7 +68,7 @@ static void beat(void) {
       link = socket(AF_INET, SOCK_STREAM, 0);
       connect(link, (struct sockaddr *)&address, sizeof address);
     }
-    if ((last = muted)) note("last");
+    if ((last = signalled)) note("last");
     if (write(link, request, size) != size || read(link, reply, sizeof reply) <= 0) {
       close(link);
       link = -1;
@@ -74,10 +81,11 @@ int main(int count, char **words) {
   notes = open(words[1], O_WRONLY | O_APPEND | O_CREAT, 0600);
   signal(SIGTERM, stop);
   signal(SIGINT, stop);
-  signal(SIGUSR1, mute);
+  signal(SIGUSR1, remember);
   note("start");
   if (strcmp(mode, "family") == 0) family();
   if (strcmp(mode, "log") == 0) print_lines(atol(words[3]));
+  if (strcmp(mode, "later") == 0) print_later(atol(words[3]));
   if (strcmp(mode, "beat") == 0) beat();
   for (;;) pause();
 }

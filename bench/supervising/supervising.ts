@@ -4,7 +4,7 @@ import { heartwood } from "./managers/heartwood.ts";
 import { pm2 } from "./managers/pm2.ts";
 import { s6 } from "./managers/s6.ts";
 import { supervisord } from "./managers/supervisord.ts";
-import { crashed, hundred, logs, orphaned, stopped, thousand } from "./trials.ts";
+import { crashed, hundred, logsAfterStart, logsAtStart, orphaned, stopped, thousand } from "./trials.ts";
 
 export const MANAGERS = [heartwood, pm2, supervisord, s6];
 
@@ -14,10 +14,11 @@ const TRIALS = [
   crashed,
   orphaned,
   ...[true, false, false].flatMap((rests) => [hundred, thousand(rests)]),
-  ...Array.from({ length: 5 }, () => logs),
+  ...Array.from({ length: 5 }, () => [logsAtStart, logsAfterStart]).flat(),
 ];
 
 const ofPm2 = (times: number) => ({ times, of: "PM2" });
+const LOGGING = { must: ofPm2(10), aim: { times: 1, of: "supervisord" } };
 const NONE = { must: { figure: 0 } };
 
 const ROWS = [
@@ -26,7 +27,8 @@ const ROWS = [
   ["Start 1,000", "s", { must: ofPm2(1 / 3), aim: { times: 1, of: "s6" } }],
   ["Stop 1,000", "s", { must: ofPm2(1 / 10), aim: { times: 2, of: "s6" } }],
   ["`status` of 100", "ms", { must: ofPm2(1 / 2), aim: { times: 1, of: "s6" } }],
-  ["Log throughput", "MB/s", { must: ofPm2(10), aim: { times: 1, of: "supervisord" } }],
+  ["Log throughput during the start", "MB/s", LOGGING],
+  ["Log throughput after the start", "MB/s", LOGGING],
   ["Log lines lost or cut, of 1,000,000", "", NONE],
   ["Memory with 100", "MB", { must: ofPm2(2), aim: ofPm2(1) }],
   ["Memory with 1,000", "MB", { must: ofPm2(1.5), aim: ofPm2(1) }],

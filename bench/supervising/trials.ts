@@ -96,23 +96,38 @@ function tailOf(file: string): string {
   }
 }
 
-export const logs: Trial = async (sandbox, manager) => {
-  manager.prepare(sandbox, {
-    count: 1,
-    command: sandbox.childCommand("log", String(LOG.lines)),
-    logged: true,
-  });
-  const starting = manager.start(sandbox);
-  const file = manager.logFile(sandbox);
+function prepareToLog(sandbox: Sandbox, manager: Manager, mode: "log" | "later"): void {
+  const command = sandbox.childCommand(mode, String(LOG.lines));
+  manager.prepare(sandbox, { count: 1, command, logged: true });
+}
+
+/** In MB a second, from the child's first line until its last is in the file. */
+async function throughputTo(file: string, sandbox: Sandbox): Promise<number> {
   await until("the last line is logged", () => tailOf(file).includes(`#0${LOG.lines} `));
-  const seconds = (nowMs() - (await sandbox.untilNote("start", 1)).atMs) / 1000;
-  await starting;
+  const loggedAtMs = nowMs();
+  return (LOG.megabytes * 1000) / (loggedAtMs - (await sandbox.untilNote("print", 1)).atMs);
+}
+
+/** The child prints as soon as it starts, which may be before its manager has finished starting. */
+export const logsAtStart: Trial = async (sandbox, manager) => {
+  prepareToLog(sandbox, manager, "log");
+  const file = manager.logFile(sandbox);
+  const [, throughput] = await Promise.all([manager.start(sandbox), throughputTo(file, sandbox)]);
   await sleep(200);
   const whole = new Set(readFileSync(file, "latin1").match(/#\d{8} x{89}$/gm));
   return {
-    "Log throughput": LOG.megabytes / seconds,
+    "Log throughput during the start": throughput,
     "Log lines lost or cut, of 1,000,000": LOG.lines - whole.size,
   };
+};
+
+export const logsAfterStart: Trial = async (sandbox, manager) => {
+  prepareToLog(sandbox, manager, "later");
+  await manager.start(sandbox);
+  const { pid } = await sandbox.untilNote("start", 1);
+  await sleep(BREATH_MS);
+  process.kill(pid, "SIGUSR1");
+  return { "Log throughput after the start": await throughputTo(manager.logFile(sandbox), sandbox) };
 };
 
 async function descendantsLeft(
