@@ -12,7 +12,8 @@ import { SILENCED, senderOf, silence } from "./senders.ts";
 const SENDERS = 10_000;
 /** What the supervisor asks for to run that many. */
 const OPEN_FILES = 2 * SENDERS;
-const START_PATIENCE_MS = 120_000;
+/** For the next start. All of them may take minutes on a slow machine. */
+const START_PATIENCE_MS = 30_000;
 const SETTLE_MS = 3000;
 const QUIET_MS = 15_000;
 
@@ -33,8 +34,8 @@ async function measure(sandbox: Sandbox): Promise<Row[]> {
   const askedAtMs = nowMs();
   await command(sandbox, "up", "-d", "--no-wait");
   // Reading that many notes is slow, so it is done seldom.
-  while (sandbox.notes("start").length < SENDERS && nowMs() - askedAtMs < START_PATIENCE_MS)
-    await sleep(1000);
+  const waitedMs = (): number => nowMs() - (sandbox.notes("start").at(-1)?.atMs ?? askedAtMs);
+  while (sandbox.notes("start").length < SENDERS && waitedMs() < START_PATIENCE_MS) await sleep(1000);
   const starts = sandbox.notes("start").slice(0, SENDERS);
   const startMs = (starts[SENDERS - 1]?.atMs ?? Number.POSITIVE_INFINITY) - askedAtMs;
   await sleep(SETTLE_MS);
