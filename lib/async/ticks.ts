@@ -37,6 +37,7 @@ export class Ticks {
   readonly #keepsAlive: boolean;
   #periodMs: number;
   #lastMs = machineMs() + EARLY_MS;
+  #dueMs = Number.POSITIVE_INFINITY;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(periodMs: number, work: (isDue: IsDue) => void, { keepsAlive = true } = {}) {
@@ -46,10 +47,11 @@ export class Ticks {
     this.#arm(machineMs());
   }
 
-  /** Returns the time until the next tick. One of the new period that has passed since the last tick comes at once. */
+  /** Returns the time until the next tick, which is at the new period's next multiple, unless one is due already. */
   setPeriod(periodMs: number): number {
+    const nowMs = machineMs();
     this.#periodMs = periodMs;
-    return this.#arm(machineMs());
+    return nowMs >= this.#dueMs ? 0 : this.#arm(nowMs);
   }
 
   stop(): void {
@@ -58,7 +60,8 @@ export class Ticks {
 
   #arm(nowMs: number): number {
     const periodMs = this.#periodMs;
-    const delayMs = Math.max((Math.floor(this.#lastMs / periodMs) + 1) * periodMs - nowMs, 0);
+    this.#dueMs = (Math.floor(Math.max(this.#lastMs, nowMs) / periodMs) + 1) * periodMs;
+    const delayMs = this.#dueMs - nowMs;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#fire(), delayMs);
     if (!this.#keepsAlive) this.#timer.unref();

@@ -86,6 +86,11 @@ export class DatabaseFile implements Database {
     return this.#isClosed;
   }
 
+  /** Whether `needsReplacing` has found it sound, and nothing has touched it since. */
+  get isUntouched(): boolean {
+    return this.#changes.isWatching && !this.#hasSeenDamage && !this.#hasMetDamage;
+  }
+
   static hasExisted(file: string): boolean {
     return existsSync(file) || stampOf(file).read() !== undefined;
   }

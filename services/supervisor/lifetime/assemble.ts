@@ -359,7 +359,8 @@ export async function assemble(
       runner.spawns.tick();
       runner.notifications.repair();
       usage.tick(isDue(USAGE_ROUND_MS));
-      if (isDue(lasting.isCalm ? SAVE_CLOCK_MS.calm : SAVE_CLOCK_MS.usual)) driver.saveCounters();
+      if (isDue(lasting.isCalm && !driver.isTiming ? SAVE_CLOCK_MS.calm : SAVE_CLOCK_MS.usual))
+        driver.saveCounters();
       if (isDue(SHRINK_HEAP_MS)) shrinkYoungHeap();
       if (isSupervising) driver.checkRests();
       if (isSupervising) enforcer.tick();

@@ -2,6 +2,7 @@
 
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { TOKEN_FILE } from "../../../lib/access/token-file.ts";
 import { attempt, messageOf } from "../../../lib/errors.ts";
 import { SERVICE_NAMES } from "../../../lib/instance/endpoints.ts";
 import type { FolderRestorer } from "../../../lib/instance/folder-restorer.ts";
@@ -34,6 +35,8 @@ import type { Tree } from "../tree/model.ts";
  * lock for an instant to test it.
  */
 const MAX_TICKS_WITHOUT_FOLDER = 10;
+/** A folder that has changed this recently may be in the midst of an `rm -rf`, which would fail if it were filled again. */
+const JUST_CHANGED_MS = 250;
 /** The stamp file records the next run id once a second. If the database is lost, ids resume this far beyond it. */
 const RUNS_PAST_STAMP = 10_000;
 const SMALL_FILES = ["lock", "id", "instance.json", "secret", "token", ".gitignore"];
@@ -63,6 +66,7 @@ export class StateKeeper {
   #entry: Entry | undefined;
   #isRegistered = false;
   #ticksWithoutFolder = 0;
+  #hasPutOff = false;
   #hadSocket = false;
   #lastProblem = "";
 
@@ -81,8 +85,9 @@ export class StateKeeper {
 
   /** Whether all was in order at the last look, and the system will tell of any change. */
   get isIdle(): boolean {
+    const { driver, store } = this.#deps;
     const isWatching = this.#changes.isWatching && this.#folderWatch?.isWatching === true;
-    return isWatching && this.#sound?.tree === this.#deps.driver.tree;
+    return isWatching && store.isUntouched && !this.#hasPutOff && this.#sound?.tree === driver.tree;
   }
 
   /** Enters the instance in the user's registry. */
@@ -97,17 +102,30 @@ export class StateKeeper {
     const isOfConfig = earlier?.isOfConfig || inodeOf(configured) === inodeOf(folder.path);
     this.#register({ id: folder.id, stateDir: folder.path, configFile: file, isOfConfig, pid: process.pid });
     if (this.#entry) pruneRegistry(this.#entry);
-    this.tick();
+    this.#look();
   }
 
   /** Call it at each tick. Returns a reason if the instance has to shut down. */
   tick(): string | undefined {
+    this.#hasPutOff = !this.#hasPutOff && this.#ticksWithoutFolder === 0 && this.#hasJustChanged();
+    return this.#hasPutOff ? undefined : this.#look();
+  }
+
+  #hasJustChanged(): boolean {
+    const { path } = this.#deps.folder;
+    const stats = attempt(() => statSync(path, { throwIfNoEntry: false }) ?? statSync(dirname(path)));
+    return stats !== undefined && Math.abs(Date.now() - stats.ctimeMs) < JUST_CHANGED_MS;
+  }
+
+  #look(): string | undefined {
     try {
       const { driver, folder, os, restorer, store } = this.#deps;
       if (this.#sound?.tree === driver.tree && !this.#folderWatch?.isWatching)
         this.#folderWatch?.watch([folder.path, restorer.realPath]);
       const [sound, found] = [this.#sound, { tree: driver.tree, folderVersion: this.#folderVersion() }];
       const isSame = sound?.tree === found.tree && sound.folderVersion === found.folderVersion;
+      // The file of tokens may be new.
+      if (sound && sound.folderVersion !== found.folderVersion) this.#changes.close();
       if (!this.#changes.take() && isSame && !store.needsRepair()) return undefined;
       this.#sound = undefined;
       const claim = restorer.reclaim(os);
@@ -140,7 +158,7 @@ export class StateKeeper {
     const { folder, service } = this.#deps;
     this.#sound = undefined;
     this.#folderWatch?.close();
-    this.tick();
+    this.#look();
     if (this.ownsFolder) {
       for (const name of service.endpoints.peers ? [] : SERVICE_NAMES)
         if (name !== "supervisor") compactFile(folder.database(name));
@@ -156,11 +174,12 @@ export class StateKeeper {
     return stats ? `${stats.dev} ${stats.ino} ${stats.ctimeMs}` : "";
   }
 
-  /** All that `#repair` looks at, but for the database, which watches itself. */
+  /** All that a tick repairs, but for the database, which watches itself. */
   #files(): string[] {
     const { folder, service } = this.#deps;
     return [
       ...SMALL_FILES.map((name) => join(folder.path, name)),
+      ...[join(folder.path, TOKEN_FILE)].filter((file) => existsSync(file)),
       reserveOf(folder.database("supervisor")),
       ...(this.#isRegistered ? [entryFileOf(folder.path)] : []),
       ...(service.endpoints.peers ? [] : [service.socket]),

@@ -36,7 +36,7 @@ test("an idle supervisor ticks every fifth second, and its clock loses no time",
   expect(world.clock.nowMs()).toBe(17_000);
 });
 
-test("a wake-up that ends the idle time brings the tick that was left out at once, and then one every second", async () => {
+test("after a wake-up that ends the idle time it ticks every second, and not in the midst of what woke it", async () => {
   const world = ticking();
   world.runUntil(7400);
   await world.wake();
@@ -45,10 +45,20 @@ test("a wake-up that ends the idle time brings the tick that was left out at onc
   world.isIdle = false;
   await world.wake();
   world.runUntil(9000);
-  expect(world.ticksMs).toEqual([1000, 5000, 7500, 8000, 9000]);
+  expect(world.ticksMs).toEqual([1000, 5000, 8000, 9000]);
   world.isIdle = true;
   world.runUntil(20_000);
-  expect(world.ticksMs.slice(5)).toEqual([10_000, 15_000, 20_000]);
+  expect(world.ticksMs.slice(4)).toEqual([10_000, 15_000, 20_000]);
+});
+
+test("a tick that is due when the idle time ends is not put off", async () => {
+  const world = ticking();
+  world.runUntil(9999);
+  vi.setSystemTime(10_005);
+  world.isIdle = false;
+  await world.wake();
+  world.runUntil(10_006);
+  expect(world.ticksMs).toEqual([1000, 5000, 10_006]);
 });
 
 test("once something waits on the clock, even a short pause of the machine is left out", async () => {

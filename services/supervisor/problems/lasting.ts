@@ -62,7 +62,7 @@ export class LastingTroubles {
   /** Whether nothing is wrong or changing, as far as is known without a look at the disk. */
   get isCalm(): boolean {
     const { facts, service, troubles } = this.#deps;
-    if (service.endpoints.peers || this.#downSinceMs.size > 0 || troubles.histories.size > 0) return false;
+    if (service.endpoints.peers || this.#downSinceMs.size > 0 || !troubles.isQuiet) return false;
     return facts.isSteady && this.#overdueSinceMs === undefined && !facts.hasFailedWrite;
   }
 
@@ -80,7 +80,7 @@ export class LastingTroubles {
     this.#checkHeartbeats(nowMs);
     if (++this.#ticks % TICKS_PER_TREE_SCAN !== 0) return;
     const { facts, troubles } = this.#deps;
-    if (!facts.isSteady || troubles.histories.size > 0) this.#scanTree();
+    if (!facts.isSteady || !troubles.isQuiet) this.#scanTree();
     if (process.uptime() * 1000 >= FLAPPING.calmMs)
       troubles.resolve(SUPERVISOR_PATH, "flapping", byRecovery("it has stayed up"));
   }

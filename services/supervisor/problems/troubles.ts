@@ -57,6 +57,15 @@ export class Troubles {
     return this.#histories.rows;
   }
 
+  /** Whether no trouble is open, and no child has failed lately. The supervisor's own failures are only counted. */
+  get isQuiet(): boolean {
+    return !this.#hasChildHistory && this.#get(SUPERVISOR_PATH).troubles.length === 0;
+  }
+
+  get #hasChildHistory(): boolean {
+    return this.#histories.rows.size > Number(this.#histories.rows.has(SUPERVISOR_PATH));
+  }
+
   /** Opens a trouble that goes on until it is resolved, unless it is open already with this signature. */
   keepOpen(
     path: string,
@@ -128,9 +137,7 @@ export class Troubles {
   async watch(signal: AbortSignal): Promise<void> {
     const { driver, store } = this.#deps;
     // The supervisor's own history is kept by `onSupervisorStart` and `resolve`.
-    const hasWork = (): boolean =>
-      this.#histories.rows.size > Number(this.#histories.rows.has(SUPERVISOR_PATH));
-    while (await this.#changed.until(hasWork, signal)) {
+    while (await this.#changed.until(() => this.#hasChildHistory, signal)) {
       await sleep(REVIEW_MS, signal);
       if (signal.aborted) return;
       const nowMs = driver.clock.nowMs();

@@ -49,6 +49,11 @@ export class Driver {
     return this.#tree;
   }
 
+  /** Whether the tree or any other part waits for a time on the clock, which a crash sets back to the time last stored. */
+  get isTiming(): boolean {
+    return this.clock.isAwaited || nextDeadlineMs(this.#tree) !== null;
+  }
+
   /** Deletes the stored tree, so that the next supervisor starts with none. The tree in memory stays. */
   forget(): void {
     for (const path of this.#tree.nodes.keys()) this.#nodes.set(path, undefined);

@@ -302,6 +302,11 @@ export class Store {
     return this.#database.isClosed;
   }
 
+  /** Whether `needsRepair` would find nothing new. */
+  get isUntouched(): boolean {
+    return this.#database.isUntouched;
+  }
+
   needsRepair(): boolean {
     return this.#database.needsReplacing();
   }
