@@ -260,3 +260,37 @@ test("@reboot runs once for each fresh start, and not for a reload or a new supe
   await project.up();
   await untilRan(3);
 });
+
+test("a job's failure outlasts its spending limit and a rest, and a run that the limit stops is no failure", async () => {
+  const spends = `node -e "fetch(process.env.HEARTWOOD_PING_URL + '/spend/usd/6')"`;
+  const spend = { usd: { max: 5, per: "1h" } };
+  const project = await Project.start({ jobs: { digest: { command: `${spends}; exit 1`, spend } } });
+  const failures = async () =>
+    (await incidentsOf(project)).filter(({ kind }) => kind === IncidentKind.JOB_FAILED);
+  const expectStillFailed = async () => {
+    await project.untilState("jobs/digest", "resting");
+    expect((await project.run("check")).stdout).toContain("jobs/digest exited with code 1");
+    expect((await project.run("sweep")).stdout).toMatch(/jobs\/digest.*it exited with code 1/);
+    expect(await failures()).toMatchObject([{ path: "jobs/digest", state: IncidentState.OPEN }]);
+  };
+  await project.supervisor.runJob({ name: "digest", wait: true });
+  await untilIncident(project, "digest", IncidentKind.JOB_FAILED, IncidentState.OPEN);
+  await expectStillFailed();
+
+  await project.supervisor.resetSpend({ path: "jobs/digest" });
+  await project.ok("stop", "jobs/digest", "--for", "1h");
+  await expectStillFailed();
+
+  await project.ok("stop", "jobs/digest");
+  await untilIncident(project, "digest", IncidentKind.JOB_FAILED, IncidentState.RESOLVED);
+
+  const other = await Project.start({
+    shutdown: { task_drain_timeout: "100ms" },
+    jobs: { long: { command: `trap 'exit 1' TERM; ${spends}; sleep 600 & wait`, spend } },
+  });
+  await other.supervisor.runJob({ name: "long" });
+  await untilRun(other, "long", "stopped");
+  const { stdout } = await other.run("check");
+  expect(stdout).toContain("spending limit");
+  expect(stdout).not.toContain("job failed");
+});

@@ -43,7 +43,7 @@ export class JobStore {
     for (const run of past) this.#remember(name, run);
     if (before && before.troubles !== state.troubles) {
       const hasSucceeded = past.some(({ outcome }) => outcome === "succeeded");
-      const why = hasSucceeded ? "it succeeded" : "it was stopped by hand, disabled or resting";
+      const why = hasSucceeded ? "it succeeded" : "it was stopped by hand or disabled";
       const over = state.troubles.length === 0 ? before.troubles : [];
       this.onTroubles(name, over, why, hasSucceeded ? "recovery" : "person");
     }

@@ -79,12 +79,70 @@ test("stopping a job ends its trouble, and a failure that it pings while stopped
   jobs.jobStore.onTroubles = (_, over, why) => told.push(...over.map(({ kind }) => `${kind}: ${why}`));
   driver.dispatch({ type: "stop", path: "jobs/digest", what: "`stop` was asked for" });
   jobs.tick(job);
-  expect(told).toEqual(["job_failed: it was stopped by hand, disabled or resting"]);
+  expect(told).toEqual(["job_failed: it was stopped by hand or disabled"]);
 
   jobs.ping(job, "fail");
   expect(jobs.stateOf(job).troubles).toEqual([]);
   expect(jobs.jobStore.pastOf("digest")).toHaveLength(2);
   expect(told).toHaveLength(1);
+});
+
+const RESTS = {
+  "rests for a time": ({ driver }) =>
+    driver.dispatch({ type: "stop_for", path: "jobs/digest", forMs: 60_000, what: "`stop` was asked for" }),
+  "is at its spending limit": ({ jobs }) => {
+    jobs.isOverSpend = () => true;
+  },
+};
+
+test.for(Object.keys(RESTS))("a job that %s passes over its due times, and keeps every trouble", (how) => {
+  const parts = rig({ command: "true", schedule: "0 7 * * *", timezone: "UTC" });
+  const { now, applied, jobs } = parts;
+  const job = applied.job("digest");
+  const kinds = ["job_failed", "job_overdue", "job_hung", "job_missed", "job_unknown"];
+  const troubles = kinds.map((kind) => ({ kind, count: 1, cause: kind, lastLines: [] }));
+  jobs.commit(job, { state: { ...jobs.stateOf(job), troubles }, past: [] });
+  RESTS[how](parts);
+  for (const time of ["2030-01-01T07:00:00.100Z", "2030-01-03T12:00:00Z"]) {
+    now.mockReturnValue(Date.parse(time));
+    jobs.tick(job);
+  }
+  expect(jobs.stateOf(job)).toMatchObject({
+    troubles,
+    open: [],
+    calendar: { cursorMs: Date.parse("2030-01-03T07:00:00Z") },
+  });
+  expect(jobs.jobStore.pastOf("digest")).toEqual([]);
+});
+
+test.for(Object.keys(RESTS))("a job that %s can still ping its failure, and its success", (how) => {
+  const parts = rig({ schedule: "0 7 * * *" });
+  const { applied, jobs } = parts;
+  const job = applied.job("digest");
+  RESTS[how](parts);
+  jobs.ping(job, "fail");
+  jobs.tick(job);
+  expect(jobs.stateOf(job).troubles).toMatchObject([{ kind: "job_failed" }]);
+  jobs.ping(job, "success");
+  expect(jobs.stateOf(job).troubles).toEqual([]);
+});
+
+test("a run that was due before its job reached a spending limit can still be overdue", () => {
+  const { now, driver, applied, jobs } = rig({
+    command: "true",
+    schedule: "0 7 * * *",
+    timezone: "UTC",
+    grace: 5,
+  });
+  const job = applied.job("digest");
+  now.mockReturnValue(Date.parse("2030-01-01T07:00:00.100Z"));
+  jobs.tick(job);
+  jobs.isOverSpend = () => true;
+  jobs.tick(job);
+  const laterMs = driver.clock.nowMs() + 5000;
+  vi.spyOn(driver.clock, "nowMs").mockReturnValue(laterMs);
+  jobs.tick(job);
+  expect(jobs.stateOf(job).troubles).toMatchObject([{ kind: "job_overdue" }]);
 });
 
 const SUBMITS = {

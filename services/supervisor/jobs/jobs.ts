@@ -13,7 +13,7 @@ import type { Journal } from "../state/journal.ts";
 import type { Store } from "../state/store.ts";
 import { isLive, isUp, type Moment, type Note, nodeAt, type Plan, type Tree } from "../tree/model.ts";
 import { nextDueMs, type Timetable } from "./core/calendar.ts";
-import { describeTimeout, onPause, onPing, onSchedule, onWatch, type Ping } from "./core/decide.ts";
+import { describeTimeout, onHold, onPing, onRest, onSchedule, onWatch, type Ping } from "./core/decide.ts";
 import {
   type Change,
   type Ending,
@@ -123,7 +123,7 @@ export class Jobs {
     return [JOBS, jobPath(name)].some((path) => this.#deps.driver.tree.nodes.get(path)?.held);
   }
 
-  /** Whether it is stopped by hand, disabled or resting. */
+  /** Whether it starts no runs, because it is stopped by hand, disabled, resting or at a spending limit. */
   isPaused({ name }: JobConfig): boolean {
     const nodes = [JOBS, jobPath(name)].map((path) => this.#deps.driver.tree.nodes.get(path));
     return nodes.some((node) => node?.held || node?.rests) || this.isOverSpend(jobPath(name));
@@ -212,19 +212,24 @@ export class Jobs {
     this.#tendSubmits(job);
     const { moment } = this;
     const { coverage } = this.#gatewayProbe;
-    const state = this.stateOf(job);
     const timetable = this.#timetableOf(job);
-    if (this.isPaused(job)) this.commit(job, unchanged(onPause(state, timetable, moment.wallMs)));
-    else if (isWatched(job) && coverage) this.commit(job, onWatch(state, job, timetable, coverage, moment));
+    if (this.isHeld(job)) {
+      this.commit(job, unchanged(onHold(this.stateOf(job), timetable, moment.wallMs)));
+      return;
+    }
+    // After this a resting job has nothing due, so the rules below judge only what began before its rest.
+    if (this.isPaused(job)) this.commit(job, unchanged(onRest(this.stateOf(job), timetable, moment.wallMs)));
+    const state = this.stateOf(job);
+    if (isWatched(job) && coverage) this.commit(job, onWatch(state, job, timetable, coverage, moment));
     else if (!isWatched(job) && this.isOpen(job) && this.survivorsOf(job).length === 0)
       this.commit(job, onSchedule(state, job, timetable, moment));
   }
 
-  /** For a job that runs elsewhere. One that is paused has the ping in its history, and no trouble from it. */
+  /** For a job that runs elsewhere. One that is stopped or disabled has the ping in its history, and no trouble from it. */
   ping(job: JobConfig, ping: Ping, exitStatus: number): void {
     const { moment } = this;
     const { state, past } = onPing(this.stateOf(job), ping, moment, exitStatus);
-    const settled = this.isPaused(job) ? onPause(state, this.#timetableOf(job), moment.wallMs) : state;
+    const settled = this.isHeld(job) ? onHold(state, this.#timetableOf(job), moment.wallMs) : state;
     this.commit(job, { state: settled, past });
   }
 

@@ -109,6 +109,7 @@ function jobMembers({ applied, jobs }: CensusDeps): Member[] {
     const latest = jobs.jobStore.pastOf(job.name).at(-1);
     const verdict = jobVerdict({
       isScheduled: job.schedule !== null,
+      isHeld: jobs.isHeld(job),
       isPaused: jobs.isPaused(job),
       state: jobs.stateOf(job),
       skips: latest?.outcome === "skipped" ? latest.count : 0,

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { timetableOf } from "../../../../lib/config/timetable.ts";
-import { onPause, onPing, onSchedule, onWatch } from "./decide.ts";
+import { onHold, onPing, onSchedule, onWatch } from "./decide.ts";
 import { isoTime, MAX_OVERLAP, newState } from "./model.ts";
 import { closeRun } from "./runs.ts";
 
@@ -165,7 +165,7 @@ test("a run of ours that outlasts its grace is overdue until it succeeds", () =>
 test("due times that pass while a job is stopped are neither run nor missed", () => {
   const rig = new Rig("0 * * * *", "2026-06-01T00:00Z");
   rig.wallMs += DAY;
-  rig.state = onPause(rig.state, rig.timetable, rig.wallMs);
+  rig.state = onHold(rig.state, rig.timetable, rig.wallMs);
   rig.pass(60 * MINUTE);
   expect(rig.started).toEqual(["2026-06-02T01:00:00Z"]);
   expect(rig.outcomes).toEqual(["succeeded"]);

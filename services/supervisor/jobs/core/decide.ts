@@ -68,23 +68,23 @@ export function onSchedule(before: JobState, rules: Rules, timetable: Timetable,
   });
 }
 
-/** For a job that is stopped or disabled: its due times pass unrecorded, nothing is owed, and nothing is wrong. */
-export function onPause(state: JobState, timetable: Timetable, wallMs: number): JobState {
+/**
+ * For a job that rests or is at a spending limit: its due times pass unrecorded. Its troubles stay, and so does what
+ * it owed before.
+ */
+export function onRest(state: JobState, timetable: Timetable, wallMs: number): JobState {
   const { cursorMs } = turn(state.calendar, timetable, wallMs, 0).calendar;
+  if (cursorMs === state.calendar.cursorMs && !state.isDueAtStart) return state;
+  return { ...state, calendar: { ...state.calendar, cursorMs }, isDueAtStart: false };
+}
+
+/** For a job that is stopped or disabled: its due times pass unrecorded, nothing is owed, and nothing is wrong. */
+export function onHold(before: JobState, timetable: Timetable, wallMs: number): JobState {
+  const state = onRest(before, timetable, wallMs);
   const isAwaited = state.owedSinceWallMs !== null || state.unheardUntilMs !== undefined;
-  const isAtRest = !isAwaited && state.troubles.length === 0 && !state.isDueAtStart;
-  if (cursorMs === state.calendar.cursorMs && isAtRest) return state;
-  const calendar = { ...state.calendar, cursorMs };
+  if (!isAwaited && state.troubles.length === 0) return state;
   const troubles = state.troubles.length === 0 ? state.troubles : [];
-  return {
-    ...state,
-    calendar,
-    owedSinceWallMs: null,
-    grace: null,
-    unheardUntilMs: undefined,
-    troubles,
-    isDueAtStart: false,
-  };
+  return { ...state, owedSinceWallMs: null, grace: null, unheardUntilMs: undefined, troubles };
 }
 
 /**

@@ -81,6 +81,15 @@ test.each([
   expect(jobVerdict({ isScheduled: true, state })).toMatchObject({ status, reason: `it ${kinds[0]}` });
 });
 
+test("a resting job is idle unless it is in trouble, and only a stopped one is retired", () => {
+  const verdictOf = (facts, ...troubles) =>
+    jobVerdict({ isPaused: true, ...facts, state: { open: [], troubles } });
+  expect(verdictOf({})).toMatchObject({ status: "idle", reason: "resting" });
+  const failed = { kind: "job_failed", cause: "exited with code 1" };
+  expect(verdictOf({ isHeld: false }, failed)).toMatchObject({ status: "failing", retired: false });
+  expect(verdictOf({ isHeld: true }, failed)).toMatchObject({ status: "idle", retired: true });
+});
+
 test("a run that keeps its job from running is a warning, unless a grace is still waiting for it", () => {
   const statusOf = (skips, grace = null) =>
     jobVerdict({ isScheduled: true, isPaused: false, state: { open: [{}], troubles: [], grace }, skips })

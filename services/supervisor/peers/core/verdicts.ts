@@ -59,6 +59,9 @@ export function processVerdict(tree: Tree, view: View, probeProblem: string | un
 
 export interface JobFacts {
   readonly isScheduled: boolean;
+  /** It is stopped by hand or disabled. */
+  readonly isHeld: boolean;
+  /** It is held, or it rests. */
   readonly isPaused: boolean;
   readonly state: Pick<JobState, "open" | "troubles" | "grace">;
   /** How many due times in a row it has just skipped. */
@@ -67,17 +70,18 @@ export interface JobFacts {
   readonly last: Pick<PastRun, "outcome" | "detail"> | undefined;
 }
 
-export function jobVerdict({ isScheduled, isPaused, state, skips, last }: JobFacts): Verdict {
+export function jobVerdict({ isScheduled, isHeld, isPaused, state, skips, last }: JobFacts): Verdict {
   const verdict = (status: Verdict["status"], reason: string): Verdict => ({
     processClass: isScheduled ? "scheduled" : "triggered",
     status,
     reason,
-    retired: isPaused,
+    retired: isHeld,
   });
-  if (isPaused) return verdict("idle", "stopped by hand, disabled or resting");
+  if (isHeld) return verdict("idle", "stopped by hand or disabled");
   const failure = state.troubles.findLast(({ kind }) => kind !== "job_unknown");
   const trouble = failure ?? state.troubles.at(-1);
   if (trouble) return verdict(failure ? "failing" : "warning", `it ${trouble.cause}`);
+  if (isPaused) return verdict("idle", "resting");
   if (state.open.length > 0) {
     return skips >= HUNG_SKIPS && !state.grace
       ? verdict("warning", `its run has not ended, so ${skips} due times were skipped`)
