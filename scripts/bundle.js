@@ -18,7 +18,6 @@ const programs = {
   worker: "services/pool-manager/worker/main.ts",
   "worker-thread": "services/pool-manager/worker/thread/main.ts",
   interrupt: "lib/os/windows/interrupt/main.ts",
-  "log-search": "services/supervisor/logs/search/main.ts",
 };
 
 /** What a command imports only when it needs it. */
@@ -50,6 +49,14 @@ const onDemand = {
   prometheus: "prom-client",
   connect: "./services/gateway/http/connect.ts",
   "protobuf-json": "./services/gateway/protobuf-json.ts",
+  xterm: "./services/supervisor/runs/terminal/xterm.ts",
+  "log-search": "./services/supervisor/logs/search/main.ts",
+};
+
+/** The functions of those that are imported in the usual way. The first call of one loads its file. */
+const loadedAtFirstCall = {
+  "protobuf-json": ["fromJson", "fromJsonString", "toJson", "toJsonString"],
+  xterm: ["createXterm"],
 };
 
 const forNode = {
@@ -70,7 +77,7 @@ const withoutImports = {
   name: "without-imports",
   setup({ onResolve, onLoad }) {
     onResolve({ filter: /^\./, namespace: "required" }, ({ path }) => ({ path, external: true }));
-    onResolve({ filter: /^\.\/protobuf-json\.cjs$/ }, ({ path }) => ({ path, external: true }));
+    onResolve({ filter: /^\.\/(protobuf-json|xterm)\.cjs$/ }, ({ path }) => ({ path, external: true }));
     onResolve({ filter: /^\.\/(alert|connect)\.ts$/ }, ({ path, resolveDir }) =>
       Object.values(onDemand).some((file) => join(resolveDir, path).endsWith(join(file)))
         ? { path: path.replace(/ts$/, "cjs"), namespace: "required" }
@@ -91,10 +98,11 @@ const withoutImports = {
       const lines = names.map((name) => `export const ${name} = /* @__PURE__ */ (() => whole.${name})();`);
       return { contents: [`const whole = ${required};`, "export default whole;", ...lines].join("\n") };
     });
-    onLoad({ filter: /[\\/]gateway[\\/]protobuf-json\.ts$/ }, () => {
-      const names = ["fromJson", "fromJsonString", "toJson", "toJsonString"];
+    onLoad({ filter: /[\\/](gateway[\\/]protobuf-json|terminal[\\/]xterm)\.ts$/ }, ({ path }) => {
+      const file = basename(path, ".ts");
+      const names = loadedAtFirstCall[file];
       const lines = names.map((name) => `export const ${name} = (...args) => load().${name}(...args);`);
-      const load = 'let whole; const load = () => (whole ??= require("./protobuf-json.cjs"));';
+      const load = `let whole; const load = () => (whole ??= require("./${file}.cjs"));`;
       return { contents: [load, ...lines].join("\n") };
     });
     onLoad({ filter: /[\\/]lib[\\/]instance[\\/]import-file\.ts$/ }, () => ({
@@ -194,19 +202,7 @@ export async function bundlePreload(root) {
   return outputFiles;
 }
 
-export async function bundleEmulator(root) {
-  const { outputFiles, metafile } = await build({
-    ...forNode,
-    ...compact,
-    absWorkingDir: root,
-    entryPoints: { xterm: "services/supervisor/runs/terminal/xterm.ts" },
-    format: "cjs",
-    outExtension: { ".js": ".cjs" },
-  });
-  return [licensesOf(root, "emulator", metafile), ...outputFiles];
-}
-
-/** lib/instance/held-modules.ts runs them, with `module`, `exports` and `require` and nothing else of a module's. */
+/** They are run from their held text, with `module`, `exports` and `require` and nothing else of a module's. */
 export async function bundleOnDemand(root) {
   const { outputFiles, metafile } = await build({
     ...forNode,

@@ -8,7 +8,7 @@ import { attempt } from "../errors.ts";
 export type Require = (name: string) => unknown;
 
 /** Returns what gives the file's present text at any later time. A file that is missing fails only when it is needed. */
-function hold(file: string): () => string {
+export function hold(file: string): () => string {
   // Windows does not let a file be replaced while it is open.
   const isWindows = process.platform === "win32";
   const fd = isWindows ? undefined : attempt(() => openSync(file, "r"));

@@ -5,7 +5,7 @@ import type { ServiceName } from "./endpoints.ts";
 
 export const VERSION: string = manifest.version;
 
-export type EntryPoint = ServiceName | "launcher" | "worker" | "worker-thread" | "interrupt" | "log-search";
+export type EntryPoint = ServiceName | "launcher" | "worker" | "worker-thread" | "interrupt";
 
 /** Code that a command loads only when it needs it, so that the other commands start no slower. */
 export type Module = "mcp" | "stored-supervisor" | "stored-restart-manager";
@@ -29,9 +29,9 @@ export function moduleFile(installation: Installation, name: Module): string {
   return join(installation.folder, `${name}.mjs`);
 }
 
-/** The terminal emulator. It is CommonJS, so that the supervisor can load it in the middle of a spawn. */
-export function emulatorFile(installation: Installation): string {
-  return join(installation.folder, "xterm.cjs");
+/** The script of the thread that searches logs. */
+export function logSearchFile(installation: Installation): string {
+  return join(installation.folder, "log-search.cjs");
 }
 
 /** A larger young heap is quicker in a burst of starts or tasks, and V8 shrinks it again at rest. */

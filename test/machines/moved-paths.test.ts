@@ -161,3 +161,31 @@ test("services whose installation has been removed still answer their first scra
   socket.write(frame);
   expect(String(await once(socket, "data"))).toContain('"type":"RESPONSE"');
 });
+
+test("a supervisor whose installation has been removed still opens its first terminal, and searches a log", async () => {
+  const project = await Project.create({
+    children: {
+      child: { command: "echo hay; echo needle; exec sleep 600", ready: { log: "needle" } },
+      coder: { command: "echo prompt; exec cat", tty: true, ready: { log: "prompt" }, enabled: false },
+    },
+  });
+  await project.install("old")("up", "-d", "--port", String(project.port));
+  rmSync(project.path("old"), { recursive: true });
+
+  const search = await project.run("logs", "child", "--grep", "ne+dle");
+  expect.soft(search).toMatchObject({ code: 0, stdout: expect.stringMatching(/^.*needle\n$/) });
+  await project.ok("start", "coder");
+  await project.untilState("coder", "running");
+});
+
+test("a Node.js server still gets its held socket when the installation has been removed", async () => {
+  const server = 'http.createServer((_, reply) => reply.end("hello")).listen(process.env.PORT)';
+  const project = await Project.create(({ port }) => ({
+    children: { web: { command: [process.execPath, "-e", server], listen: port + 20, enabled: false } },
+  }));
+  await project.install("old")("up", "-d", "--port", String(project.port));
+  rmSync(project.path("old"), { recursive: true });
+
+  await project.ok("start", "web");
+  expect(await (await fetch(`http://127.0.0.1:${project.port + 20}`)).text()).toBe("hello");
+});

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import { formatDuration } from "../../../../lib/config/units.ts";
-import { entryFile, thisInstallation } from "../../../../lib/instance/installation.ts";
+import { hold } from "../../../../lib/instance/held-modules.ts";
+import { logSearchFile, thisInstallation } from "../../../../lib/instance/installation.ts";
 import { invalid } from "../../../../lib/rpc/refusals.ts";
 import type { Matcher } from "./filter.ts";
 import type { MatchRequest, SkipRequest } from "./match.ts";
@@ -15,6 +16,7 @@ const IDLE_MS = 10_000;
  * a block at a time, so together they never use more than one core. The thread exists only while it is needed.
  */
 export class SearchThread {
+  readonly #script = hold(logSearchFile(thisInstallation()));
   #worker: Worker | undefined;
   #idle: NodeJS.Timeout | undefined;
   /** Each search has at most one block in this queue. */
@@ -58,7 +60,7 @@ export class SearchThread {
   }
 
   async #start(): Promise<Worker> {
-    const worker = new Worker(entryFile(thisInstallation(), "log-search"), { execArgv: [] });
+    const worker = new Worker(this.#script(), { eval: true, execArgv: [] });
     this.#worker = worker;
     // `#ask` hears of an error that matters. One from a thread that was given up must not end the process.
     worker.on("error", () => {});

@@ -1,6 +1,7 @@
 // What a run's spawn needs so that its program finds the held sockets.
-import { fstatSync, readFileSync, statSync } from "node:fs";
+import { existsSync, fstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { hold } from "../../../../lib/instance/held-modules.ts";
 import { thisInstallation } from "../../../../lib/instance/installation.ts";
 import type { Sockets, SpawnRequest, User } from "../../../../lib/os/os.ts";
 import type { SocketAddress } from "../../../../lib/os/sockets.ts";
@@ -21,17 +22,28 @@ function isReadableByAll(path: string, bit = 0o004): boolean {
   );
 }
 
-/** Another user may not be able to read Heartwood's files, and then gets the preload's text. */
-function preloadOption(user: User | undefined): string {
+/** The script that a run's Node.js loads first. */
+interface Preload {
+  readonly file: string;
+  readonly text: () => string;
+}
+
+export function holdPreload(): Preload {
   const file = join(thisInstallation().folder, "listen.cjs");
-  if (!user || user.uid === process.geteuid?.() || isReadableByAll(file))
+  return { file, text: hold(file) };
+}
+
+/** A run gets the preload's text if the installation has been removed, or if its user cannot read Heartwood's files. */
+function preloadOption({ file, text }: Preload, user: User | undefined): string {
+  if (existsSync(file) && (!user || user.uid === process.geteuid?.() || isReadableByAll(file)))
     return `--require "${file.replace(/["\\]/g, "\\$&")}"`;
   const prelude = 'import { createRequire } from "node:module"; const require = createRequire("/");';
-  return `--import data:text/javascript;base64,${Buffer.from(prelude + readFileSync(file, "utf8")).toString("base64")}`;
+  return `--import data:text/javascript;base64,${Buffer.from(prelude + text()).toString("base64")}`;
 }
 
 export function handOver(
   system: Sockets,
+  preload: Preload,
   request: SpawnRequest,
   { program }: Recipe,
   held: readonly { readonly address: SocketAddress; readonly fd: number }[],
@@ -41,7 +53,7 @@ export function handOver(
     inode: fstatSync(fd).ino,
     fds: Array.from({ length: COPIES }, (_, copy) => FIRST_COPY + index * COPIES + copy),
   }));
-  const option = preloadOption(request.user);
+  const option = preloadOption(preload, request.user);
   const { signal: stopSignal, timeoutMs: stopTimeoutMs } = program.stop;
   const env = {
     // As with systemd, the sockets are named after their unit, unless the config's `env` names them.

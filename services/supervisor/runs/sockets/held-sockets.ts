@@ -9,7 +9,7 @@ import type { DescriptorStore } from "../descriptor-store.ts";
 import type { RunRecord } from "../record.ts";
 import { isComingBack } from "./core/wanted.ts";
 import { describeBindError, type SocketFault } from "./core/wording.ts";
-import { handOver } from "./hand-over.ts";
+import { handOver, holdPreload } from "./hand-over.ts";
 import { QueueWatch } from "./queue-watch.ts";
 import type { ServiceSockets } from "./service-sockets.ts";
 
@@ -48,6 +48,7 @@ export class HeldSockets {
   /** The runs that have sockets, by id. */
   readonly #users = new Map<number, { readonly path: string; readonly names: readonly string[] }>();
   #sampler: NodeJS.Timeout | undefined;
+  readonly #preload = holdPreload();
 
   constructor(deps: SocketsDeps) {
     this.#deps = deps;
@@ -79,7 +80,7 @@ export class HeldSockets {
     if (addresses.length === 0) return this.#deps.serviceSockets.handTo(request, recipe.path);
     const held = addresses.map((address) => this.#acquire(address));
     this.#users.set(request.run, { path: recipe.path, names: held.map(({ name }) => name) });
-    return handOver(this.#system, request, recipe, held);
+    return handOver(this.#system, this.#preload, request, recipe, held);
   }
 
   /** If the launcher died with the last supervisor, only the run still has its sockets. They are copied from it. */

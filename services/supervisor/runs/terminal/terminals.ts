@@ -1,8 +1,6 @@
 import { readdirSync, rmSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import { attempt } from "../../../../lib/errors.ts";
-import { emulatorFile, thisInstallation } from "../../../../lib/instance/installation.ts";
 import type { StateFolder } from "../../../../lib/instance/state-folder.ts";
 import type { ProcessHost, ProcessId, TerminalRequest, User } from "../../../../lib/os/os.ts";
 import type { TerminalSize } from "../../../../lib/terminal/size.ts";
@@ -10,7 +8,7 @@ import type { DescriptorStore } from "../descriptor-store.ts";
 import { Emulator } from "./emulator.ts";
 import { readScreen, type SavedScreen } from "./screen-file.ts";
 import { Terminal, type TerminalOutput } from "./terminal.ts";
-import type { createXterm } from "./xterm.ts";
+import { createXterm } from "./xterm.ts";
 
 const PREFIX = "terminal/";
 
@@ -21,7 +19,6 @@ export class Terminals {
   readonly #host: ProcessHost;
   readonly #folder: StateFolder;
   readonly #descriptors: DescriptorStore;
-  #createXterm: typeof createXterm | undefined;
 
   constructor(host: ProcessHost, folder: StateFolder, descriptors: DescriptorStore) {
     this.#host = host;
@@ -87,10 +84,8 @@ export class Terminals {
 
   #open(request: TerminalRequest, output: TerminalOutput, saved?: SavedScreen): Terminal {
     const { run } = request;
-    this.#createXterm ??= createRequire(import.meta.url)(emulatorFile(thisInstallation()))
-      .createXterm as typeof createXterm;
     const terminal = new Terminal({
-      emulator: new Emulator(this.#createXterm, saved?.size ?? request.size),
+      emulator: new Emulator(createXterm, saved?.size ?? request.size),
       size: request.size,
       file: this.#fileOf(run),
       saved: saved?.output,
