@@ -5,7 +5,7 @@ import Ajv from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { resolveConfig } from "../lib/config/resolve.ts";
-import { rowsOf } from "../scripts/reference/config-page.ts";
+import { configParts, rowsOf } from "../scripts/reference/config-page.ts";
 import { declaredSchema, plainDefault } from "../scripts/reference/json-schema.ts";
 import { loadText } from "./support/config.ts";
 import { ROOT } from "./support/project.ts";
@@ -97,6 +97,12 @@ test("a key's description names every word that it takes", () => {
   expect(words.length).toBeGreaterThan(50);
   for (const { name, key, word } of words)
     if (word !== key.default) expect(key.description, name).toContain(`\`${word}\``);
+});
+
+test("a row refers to another table only for a key that has the same name and place there", () => {
+  const { pool, job } = configParts(declared);
+  expect(pool).toContain("| `rate.per` | Required | The span |");
+  expect(job).toContain("| `spend.NAME.max`, `per`, `otel` | | As for [a program](#a-program) |");
 });
 
 /** A config in which each table has a place, and each default an effect. */

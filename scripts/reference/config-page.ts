@@ -27,10 +27,19 @@ function defaultOf({ key }: Row): string {
   return plainDefault(key) === undefined ? (key.defaultText ?? "") : `\`${key.default}\``;
 }
 
+/**
+ * Whether a row shows the key that `home` does. Two keys can be declared alike and mean different things, as
+ * `rate.per` and `spend.NAME.per` do, so the row's path must also end with the other's.
+ */
+function isSameKey(row: Row, home: Row): boolean {
+  const pathOf = ({ parent, name }: Row): string => `.${parent}${name}`;
+  return pathOf(row).endsWith(pathOf(home)) && isDeepStrictEqual(row.key, home.key);
+}
+
 function keysTable(id: string, sections: Readonly<Record<string, Schema>>): string {
-  const homeOf = ({ key }: Row): string | undefined =>
+  const homeOf = (row: Row): string | undefined =>
     Object.entries(HOMES).find(
-      ([home]) => home !== id && rowsOf(sections[home] ?? {}).some((row) => isDeepStrictEqual(row.key, key)),
+      ([home]) => home !== id && rowsOf(sections[home] ?? {}).some((each) => isSameKey(row, each)),
     )?.[1];
   const rows = rowsOf(sections[id] ?? {});
   const lines: string[][] = [];
@@ -51,7 +60,7 @@ function keysTable(id: string, sections: Readonly<Record<string, Schema>>): stri
   const text = table(["Key", "Default", "Meaning"], lines);
   if (id !== "program" && id !== "pool") return text;
   const names = rows.filter(({ key }) => key.restarts).map(({ name }) => `\`${name}\``);
-  return `${text}\n\nA reload restarts its processes if one of these has changed: ${names.join(", ")}, or a \`max_handles\` that is enforced.`;
+  return `${text}\n\nA reload restarts its processes if one of these has changed: ${names.join(", ")}, the top-level \`login_env\`, or a \`max_handles\` that is enforced.`;
 }
 
 export function configParts(declared: Schema): Record<string, string> {
