@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { IncidentState, ResolvedBy } from "../../gen/heartwood/restart/v1/restart_pb.ts";
+import { Health } from "../../gen/heartwood/supervisor/v1/supervisor_pb.ts";
 import { sleeper } from "../support/children.ts";
 import { problemsOf, untilProblems } from "../support/problems.ts";
 import { kill } from "../support/processes.ts";
@@ -98,6 +99,40 @@ test("a job that hangs, a sink that takes nothing and a frozen service are probl
   }
   await untilProblems(project, []);
 });
+
+test.each(["system/gateway", "system/heartbeat-collector"])(
+  "while %s is frozen, a child that sends heartbeats is not called healthy",
+  async (service) => {
+    const project = await Project.start({
+      children: {
+        agent: {
+          command: 'while :; do curl -fsS -m 2 "$HEARTWOOD_PING_URL"; sleep 0.2; done',
+          heartbeat: { timeout: "1m" },
+          health: { command: "true", interval: "200ms" },
+        },
+      },
+      jobs: { elsewhere: { schedule: "0 7 1 1 *", grace: "1h" } },
+    });
+    const untilHealth = (wanted) =>
+      project.untilChild("agent", `has the health ${Health[wanted]}`, ({ health }) => health === wanted);
+    await untilHealth(Health.HEALTHY);
+    const { pid } = await project.kill(service, "SIGSTOP");
+    const [status, why, ...checks] = await Promise.all([
+      project.run("status", "agent"),
+      project.run("why", "agent"),
+      project.run("check", "agent"),
+      project.run("check", "jobs/elsewhere"),
+    ]);
+    // With no `with_problems`, only the collector can tell that nothing gets through.
+    if (service === "system/gateway") await untilHealth(Health.UNSPECIFIED);
+    kill(pid, "SIGCONT");
+    for (const { stdout } of [status, why, ...checks]) expect(stdout).toContain(`${service} does not answer`);
+    expect(checks.map(({ code }) => code)).toEqual([1, 1]);
+    expect(status.stdout).toMatch(/^agent +running +\d.*Heartwood cannot tell whether it hangs$/m);
+    await untilHealth(Health.HEALTHY);
+    await untilProblems(project, []);
+  },
+);
 
 test("a full disk reaches the webhooks, and so does its end", async (context) => {
   needRoot(context);

@@ -68,6 +68,8 @@ export class Heartbeats {
   #unsent: { complete: boolean; watches: Map<number, Watched>; endedRuns: number[]; probe: number } | null =
     null;
   #sentSecrets: object | undefined;
+  /** Whether the collector is away, or has said that heartbeats cannot reach it. */
+  #isCutOff = true;
 
   constructor(
     service: Service,
@@ -96,6 +98,7 @@ export class Heartbeats {
           .client(HeartbeatService)
           .judge(requests, { signal })) {
           for (const verdict of verdicts) this.#onVerdict(verdict);
+          this.#isCutOff = cutOff;
           if (!cutOff) this.#tellTasks();
           if (probe === 0) continue;
           void untilChildrenAreHeard(service, signal).then(() => {
@@ -105,6 +108,7 @@ export class Heartbeats {
         }
       } finally {
         this.#unsent = null;
+        this.#isCutOff = true;
         this.#overdue.clear();
         for (const watched of [...this.#watched.values()].flat()) watched.verdict = undefined;
       }
@@ -123,6 +127,16 @@ export class Heartbeats {
 
   isLate(path: string): boolean {
     return this.#watched.get(path)?.some(({ verdict }) => verdict?.late) ?? false;
+  }
+
+  /** Whether it is to send heartbeats, and nothing would come of it now if they stopped. */
+  isUntimed(path: string): boolean {
+    const watched = this.#watched.get(path)?.[0];
+    return watched !== undefined && (this.#isCutOff || this.#overdue.has(watched.run));
+  }
+
+  get watchedPaths(): string[] {
+    return [...this.#watched.keys()];
   }
 
   get overduePaths(): string[] {

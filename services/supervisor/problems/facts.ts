@@ -23,6 +23,8 @@ const LEAST_FREE_BYTES = 64 * 1024;
 interface HeartbeatFacts {
   levelOf(path: string): Level;
   isLate(path: string): boolean;
+  isUntimed(path: string): boolean;
+  readonly watchedPaths: readonly string[];
   readonly overduePaths: readonly string[];
   readonly hasHeardAll: boolean;
 }

@@ -1,3 +1,4 @@
+import { isWatched } from "../../../lib/config/types.ts";
 import { countBy } from "../../../lib/service/metrics.ts";
 import type { Service } from "../../../lib/service/service.ts";
 import { readLosses } from "../../../lib/storage/losses.ts";
@@ -53,6 +54,8 @@ export class Problems {
       dormant: applied.dormant,
       jobs: jobs.jobStore.states,
       overdue: facts.heartbeats.overduePaths,
+      heartbeatPaths: facts.heartbeats.watchedPaths,
+      watchedJobs: applied.config.jobs.filter(isWatched).map(({ name }) => name),
       spending: this.#deps.ledger.findings(),
     });
   }

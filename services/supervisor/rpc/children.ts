@@ -47,6 +47,12 @@ export type Row = MessageInitShape<typeof ChildSchema>;
 /** A node, or the row of a service that has none. */
 type Listed = Node | Row;
 
+/** What a running child's row says while its silence is not being timed. */
+export const UNTIMED = {
+  health: Health.UNSPECIFIED,
+  detail: "Heartwood cannot tell whether it hangs",
+} as const;
+
 interface RowDeps {
   readonly service: Service;
   readonly driver: TreeReader;
@@ -112,6 +118,7 @@ export class Rows {
     if (state !== "running") return { detail: state === "starting" ? concern : undefined };
     if (socketFault) return { health: Health.DEGRADED, detail: describeSocketFault(socketFault) };
     if (concern || breach) return { health: Health.DEGRADED, detail: concern ?? `it ${breach}` };
+    if (this.#deps.facts.heartbeats.isUntimed(path)) return UNTIMED;
     return { health: this.#deps.facts.isChecked(path) ? Health.HEALTHY : Health.UNSPECIFIED };
   }
 

@@ -11,7 +11,7 @@ import { capitals } from "../../../lib/rpc/enums.ts";
 import { type PageRequest, pageOf } from "../../../lib/rpc/paging.ts";
 import { clip } from "../../../lib/tasks/limits.ts";
 import { concerns, type Problem, SEVERITIES, worstByPath } from "../problems/core/problem.ts";
-import type { Row, Rows } from "./children.ts";
+import { type Row, type Rows, UNTIMED } from "./children.ts";
 
 const MAX_TEXT_CHARACTERS = 1000;
 const FIRST_PAGE: PageRequest = { pageSize: 0, pageToken: "" };
@@ -40,12 +40,16 @@ export function problemPage(
   return { problems, nextPageToken };
 }
 
-/** Returns what marks a row with the worst of the problems at or under it. */
+/** Returns what marks a row with the worst of the problems at or under it, or says that one of them hides its health. */
 export function markerOf(problems: readonly Problem[]): (row: Row) => Row {
   const found = worstByPath(problems);
+  const untimed = new Set(problems.flatMap((problem) => problem.untimed ?? []));
   return (row) => {
     const { worst, count = 0 } = found.get(row.path ?? "") ?? {};
-    if (!worst) return row;
+    if (!worst) {
+      const isHidden = row.health === Health.HEALTHY && untimed.has(row.path ?? "");
+      return isHidden ? { ...row, health: UNTIMED.health, detail: row.detail || UNTIMED.detail } : row;
+    }
     const marked = { ...row, severity: severityOf(worst) };
     const isUp = row.state === ChildState.RUNNING || row.state === ChildState.STARTING;
     if (!isUp && row.role !== Role.JOB) return marked;

@@ -46,7 +46,7 @@ export function wantsToRun(node: Node): boolean {
 }
 
 /** Whether it is to run, now or once its rest is over. */
-function isMeantToRun(node: Node): boolean {
+export function isMeantToRun(node: Node): boolean {
   return node.held === null && node.leaving === null && (node.attached || !hasRole(node, "on_demand"));
 }
 

@@ -214,7 +214,8 @@ export enum ProblemKind {
   RESTARTING = 6,
 
   /**
-   * A child that should run has been waiting, starting or stopping for a minute, or cannot be run at all.
+   * A child that should run has been waiting, starting or stopping for a minute, waits for one that has failed,
+   * or cannot be run at all.
    *
    * @generated from enum value: PROBLEM_KIND_BLOCKED = 7;
    */

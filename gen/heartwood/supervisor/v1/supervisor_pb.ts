@@ -3241,7 +3241,7 @@ export const ChildStateSchema: GenEnum<ChildState> = /*@__PURE__*/
  */
 export enum Health {
   /**
-   * It has no probe and no heartbeats, or they have given no result yet.
+   * It has no probe and no heartbeats, or they have given no result yet, or its heartbeats are not being timed.
    *
    * @generated from enum value: HEALTH_UNSPECIFIED = 0;
    */

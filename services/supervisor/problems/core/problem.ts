@@ -55,6 +55,8 @@ export interface Problem {
   readonly text: string;
   /** Set if it keeps all that is under its path from running. */
   readonly holdsSubtree?: boolean;
+  /** The children and jobs whose silence cannot be timed because of it. */
+  readonly untimed?: readonly string[];
   /** Set if nothing else is going to open an incident for it, and it has lasted long enough for one. */
   readonly needsIncident?: boolean;
 }
@@ -65,8 +67,9 @@ export function worstFirst(problems: readonly Problem[]): Problem[] {
 }
 
 /** Whether the problem is at or under the scope, holds it down from above, or keeps its state from being known. */
-export function concerns({ path, kind, holdsSubtree }: Problem, scope: string): boolean {
+export function concerns({ path, kind, holdsSubtree, untimed }: Problem, scope: string): boolean {
   if (isInScope(path, scope) || (holdsSubtree && scope !== ROOT && isInScope(scope, path))) return true;
+  if (untimed?.some((each) => isInScope(each, scope))) return true;
   if ((kind !== "service_down" && kind !== "heartbeats_overdue") || isWithin(scope, "system")) return false;
   if (path === "system/pool-manager") return scope !== ROOT && isWithin(scope, "pools");
   return path === "system/supervisor" || path === "system/heartbeat-collector";

@@ -128,6 +128,80 @@ test("a set-up step that hangs is a problem after a minute, with what waits for 
   expect(incidents()).toEqual(["step"]);
 });
 
+const FATAL = { ready: { tcp: 80, timeout: "1h" }, restart: { fatal_exit_codes: [78] } };
+const slowly =
+  (...paths) =>
+  ({ slow }) => {
+    for (const path of paths) slow.add(path);
+  };
+
+test("what waits for a parked child, also through others, is a problem at once and never an incident", () => {
+  const { problems, found, exit, rig } = treeWith(
+    {
+      db: program(FATAL),
+      api: program({ depends_on: ["db"] }),
+      web: { depends_on: ["api"], children: { a: program() } },
+      free: program(),
+    },
+    slowly("db"),
+  );
+  expect(found()).toEqual([]);
+  exit("db", 78);
+  expect(found()).toEqual(["parked db", "blocked api", "blocked web"]);
+  expect(problems().filter((problem) => concerns(problem, "web/a"))).toMatchObject([
+    { text: "web cannot start, because db is parked: it is waiting for api, which it depends on" },
+  ]);
+  rig.wait(20 * MINUTE_MS);
+  expect(problems().filter(({ needsIncident }) => needsIncident)).toEqual([]);
+});
+
+test("what comes after a set-up step that has failed for good is a problem until the step is tried again", () => {
+  const step = program({ ready: "exit", restart: "temporary", replicas: 2 });
+  const { found, exit, ask } = treeWith({ step, web: program() });
+  exit("step.2");
+  expect(found()).toEqual(["failed step.2", "blocked web"]);
+  ask("start", "step.2");
+  expect(found()).toEqual([]);
+});
+
+test("a parked dependency counts though the child first waits for one that is only slow", () => {
+  const { found, exit, ask, rig } = treeWith(
+    { cache: program(FATAL), db: program(FATAL), web: program({ depends_on: ["cache", "db"] }) },
+    slowly("db"),
+  );
+  exit("db", 78);
+  rig.slow.add("cache");
+  ask("restart", "cache");
+  expect(viewTree(rig.tree, rig.nowMs).find(({ node }) => node.spec.path === "web").waitsFor).toBe("cache");
+  expect(found()).toEqual(["parked db", "blocked web"]);
+});
+
+test("a dependency with replicas fails with its last replica, and a supervisor with any child", () => {
+  const web = program({ depends_on: ["db"] });
+  const replicas = treeWith({ db: program({ ...FATAL, replicas: 2 }), web }, slowly("db.1", "db.2"));
+  replicas.exit("db.1", 78);
+  expect(replicas.found()).toEqual(["parked db.1"]);
+  replicas.exit("db.2", 78);
+  expect(replicas.found()).toContain("blocked web");
+  const children = { a: program(FATAL), b: program(FATAL) };
+  const group = treeWith({ db: { children }, web }, slowly("db/a", "db/b"));
+  group.exit("db/a", 78);
+  expect(group.found()).toEqual(["parked db/a", "blocked web"]);
+});
+
+test.each([
+  ["rest_for_one", ["parked db", "blocked app/g/a", "blocked app/web"]],
+  ["one_for_one", ["parked db", "blocked app/g/a"]],
+])("under %s, a wait for one's turn counts only if a failure keeps it from ending", (strategy, wanted) => {
+  const g = { children: { a: program({ depends_on: ["db"] }), b: program(FATAL) } };
+  const { found, exit } = treeWith(
+    { db: program(FATAL), app: { strategy, children: { g, web: program() } } },
+    slowly("db", "app/g/b"),
+  );
+  exit("db", 78);
+  expect(found()).toEqual(wanted);
+});
+
 test("a replacement is a problem once it has been starting or waiting for a minute, or has failed", () => {
   const server = program({ replace: "start_first", ready: "heartbeat" });
   const { found, exit, ask, rig } = treeWith({ a: server, b: server });
@@ -202,6 +276,18 @@ test("heartbeats that cannot be judged are one problem, which hides every child'
   expect(found({ overdue, gateway: { failure: "does not answer" } })).toEqual([
     "service_down system/gateway",
   ]);
+});
+
+test("a gateway that is down is a problem of what is heard through it, and of nothing else", () => {
+  const { problems } = treeWith({ a: program() });
+  const [problem] = problems({
+    gateway: { failure: "does not answer" },
+    heartbeatPaths: ["app/agent.1"],
+    watchedJobs: ["backup"],
+  });
+  const scopes = ["/", "app", "app/agent", "app/agent.1", "jobs", "jobs/backup"];
+  const others = ["app/db", "jobs/local", "pools", "system/pool-manager"];
+  expect([...scopes, ...others].filter((scope) => concerns(problem, scope))).toEqual(scopes);
 });
 
 test("a sibling that is taken down again and again is blocked, once that has lasted", () => {

@@ -52,6 +52,10 @@ export interface Facts extends TreeFacts {
   readonly jobs: ReadonlyMap<string, Pick<JobState, "troubles">>;
   /** The children that have not been heard for well over their timeouts, and that the collector cannot judge. */
   readonly overdue?: readonly string[];
+  /** The children whose heartbeats are watched. */
+  readonly heartbeatPaths?: readonly string[];
+  /** The names of the jobs that run elsewhere, and so are known only by their pings. */
+  readonly watchedJobs?: readonly string[];
   readonly spending?: readonly Finding[];
   readonly pools: Reading<readonly PoolFacts[]>;
   readonly sinks: Reading<SinkFacts>;
@@ -95,9 +99,9 @@ function sinkProblems({ sinks, storeProblem }: SinkFacts): Problem[] {
 }
 
 /** `down` holds the children that do not work at all, whose components say nothing more. */
-function sweepProblems(sweep: SweepFacts, down: ReadonlySet<string>): Problem[] {
+function sweepProblems(sweep: SweepFacts, down: ReadonlySet<string>, untimed: readonly string[]): Problem[] {
   const path = COLLECTOR;
-  const stalled: Problem = { path, kind: "service_down", text: `${path} has stopped sweeping` };
+  const stalled: Problem = { path, kind: "service_down", text: `${path} has stopped sweeping`, untimed };
   return [
     ...(sweep.isStalled ? [stalled] : []),
     ...sweep.deadmanProblems.map((text): Problem => ({ path, kind: "sink_failing", text })),
@@ -128,10 +132,11 @@ function read<T>(
   unknown: string,
   reading: Reading<T>,
   rules: (value: T) => Problem[],
+  untimed?: readonly string[],
 ): Problem[] {
   if ("value" in reading) return rules(reading.value);
   const path = `system/${service}`;
-  return [{ path, kind: "service_down", text: `${path} ${reading.failure}, so ${unknown}` }];
+  return [{ path, kind: "service_down", text: `${path} ${reading.failure}, so ${unknown}`, untimed }];
 }
 
 export function problemsOf(facts: Facts): Problem[] {
@@ -140,6 +145,7 @@ export function problemsOf(facts: Facts): Problem[] {
   if (!facts.tree.nodes.has(TOP)) return [own("service_down", "Heartwood is starting")];
   const ofTree = treeProblems(facts);
   const down = new Set(ofTree.filter(({ kind }) => SEVERITIES[kind] === "failing").map(({ path }) => path));
+  const { overdue = [], heartbeatPaths = [], watchedJobs = [] } = facts;
   return worstFirst([
     ...facts.storage.map((text) => own("disk_full", text)),
     ...(facts.losses ?? []).map((text) => own("state_lost", text)),
@@ -161,13 +167,29 @@ export function problemsOf(facts: Facts): Problem[] {
       pools.flatMap(poolProblems),
     ),
     ...read("restart-manager", "incidents are not being told", facts.sinks, sinkProblems),
-    ...read("heartbeat-collector", "heartbeats are not being judged", facts.sweep, (sweep) =>
-      sweepProblems(sweep, down),
+    ...read(
+      "heartbeat-collector",
+      "heartbeats are not being judged",
+      facts.sweep,
+      (sweep) => sweepProblems(sweep, down, heartbeatPaths),
+      heartbeatPaths,
     ),
-    ...read("gateway", "pings and messages do not get through", facts.gateway, () =>
-      facts.overdue?.length
-        ? [{ path: COLLECTOR, kind: "heartbeats_overdue", text: describeOverdue(facts.overdue) }]
-        : [],
+    ...read(
+      "gateway",
+      "pings and messages do not get through",
+      facts.gateway,
+      () =>
+        overdue.length > 0
+          ? [
+              {
+                path: COLLECTOR,
+                kind: "heartbeats_overdue",
+                text: describeOverdue(overdue),
+                untimed: overdue,
+              },
+            ]
+          : [],
+      [...heartbeatPaths, ...watchedJobs.map((name) => jobPath(name))],
     ),
   ]);
 }

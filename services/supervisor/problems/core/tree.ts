@@ -15,6 +15,7 @@ import { blockerOfRoll, isInHaltedRoll } from "../../tree/roll.ts";
 import { isOwn } from "../../tree/scope.ts";
 import { describeBlocker, describeDeferral, describeFailedReplacement, type View } from "../../tree/view.ts";
 import { describeFault, nameOf } from "../../tree/wording.ts";
+import { Obstacles } from "./obstacles.ts";
 import type { Problem } from "./problem.ts";
 import { siblingProblems } from "./siblings.ts";
 import { hasStreak, streakProblems } from "./streaks.ts";
@@ -120,6 +121,19 @@ function blocked(
   };
 }
 
+/** A wait behind a failure is a problem from its first moment. It needs no incident, since that failure has one. */
+function behindFailure({ node, detail, inherited }: View, obstacles: Obstacles): Finding | undefined {
+  const obstacle = inherited ? undefined : obstacles.before(node);
+  if (!obstacle) return undefined;
+  const how = hasFailedForGood(obstacle)
+    ? "has failed"
+    : obstacle.phase.kind === "parked"
+      ? "is parked"
+      : "is on trial";
+  const text = `${nameOf(node.spec.path)} cannot start, because ${nameOf(obstacle.spec.path)} ${how}: it is ${detail}`;
+  return { kind: "blocked", text, holdsSubtree: true };
+}
+
 /** Whether it, or a part of it, is stopped or has ended with no failure. */
 function isNeverToStart(tree: Tree, path: string): boolean {
   const node = tree.nodes.get(path);
@@ -131,7 +145,12 @@ function isNeverToStart(tree: Tree, path: string): boolean {
 }
 
 /** The problem, if any, that the node's present state shows. */
-function ofState(view: View, facts: TreeFacts, history: TroubleHistory): Finding | undefined {
+function ofState(
+  view: View,
+  facts: TreeFacts,
+  history: TroubleHistory,
+  obstacles: Obstacles,
+): Finding | undefined {
   const { node, state, detail } = view;
   const name = nameOf(node.spec.path);
   if (node.phase.kind === "parked") return { kind: "parked", text: `${name} ${detail}`, holdsSubtree: true };
@@ -141,7 +160,8 @@ function ofState(view: View, facts: TreeFacts, history: TroubleHistory): Finding
       : `and is not tried again, as it is ${node.spec.restart}`;
     return { kind: "failed", text: `${name} ${detail} ${why}`, holdsSubtree: true };
   }
-  const stuck = restarting(view, history, facts.nowMs) ?? blocked(view, facts);
+  const stuck =
+    restarting(view, history, facts.nowMs) ?? blocked(view, facts) ?? behindFailure(view, obstacles);
   if (stuck) return stuck;
   if (node.phase.kind === "stopping" && node.phase.failure?.fault.kind === "gave_up")
     return { kind: "escalated", text: `${name} ${detail}, and is stopping its children` };
@@ -274,6 +294,7 @@ export function treeProblems(facts: TreeFacts): Problem[] {
 function ofNodes(facts: TreeFacts): Problem[] {
   const held = new Set<string>();
   const doubtful = facts.views.filter(({ node }) => !isPlainlyWell(node, facts));
+  const obstacles = new Obstacles(facts.tree, doubtful);
   return doubtful.flatMap((view) => {
     const { node, state } = view;
     const { path } = node.spec;
@@ -287,7 +308,7 @@ function ofNodes(facts: TreeFacts): Problem[] {
     const history = facts.histories.get(path) ?? EMPTY;
     // A service is judged by its answers, a worker by its pool, and a run by its job.
     const isJudgedElsewhere = isOwn(path) && path !== "pools" && path !== "jobs";
-    const present = isJudgedElsewhere ? undefined : ofState(view, facts, history);
+    const present = isJudgedElsewhere ? undefined : ofState(view, facts, history, obstacles);
     const findings = [
       ...(present ? [present] : []),
       ...streaks,
